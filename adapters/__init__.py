@@ -1,0 +1,1 @@
+"""Platform adapters: they parse, render and transport, and decide nothing."""

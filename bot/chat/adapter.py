@@ -1,0 +1,130 @@
+"""The port between the engine and a chat platform."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+from bot.core.errors import SteerbotError
+from bot.core.inputs import Attachment, Input, Message, Reaction, ThreadRef
+from bot.core.posts import Block, Emoji, Post
+
+Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "whisper", "status"]
+Activity: TypeAlias = Literal["working", "waiting", "idle"]
+
+
+class RateLimited(SteerbotError):
+    """Nothing happened; the same call may be made again after `retry_after` seconds."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(f"Rate limited for {retry_after:g} s.")
+        self.retry_after = retry_after
+
+
+class Unreachable(SteerbotError):
+    """A passing failure. The call may or may not have taken effect."""
+
+
+class Refused(SteerbotError):
+    """The platform will not do this, however often it is asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    per_second: float
+    burst: int
+    shared_by: Literal["bot", "channel", "thread"] = "bot"
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """How platforms differ, as data."""
+
+    max_size: int  # of one message: the sum of `Adapter.size` over its blocks, with room left for mentions
+    rates: Mapping[Operation, Rate] = field(default_factory=dict)  # an operation without one is not paced
+    card_interval: float = 0.0  # seconds between edits of one card
+    tables: bool = True  # whether Markdown tables render
+    stop_hint: str = "Reply stop to stop."
+    approve_hint: str = "React ✅ to approve or ❌ to deny."
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    id: str  # as in `Message.id`
+    at: float
+
+
+class Port(Protocol):
+    """The engine, as an adapter sees it."""
+
+    async def submit(self, item: Input) -> Post | None:
+        """Store and route one input; acknowledge it only if this returns. Repeats are harmless.
+
+        For a click or a slash command, the result is a reply for that person alone: plain blocks, perhaps buttons.
+        """
+
+    async def knows(self, thread: ThreadRef) -> bool:
+        """Whether this is one of the bot's threads; lets an adapter skip look-ups for other people's talk."""
+
+    def connected(self) -> None:
+        """Events are flowing, for the first time or after a gap in which some may have been missed."""
+
+    def disconnected(self) -> None: ...
+
+
+class Adapter(ABC):
+    """One platform. Calls make one attempt and raise `RateLimited`, `Unreachable` or `Refused`; the engine retries."""
+
+    name: str
+    limits: Limits
+    trusted: bool = False  # whoever can reach it already owns the process, so the allow list does not apply
+
+    @abstractmethod
+    async def run(self, port: Port) -> None:
+        """Connect and feed `port` until cancelled, or until input ends. Raises `SetupError` if retrying cannot help."""
+
+    @abstractmethod
+    async def send(self, thread: ThreadRef, post: Post, key: str) -> Sent:
+        """Post one message, marked with `key` (at most 25 characters) so that `find` can recognise it."""
+
+    @abstractmethod
+    async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None: ...
+
+    @abstractmethod
+    async def react(self, message_id: str, emoji: Emoji) -> None: ...
+
+    def size(self, block: Block) -> int:
+        """How much of `Limits.max_size` the block takes once it is escaped and framed."""
+        return len(block.text)
+
+    async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
+        """The message that an earlier `send` of this post and key made after `since`, if it got through."""
+        return None
+
+    async def delete(self, thread: ThreadRef, message_id: str) -> None:
+        """Remove one of the bot's own messages."""
+        return
+
+    async def whisper(self, message: Message, text: str) -> None:
+        """Reply in plain text to the author, privately where the platform can."""
+        return
+
+    async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
+        """Set the platform's own busy indicator, if it has one."""
+        return
+
+    async def history(self, thread: ThreadRef, since: float) -> list[Message]:
+        """The thread's messages from `since` on, oldest first, other bots' included and our own left out."""
+        return []
+
+    async def missed(self, since: float, channels: Sequence[str]) -> list[Message]:
+        """Messages from `since` on that may be for the bot, oldest first, in `channels` and any other it can see."""
+        return []
+
+    async def reactions(self, message_id: str) -> list[Reaction]:
+        """The reactions that people have on a message now."""
+        return []
+
+    async def download(self, file: Attachment) -> bytes:
+        """The file's bytes; `Refused` past `MAX_FILE_BYTES`."""
+        raise Refused(f"{self.name} cannot fetch files.")

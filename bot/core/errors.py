@@ -1,0 +1,13 @@
+"""Failures that are shown to people. Each message names the cause and the remedy, and holds no secret."""
+
+
+class SteerbotError(Exception):
+    """Shown as its message alone, never as a traceback."""
+
+
+class SetupError(SteerbotError):
+    """A token, setting or file is wrong, so trying again cannot help."""
+
+
+class StoreError(SteerbotError):
+    """A write did not reach the database, so whatever caused it must not be acknowledged."""

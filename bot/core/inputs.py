@@ -1,0 +1,88 @@
+"""What people do, as adapters report it. Raw payloads stop at the adapter."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadRef:
+    """One conversation. `id` is unique on its platform; `channel` selects settings and shares a rate budget."""
+
+    platform: str
+    id: str
+    channel: str
+    direct: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.platform}:{self.id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    id: str
+    name: str
+    groups: tuple[str, ...] = ()  # ids of roles or user groups
+    member: bool = True  # False for guests, outsiders, and strangers in DMs
+    bot: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    url: str  # whatever the adapter needs to download it
+    size: int
+    media_type: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A message, or its current text after an edit. Times are seconds since the epoch, on the platform's clock."""
+
+    thread: ThreadRef  # for a top-level channel message, the thread that a reply to it would open
+    id: str  # unique on its platform, and enough for the adapter to find the message again
+    author: Person
+    text: str  # decoded, without the bot's own mention
+    at: float
+    names_bot: bool = False
+    opens_with_other: bool = False  # its first word mentions someone else
+    has_earlier: bool = False  # it is a reply in a thread, so there may be messages before it
+    files: tuple[Attachment, ...] = ()
+    edited_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    message_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reaction:
+    message_id: str
+    author: Person
+    emoji: str  # Unicode, without a skin tone or variation selector
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Click:
+    action: str  # a `Button.action`, which names its own thread
+    author: Person
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class SlashCommand:
+    """A platform's own command. `thread` is None where it was used outside a thread, or the platform does not say."""
+
+    id: str
+    channel: str
+    thread: ThreadRef | None
+    author: Person
+    text: str  # the command's name and its text, such as "later run the tests"
+    at: float
+
+
+Input: TypeAlias = Message | Deletion | Reaction | Click | SlashCommand

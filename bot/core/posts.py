@@ -1,0 +1,63 @@
+"""What the bot says, in no platform's format."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+PostKind: TypeAlias = Literal["answer", "notice", "question", "approval", "card"]
+
+
+class Emoji(StrEnum):
+    """Every reaction that the bot adds or understands."""
+
+    APPROVE = "✅"
+    DENY = "❌"
+    THUMBS_UP = "👍"
+    THUMBS_DOWN = "👎"
+    STOP = "🛑"
+    STORED = "👀"
+    READ = "🧭"
+    QUEUED = "⏭️"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """`plain` is shown letter for letter, `verbatim` likewise in a fixed font, and `markdown` is formatted.
+
+    No style may ping anyone or cause a link preview.
+    """
+
+    style: Literal["plain", "markdown", "verbatim"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    label: str  # at most 75 characters, distinct within its post
+    action: str  # at most 100 characters; comes back in `Click.action`
+    style: Literal["default", "primary", "danger"] = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    name: str
+    path: str  # a private copy on the host, which no tool can change
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """One message. A post with a `file` has nothing else."""
+
+    kind: PostKind
+    blocks: tuple[Block, ...] = ()
+    buttons: tuple[Button, ...] = ()  # at most 25
+    mentions: tuple[str, ...] = ()  # the only people, roles or groups to ping; ids of another platform are left out
+    file: Upload | None = None
+
+
+def plain(text: str) -> Block:
+    return Block("plain", text)
+
+
+def notice(text: str, *buttons: Button, mentions: tuple[str, ...] = ()) -> Post:
+    return Post("notice", (plain(text),), buttons, mentions)

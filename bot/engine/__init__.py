@@ -1,0 +1,1 @@
+"""Runs the rules of `bot.core` against the store, models, tools and platforms."""

@@ -1,0 +1,91 @@
+"""What a tool is. It plans a call first, so that the gate knows the effect before anything happens."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bot.core.effects import Effect
+from bot.core.errors import SteerbotError
+from bot.workspace.workspace import Workspace
+
+
+class ToolError(SteerbotError):
+    """The call failed, and the message tells the model why. Any `SteerbotError` from a tool is treated alike."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """What a tool may know about the thread that calls it."""
+
+    workspace: Workspace
+    urls: Collection[str] = ()  # exactly as people or searches gave them
+    grants: Collection[str] = ()  # see `Plan.grant`
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    text: str  # the engine masks secrets, and saves to the workspace what is too long for the model
+    failed: bool = False
+    urls: tuple[str, ...] = ()  # join `Scene.urls`
+    send: str = ""  # a workspace file to post in the thread
+    notice: str = ""  # something that the people in the thread should hear too
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    effect: Effect
+    subject: str  # the key argument, for the card
+    run: Callable[[], Awaitable[Result]]  # bounds its own time; once cancelled, ends only when its work is dead
+    warning: str = ""  # what an approver should know
+    grant: str = ""  # a host that an approver may allow for the rest of the thread
+    killable: bool = True  # False if the work may go on after it is cancelled
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # JSON Schema
+    plan: Callable[[dict[str, Any], Scene], Plan]  # does no I/O; raises `ToolError` for bad arguments
+
+
+class Arguments(BaseModel):
+    """A tool's arguments. The subclass's docstring is the description that the model reads."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def parameters(cls) -> dict[str, Any]:
+        schema = cls.model_json_schema()
+        for part in (schema, *schema["properties"].values()):
+            part.pop("title", None)
+        schema.pop("description", None)
+        return schema
+
+    @classmethod
+    def description(cls) -> str:
+        return " ".join((cls.__doc__ or "").split())
+
+    @classmethod
+    def parse(cls: "type[A]", arguments: dict[str, Any]) -> "A":
+        try:
+            return cls.model_validate(arguments)
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise ToolError(f"Wrong arguments ({faults}). Correct them and call again.") from None
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def tool(name: str, arguments: type[A]) -> Callable[[Callable[[A, Scene], Plan]], Tool]:
+    """Make a tool of a function that plans a call from checked arguments."""
+
+    def define(plan: Callable[[A, Scene], Plan]) -> Tool:
+        return Tool(
+            name, arguments.description(), arguments.parameters(), lambda raw, scene: plan(arguments.parse(raw), scene)
+        )
+
+    return define
