@@ -1,0 +1,48 @@
+"""The only place that imports LiteLLM: once, off the event loop, offline and quietly."""
+
+import asyncio
+import gc
+import logging
+import os
+import threading
+from concurrent.futures import Future
+from functools import cache
+from types import ModuleType
+
+_SWITCHES = {
+    "LITELLM_OFFLINE_MODE": "true",  # no price list, header list or tokenizer is downloaded
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MODE": "PRODUCTION",  # otherwise the import copies `.env`, with the bot's tokens, into the environment
+}
+
+
+async def load_litellm() -> ModuleType:
+    """Cancelling this returns at once, and the import goes on for the next caller."""
+    loading = _start()
+    return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+
+
+@cache
+def _start() -> Future[ModuleType]:
+    os.environ.update(_SWITCHES)
+    loading: Future[ModuleType] = Future()
+    loading.set_running_or_notify_cancel()  # a running future cannot be cancelled by one of its waiters
+    threading.Thread(target=_load, args=(loading,), name="load-litellm", daemon=True).start()
+    return loading
+
+
+def _load(loading: Future[ModuleType]) -> None:
+    # Each collection of the growing heap would hold the interpreter lock, and with it the event loop.
+    gc.disable()
+    try:
+        import litellm
+
+        litellm.suppress_debug_info = True
+        logging.getLogger("LiteLLM").disabled = True
+        litellm.completion("openai/gpt-4.1", [{"role": "user", "content": "."}], mock_response=".")
+        gc.freeze()
+        loading.set_result(litellm)
+    except Exception as error:
+        loading.set_exception(error)
+    finally:
+        gc.enable()

@@ -1,0 +1,82 @@
+"""Where a model's requests go and what it can take. A key or address goes only to the provider it was set for."""
+
+import os
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from bot.core.errors import SetupError
+from bot.settings import Settings
+
+ASSUMED_WINDOW = 32_000  # for a model that LiteLLM does not know
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str  # always provider/model
+    options: dict[str, Any] = field(repr=False)  # for every request
+    known: bool
+    priced: bool
+    window: int
+    sees: bool
+    needs_cache_marks: bool
+    needs_bridge: bool  # it rejects a user message directly after a tool result
+
+
+def find_route(litellm: ModuleType, name: str, settings: Settings) -> Route:
+    """May block: some providers are asked about their models."""
+    provider, model = _split(litellm, name, settings)
+    qualified = f"{provider}/{model}"
+    access = _access(litellm, name, provider, settings)
+    if not access and (missing := litellm.validate_environment(qualified)["missing_keys"]):
+        # Cloud providers also find credentials in files and roles, which that check does not see.
+        if all(key.endswith("_API_KEY") for key in missing):
+            raise SetupError(f"The model {name} needs a key. Set {' or '.join(missing)}.")
+    try:
+        info = litellm.get_model_info(qualified, api_base=access.get("api_base"))
+    except Exception:  # unknown to LiteLLM, or its server is down
+        info = {}
+    window = settings.context_tokens or info.get("max_input_tokens") or ASSUMED_WINDOW
+    output = min(settings.max_output_tokens, info.get("max_output_tokens") or window, window // 4)
+    family = qualified.lower()
+    return Route(
+        name=qualified,
+        options={"model": qualified, "max_tokens": output, "timeout": settings.model_timeout, "max_retries": 0}
+        | access,
+        known=bool(info),
+        priced=bool(info.get("input_cost_per_token") or info.get("tiered_pricing")),
+        window=window,
+        sees=bool(info.get("supports_vision")),
+        needs_cache_marks="claude" in family and provider in ("anthropic", "bedrock", "vertex_ai", "openrouter"),
+        needs_bridge="stral" in family or (provider == "bedrock" and "claude" not in family),
+    )
+
+
+def _split(litellm: ModuleType, name: str, settings: Settings) -> tuple[str, str]:
+    prefix, _, rest = name.partition("/")
+    if rest and prefix.lower() in litellm.provider_list:
+        return prefix.lower(), rest
+    if settings.api_base and (settings.model in ("", name) or _split(litellm, settings.model, settings)[0] == "openai"):
+        return "openai", name
+    try:
+        model, provider, _, _ = litellm.get_llm_provider(name)
+    except litellm.BadRequestError:
+        raise SetupError(
+            f"No provider is known for the model {name!r}. Write it as provider/model, such as openai/gpt-4.1, "
+            "or set STEERBOT_API_BASE to an OpenAI-compatible server."
+        ) from None
+    return provider, model
+
+
+def _access(litellm: ModuleType, name: str, provider: str, settings: Settings) -> dict[str, str]:
+    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    if not (key or settings.api_base):
+        return {}
+    if not settings.model:
+        raise SetupError("STEERBOT_API_BASE and STEERBOT_API_KEY belong to STEERBOT_MODEL's provider. Set that too.")
+    if provider != _split(litellm, settings.model, settings)[0]:
+        return {}
+    if not key and provider == "openai":
+        # The SDK insists on a key, and would hand OpenAI's own to a server that merely speaks its format.
+        key = (os.environ.get("OPENAI_API_KEY") if settings.model.startswith("openai/") else "") or "unset"
+    return {option: value for option, value in (("api_key", key), ("api_base", settings.api_base)) if value}
