@@ -147,9 +147,11 @@ def load_settings(env: Mapping[str, str]) -> Settings:
         for name in env
         if _OUR_NAME.match(name) and name not in fields
     ]
-    given = {field: env[name] for name, field in fields.items() if env.get(name)}
+    # Every field is passed, defaults included, so that the process's environment fills none.
+    values = dict(Settings.model_construct())
+    values.update({field: env[name] for name, field in fields.items() if env.get(name)})
     try:
-        settings = Settings(**dict(Settings.model_construct()) | given)
+        settings = Settings(**values)
     except ValidationError as error:
         problems += [f"{PREFIX}{str(each['loc'][0]).upper()}: {expectation(each['msg'])}." for each in error.errors()]
     if problems:
