@@ -20,6 +20,11 @@ _VERDICTS = {"approve": Emoji.APPROVE, "deny": Emoji.DENY, "✅": Emoji.APPROVE,
 _RECEIPTS = {Emoji.STORED: "stored", Emoji.READ: "read", Emoji.QUEUED: "queued"}
 
 
+def _without_times(line: str) -> str:
+    """So that a ticking clock does not make a card's line new."""
+    return re.sub(r"\b(\d+(\.\d+)? ?(ms|s|min|m|h)\b ?|\d+:\d\d\b)+", "", line)
+
+
 class TerminalAdapter(Adapter):
     trusted = True
 
@@ -64,12 +69,12 @@ class TerminalAdapter(Adapter):
     async def run(self, port: Port) -> None:
         self._port = port
         port.connected()
-        self._running.set()
-        if self._task.strip():
-            await self._submit(self._message(self._task))
         async with asyncio.TaskGroup() as group:
             reader = group.create_task(self._screen.read(self._enter, self.interrupt))
             reader.add_done_callback(lambda _: self._keys.put_nowait(False))
+            if self._task.strip():
+                await self._submit(self._message(self._task))
+            self._running.set()
             while await self._keys.get():
                 await self.type("stop")
             reader.cancel()
@@ -104,14 +109,15 @@ class TerminalAdapter(Adapter):
             return
         # A scrollback cannot be edited, so an edit shows as the lines that it adds.
         lines, printed = as_text(post).splitlines(), self._printed.get(message_id, set())
+        gist = _without_times if post.kind == "card" and post.buttons else str
         if printed and not is_live_card:
-            lines = [line for line in lines if line not in printed]
+            lines = [line for line in lines if gist(line) not in printed]
             post = replace(post, blocks=(plain("\n".join(lines)),), buttons=())
-        self._printed[message_id] = printed.union(lines)
+        self._printed[message_id] = printed.union(lines, map(gist, lines))
         try:
             if lines:
                 await self._screen.print(post)
-        except (OSError, UnicodeError) as error:
+        except OSError as error:
             raise Refused(f"Cannot write to standard output: {error}.") from error
 
     async def delete(self, thread: ThreadRef, message_id: str) -> None:
@@ -133,6 +139,7 @@ class TerminalAdapter(Adapter):
         self._screen.pin("\n".join(as_text(it) for it in self._posts.values() if it.kind == "card" and it.buttons))
 
     async def _enter(self, line: str) -> None:
+        await self._running.wait()
         if len(line.rstrip("\n")) > MAX_LINE:
             self.show(f"Not sent: a line may have {MAX_LINE:,} characters. Put the text in a file of the project.")
             return

@@ -48,10 +48,12 @@ class LiveScreen(PlainScreen):
     def __init__(self, stdin: TextIO, stdout: TextIO) -> None:
         super().__init__(stdin, stdout)
         self._pinned = ""
+        output = Vt100_Output.from_pty(stdout)
+        output.enable_cpr = False  # replies to cursor queries could outlive the prompt and land in the shell
         self._session: PromptSession[None] = PromptSession(
             self._prompt,
             input=create_input(stdin),
-            output=Vt100_Output.from_pty(stdout, enable_cpr=False),
+            output=output,
             erase_when_done=True,
             reserve_space_for_menu=0,
         )

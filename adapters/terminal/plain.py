@@ -23,7 +23,8 @@ class PlainScreen:
         self._turn = asyncio.Lock()
 
     def write(self, text: str) -> None:
-        self._stdout.write(text + "\n")
+        encoding = self._stdout.encoding or "utf-8"
+        self._stdout.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
         self._stdout.flush()
 
     def note(self, text: str) -> None:
