@@ -1,0 +1,110 @@
+"""A sandbox in Podman or Docker.
+
+A workspace's ordinary jobs take turns in one warm container, so that a job's end can kill every process there. A job
+with other rights, or one that finds the container busy, gets a container of its own for as long as it lasts.
+"""
+
+import csv
+import io
+import os
+import secrets
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bot.settings import Settings
+from bot.workspace.process import Child, Stdio, call, supervised, uninterrupted
+from bot.workspace.sandbox import Job, Sandbox
+from bot.workspace.spec import WorkspaceError
+
+DEFAULT_IMAGE = "docker.io/library/python:3"
+LABEL = "steerbot.workspace"
+_IDLE = "while :; do sleep 86400 & wait; done"  # as the first process it reaps orphans, and no job can kill it
+_ENTER = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; '
+_ALONE = _ENTER + '"$@"; exit'
+_TURN = _ENTER + '"$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
+
+
+class Container(Sandbox):
+    def __init__(self, settings: Settings, engine: str) -> None:
+        super().__init__(settings)
+        self.name, self.image = engine, settings.sandbox_image or DEFAULT_IMAGE
+        self._remove = [engine, "rm", "--force", *(["--time=0"] if engine == "podman" else [])]
+        self._warm: dict[str, list[str]] = {}  # the options that each was started with, least recently used first
+        self._busy: set[str] = set()
+
+    @asynccontextmanager
+    async def start(self, job: Job, stdio: Stdio) -> AsyncIterator[Child]:
+        turn = job.ordinary and job.name not in self._busy
+        name = job.name if turn else f"{job.name}-{secrets.token_hex(4)}"
+        # One variable carries them all: none shows in a command line, and none changes how the engine's client acts.
+        env = {**os.environ, "STEERBOT_ENV": "export " + shlex.join(f"{key}={value}" for key, value in job.env.items())}
+        common = ["--env=STEERBOT_ENV", f"--workdir={job.cwd}"]
+        if turn:
+            argv = [self.name, "exec", *common, name, "/bin/sh", "-c", _TURN]
+        else:
+            common += ["--interactive", *(["--tty"] if job.terminal else [])]
+            argv = [self.name, "run", *common, f"--name={name}", *self._options(job), "-c", _ALONE]
+        argv += ["sh", *self.limited(job.argv, processes=False)]
+
+        def unswept(child: Child) -> bool:
+            # From 125 up the code may be the engine's own or a signal's, and then the job's last line did not run.
+            if turn and child.popen.returncode in (*range(125), 127):
+                return False
+            self._warm.pop(name, None)
+            return True
+
+        self._busy.add(name)
+        try:
+            if turn:
+                await self._warm_up(job)
+            async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), unswept) as child:
+                yield child
+        finally:
+            self._busy.discard(name)
+
+    async def reap(self, name: str) -> None:
+        self._warm.pop(name, None)
+        code, found = await call(self.name, "ps", "--all", "--quiet", f"--filter=label={LABEL}={name}")
+        if code:
+            raise WorkspaceError(f"{self.name} cannot list containers: {found}")
+        if containers := [line for line in found.splitlines() if line.isalnum()]:
+            await call(*self._remove, *containers)
+
+    async def close(self) -> None:
+        if self._warm:
+            await call(*self._remove, *self._warm)
+            self._warm.clear()
+
+    async def _warm_up(self, job: Job) -> None:
+        options = self._options(job)
+        if self._warm.pop(job.name, None) != options:
+            idle = [name for name in self._warm if name not in self._busy]
+            evicted = idle[: max(0, len(self._warm) + 1 - self.settings.max_runs)]
+            for name in evicted:
+                del self._warm[name]
+            await call(*self._remove, job.name, *evicted)
+            await uninterrupted(self._create(job.name, options))
+        self._warm[job.name] = options
+
+    async def _create(self, name: str, options: list[str]) -> None:
+        code, output = await call(self.name, "run", "--detach", f"--name={name}", *options, "-c", _IDLE)
+        if code:
+            raise WorkspaceError(f"{self.name} cannot start {self.image}: {output[-500:]}")
+        self._warm[name] = options
+
+    def _options(self, job: Job) -> list[str]:
+        memory = f"{self.settings.sandbox_memory_mb}m"
+        options = ["--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
+        options += [f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={self.settings.sandbox_processes}"]
+        options += [f"--label={LABEL}={job.name}", f"--network={'host' if job.network else 'none'}"]
+        options += ["--log-driver=none", "--security-opt=label=disable"]
+        # Files must belong to the bot's user, which under Podman is the container's root.
+        options += (
+            ["--user=0:0", "--http-proxy=false"] if self.name == "podman" else [f"--user={os.getuid()}:{os.getgid()}"]
+        )
+        for mount in job.mounts:
+            fields = ["type=bind", f"source={mount.source}", f"target={mount.place}"]
+            csv.writer(line := io.StringIO(), lineterminator="").writerow(fields + ["readonly"] * (not mount.writable))
+            options.append(f"--mount={line.getvalue()}")
+        return [*options, "--entrypoint=/bin/sh", self.image]

@@ -1,0 +1,91 @@
+"""Chooses the sandbox by trying it, and hands out workspaces. It remembers nothing about any thread."""
+
+import asyncio
+import hashlib
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from bot.core.errors import SetupError
+from bot.settings import Settings
+from bot.workspace.bubblewrap import Bubblewrap
+from bot.workspace.container import DEFAULT_IMAGE, Container
+from bot.workspace.folder import remove_tree
+from bot.workspace.process import CAPTURED, collect, uninterrupted
+from bot.workspace.sandbox import Job, Sandbox, Unconfined
+from bot.workspace.spec import WorkspaceError, WorkspaceSpec
+from bot.workspace.workspace import Workspace
+
+PROBE_TIMEOUT = 30
+PROGRAMS = {"bubblewrap": "bwrap", "podman": "podman", "docker": "docker"}  # best first
+
+
+class Workspaces:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._folder = sandbox.settings.data_dir.expanduser().resolve() / "workspaces"
+
+    @classmethod
+    async def open(cls, settings: Settings) -> "Workspaces":
+        faults = []
+        for name in PROGRAMS:
+            if settings.sandbox not in ("auto", name):
+                continue
+            try:
+                return cls(await _probe(name, settings))
+            except WorkspaceError as error:
+                faults.append(f"{name}: {error}")
+        if settings.sandbox not in ("auto", "none"):
+            raise SetupError(f"STEERBOT_SANDBOX names a sandbox that does not work. {faults[0]}")
+        sandbox = Unconfined(settings)
+        reason = " ".join(faults) or "STEERBOT_SANDBOX is none."
+        sandbox.finding = f"No sandbox, so every shell command needs approval. {reason}"
+        return cls(sandbox)
+
+    def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
+        state = self._state(thread_key)
+        # Sandboxes' names are shared by the whole host, and two bots may have a thread of the same key.
+        name = re.sub(r"[^A-Za-z0-9_.-]", "-", spec.name) or f"steerbot-{_digest(str(state))}"
+        return Workspace(self.sandbox, spec, name, state)
+
+    async def remove(self, thread_key: str) -> None:
+        state = self._state(thread_key)
+        with suppress(FileNotFoundError):
+            await self.sandbox.reap((state / "name").read_text())
+        try:
+            # First, so that what an interrupted removal leaves is not taken for a prepared workspace.
+            (state / "ready").unlink(missing_ok=True)
+            await uninterrupted(asyncio.to_thread(remove_tree, state))
+        except OSError as error:
+            raise WorkspaceError(f"Cannot remove the workspace in {state}: {error}.") from None
+
+    async def close(self) -> None:
+        await self.sandbox.close()
+
+    def _state(self, thread_key: str) -> Path:
+        return self._folder / _digest(thread_key)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+async def _probe(name: str, settings: Settings) -> Sandbox:
+    if not shutil.which(PROGRAMS[name]):
+        raise WorkspaceError("it is not installed. Install it.")
+    if name == "bubblewrap":
+        sandbox: Sandbox = await asyncio.to_thread(Bubblewrap, settings)
+        remedy, finding = "Allow user namespaces, or use Podman or Docker.", "Commands run in bubblewrap."
+    else:
+        sandbox, image = Container(settings, name), settings.sandbox_image or DEFAULT_IMAGE
+        remedy = f"Run `{name} pull {image}`, or set STEERBOT_SANDBOX_IMAGE."
+        finding = f"Commands run in {name}, in the image {image}."
+    output = bytearray()
+    async with sandbox.start(Job("steerbot-probe", ["true"], "/", {"HOME": "/"}, sandbox.shown), CAPTURED) as child:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(collect(child, output, 2**20), PROBE_TIMEOUT)
+    if await child.kill():
+        raise WorkspaceError(f"{' '.join(output.decode(errors='replace').split())[-300:] or 'no answer'}. {remedy}")
+    sandbox.finding = finding
+    return sandbox
