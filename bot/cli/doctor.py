@@ -1,0 +1,122 @@
+"""`steerbot doctor`: every check runs whatever the others find, each failure has its fix, and no secret is shown."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Awaitable, Iterable, Mapping
+from difflib import get_close_matches
+
+from bot.chat.platform import Check, Platform, installed_platforms
+from bot.config import Config, load_config
+from bot.core.errors import SetupError, SteerbotError
+from bot.models.choice import PROVIDER_KEYS, default_model
+from bot.models.client import LiteLLMModel
+from bot.secrets import Masker
+from bot.settings import Settings, load_settings
+from bot.workspace.manager import Workspaces
+
+CHECK_SECONDS = 90
+MIN_FREE_BYTES = 100 * 2**20
+
+
+async def doctor(env: Mapping[str, str]) -> int:
+    platforms = installed_platforms().values()
+    pending = [check_platform(platform, env) for platform in platforms]
+    checks: list[Check] = []
+    config = Config()
+    try:
+        settings = load_settings(env)
+    except SetupError as error:
+        checks.append(Check("Settings", str(error), "Correct .env; the model, sandbox and data folder wait for that."))
+    else:
+        checks.append(Check("Settings", "valid"))
+        try:
+            config = load_config(settings, env)
+            checks.append(Check(str(settings.config), "not used" if config == Config() else "valid"))
+        except SetupError as error:
+            checks.append(Check(settings.config.name, str(error), "Correct it as docs/settings.md describes."))
+        checks.append(_allowed(settings, [platform for platform in platforms if platform.configured(env)]))
+        pending += [
+            check_models(settings, config, env),
+            _guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
+            _guarded("Sandbox", _sandbox(settings)),
+        ]
+    masker = Masker(env, config.secrets(env))
+    passed = report(checks, masker)
+    async with asyncio.TaskGroup() as group:
+        for task in [group.create_task(check) for check in pending]:
+            passed &= report(await task, masker)
+    print("\nAll checks passed." if passed else "\nApply each fix, then run steerbot doctor again.")
+    return 0 if passed else 1
+
+
+def report(checks: Iterable[Check], masker: Masker) -> bool:
+    """Prints the checks; true if all passed."""
+    passed = True
+    for check in checks:
+        text = f"{check.subject}: {check.finding}" + (f"\nFix: {check.fix}" if check.fix else "")
+        print("FAIL " if check.fix else "ok   ", masker(text).replace("\n", "\n      "), flush=True)
+        passed &= not check.fix
+    return passed
+
+
+async def check_platform(platform: Platform, env: Mapping[str, str]) -> list[Check]:
+    if platform.configured(env):
+        return await _guarded(platform.title, platform.check(env))
+    for name in env.keys() - set(platform.settings):
+        if meant := get_close_matches(name, platform.tokens, n=1, cutoff=0.93):
+            return [Check(platform.title, f"{name} is not a setting", f"Rename it to {meant[0]}.")]
+    return [Check(platform.title, "not set up; steerbot setup adds it")]
+
+
+async def check_models(settings: Settings, config: Config, env: Mapping[str, str]) -> list[Check]:
+    """Asks each model in use for one token."""
+
+    async def probe(name: str) -> list[Check]:
+        if not name:
+            return [Check("Model", "none is set", f"Set STEERBOT_MODEL, or one of {', '.join(PROVIDER_KEYS)}.")]
+        await LiteLLMModel(name, settings).check(probe=True)
+        return [Check("Model", f"{name} answers")]
+
+    channels = [config.channel(key, settings) for key in ("", *config.channels)]
+    names = dict.fromkeys(channel.model or default_model(env) for channel in channels if not channel.agent)
+    checks = [check for name in names for check in await _guarded("Model", probe(name))]
+    return checks or [Check("Model", "none needed, since an external agent does the work")]
+
+
+async def _guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
+    try:
+        return await asyncio.wait_for(check, CHECK_SECONDS)
+    except TimeoutError:
+        return [Check(subject, f"no answer in {CHECK_SECONDS} s", "Check the network and any proxy, then try again.")]
+    except (SteerbotError, OSError) as error:
+        return [Check(subject, "cannot be used", str(error))]
+
+
+def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
+    if settings.allowed_users:
+        approvers = ", ".join(settings.approvers) or "whoever started the run"
+        return Check("Allowed", f"{', '.join(settings.allowed_users)}; approvals by {approvers}")
+    if not platforms:
+        return Check("Allowed", "only the terminal is in use, and it needs no list")
+    helps = "".join(f"\n{platform.title}: {platform.user_id_help}" for platform in platforms)
+    return Check("Allowed", "nobody may use the bot", f"Set STEERBOT_ALLOWED_USERS to ids separated by commas.{helps}")
+
+
+async def _sandbox(settings: Settings) -> list[Check]:
+    sandbox = (await Workspaces.open(settings)).sandbox
+    fix = "Install bubblewrap, Podman or Docker. To approve every command by hand instead, set STEERBOT_SANDBOX=none."
+    return [
+        Check("Sandbox", sandbox.finding or sandbox.name, "" if sandbox.confined or settings.sandbox == "none" else fix)
+    ]
+
+
+def _data_folder(settings: Settings) -> list[Check]:
+    folder, fix = settings.data_dir, "Set STEERBOT_DATA_DIR to a folder that this user can write to and that has room."
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        free = shutil.disk_usage(folder).free
+    except OSError as error:
+        return [Check("Data folder", f"cannot write to {folder} ({error.strerror})", fix)]
+    return [Check("Data folder", f"{folder}, {free / 2**30:.1f} GiB free", fix if free < MIN_FREE_BYTES else "")]
