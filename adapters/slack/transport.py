@@ -1,0 +1,101 @@
+"""Carries Slack's requests to Bolt and its answers back, over a socket or HTTP.
+
+The SDK's socket client is not used: it retries a revoked token for ever, and does not report a lost connection.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import aiohttp
+from aiohttp import web
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
+
+from adapters.slack.api import Api, Json, reaching_slack
+from adapters.slack.config import Config
+from adapters.slack.manifest import EVENTS_PATH
+from bot.chat.adapter import Port, RateLimited, Unreachable
+from bot.core.errors import SetupError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+HEARTBEAT_SECONDS = 10.0  # a socket that then misses its pong for half as long again is dead
+_LONGEST_PAUSE = 30.0
+
+
+async def persist(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try until Slack answers, pausing longer after each failure that follows quickly on the last."""
+    pause = 0.0
+    while True:
+        began = time.monotonic()
+        try:
+            return await attempt()
+        except (Unreachable, RateLimited) as error:
+            pause = 0.0 if time.monotonic() - began > _LONGEST_PAUSE else min(max(2 * pause, 0.05), _LONGEST_PAUSE)
+            wait = error.retry_after if isinstance(error, RateLimited) else pause
+            log.warning("%s Trying again in %g s.", error, wait)
+            await asyncio.sleep(wait)
+
+
+async def serve_socket(api: Api, app: AsyncApp, port: Port, tasks: asyncio.TaskGroup) -> None:
+    """Serves one connection, and raises when it ends."""
+    url = await api.socket_url()
+    with reaching_slack():
+        closing = aiohttp.ClientWSTimeout(ws_close=1)
+        async with api.session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=closing) as socket:
+            try:
+                async for frame in socket:
+                    envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {"type": "disconnect"}
+                    if "envelope_id" in envelope:
+                        tasks.create_task(_answer(app, socket, envelope))
+                    elif envelope.get("type") == "hello":
+                        if envelope.get("num_connections", 1) > 1:
+                            log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
+                        port.connected()
+                    elif envelope.get("reason") == "link_disabled":
+                        raise SetupError("Socket Mode is off for this Slack app. Turn it on under Socket Mode.")
+                    elif envelope.get("type") == "disconnect":
+                        break
+            finally:
+                port.disconnected()
+    raise Unreachable("Slack's socket closed.")
+
+
+async def _answer(app: AsyncApp, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:
+    response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope.get("payload") or {}))
+    if response.status == 200:
+        payload = {"payload": json.loads(response.body)} if response.body else {}
+        with suppress(aiohttp.ClientError, ConnectionError):  # Slack sends it again, and repeats are harmless
+            await socket.send_json({"envelope_id": envelope["envelope_id"], **payload})
+
+
+async def serve_http(config: Config, app: AsyncApp, port: Port) -> None:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            parsed = await to_bolt_request(request)
+        except (ValueError, AttributeError, TypeError, RecursionError):  # Bolt parses before it checks the signature
+            return web.Response(status=400, text="This is not a request from Slack.")
+        return await to_aiohttp_response(await app.async_dispatch(parsed))
+
+    server = web.Application()
+    server.router.add_post(EVENTS_PATH, handle)
+    runner = web.AppRunner(server, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, config.host, config.port).start()
+        except (OSError, OverflowError) as error:
+            raise SetupError(
+                f"Cannot listen on {config.host}:{config.port} ({error}). Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
+            ) from None
+        port.connected()
+        await asyncio.Event().wait()
+    finally:
+        port.disconnected()
+        await runner.cleanup()

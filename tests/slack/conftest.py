@@ -1,0 +1,80 @@
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+import pytest
+
+from tests.stages.base import Watched
+from tests.stages.slack import SlackStage
+
+
+class Recorder(Watched):
+    """The engine's side of the port. It knows every thread in which the bot was addressed."""
+
+    def __init__(self):
+        super().__init__()
+        self.inputs, self.links, self.threads = [], [], set()
+        self.reply = self.before_submit = None
+
+    async def submit(self, item):
+        if self.before_submit:
+            await self.before_submit(item)
+        if getattr(item, "names_bot", False):
+            self.threads.add(item.thread)
+        self.inputs.append(item)
+        self.changed()
+        return self.reply
+
+    async def knows(self, thread):
+        return thread in self.threads
+
+    def connected(self):
+        self.links.append("up")
+        self.changed()
+
+    def disconnected(self):
+        self.links.append("down")
+        self.changed()
+
+
+@pytest.fixture
+async def stage(request):
+    stage = SlackStage(**getattr(request, "param", {"speed": 100}))
+    await stage.start()
+    yield stage
+    await stage.close()
+    assert stage.faults == []
+
+
+@pytest.fixture
+def port():
+    return Recorder()
+
+
+@pytest.fixture
+async def launch(stage, port):
+    """Starts an adapter with the given settings, and returns it once it is connected."""
+
+    async def end(task):
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+    async def launch(**settings):
+        adapter = stage.adapter(**settings)
+        stack.push_async_callback(end, asyncio.create_task(adapter.run(port)))
+        await port.until(lambda: "up" in port.links, 10)
+        return adapter
+
+    async with AsyncExitStack() as stack:
+        yield launch
+
+
+@pytest.fixture
+async def adapter(launch):
+    return await launch()
+
+
+@pytest.fixture
+async def thread(stage, port, adapter):
+    await stage.mention("begin")
+    return port.inputs.pop().thread
