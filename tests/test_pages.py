@@ -107,7 +107,7 @@ def test_labels_show_where_long_options_differ():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("curl HTTPS://u:p@a.example/x.py?q=1", "curl HTTPS[:]//u:p@a[.]example/x.py?q=1"),
+        ("curl HTTPS://u:p@a.example/x.py?q=1", "curl HTTPS[:]//u:p@a[.]example/x[.]py?q=1"),
         ("www.a.example b.example/x secret.c.com.", "www[.]a[.]example b[.]example/x secret[.]c[.]com."),
         ("pytest ./tests/test_a.py:12 notes.txt v1.2/x", "pytest ./tests/test_a.py:12 notes.txt v1.2/x"),
     ],

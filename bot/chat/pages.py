@@ -44,7 +44,7 @@ def button_labels(options: Sequence[str]) -> list[str]:
     texts = [" ".join(option.split()) for option in options]
     labels = []
     for number, text in enumerate(texts, 1):
-        shared = max((len(commonprefix([text, other])) for other in texts if other != text), default=0)
+        shared = max((len(commonprefix([text, other])) for other in texts if other != text), default=0)  # noqa: RUF071
         label = f"{number}. {text}"
         if len(label) > _LABEL_LENGTH and shared > _LABEL_LENGTH - _LABEL_OPENING:
             word = text.rfind(" ", shared - _LABEL_OPENING, shared) + 1 or shared - _LABEL_OPENING
