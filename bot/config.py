@@ -164,6 +164,5 @@ def _own_secrets(config: Config, settings: Settings, env: Mapping[str, str]) -> 
         names += [f"{provider}_API_KEY", *_OTHER_KEYS.get(provider, ())]
     # Not through bot.chat, which the layers that read this file may not import.
     for entry in entry_points(group="steerbot.platforms"):
-        if any(name.startswith(entry.name.upper()) for name in env):
-            names += filter(names_a_secret, entry.load().settings)
+        names += filter(names_a_secret, entry.load().settings)
     return {env[name] for name in names if name in env}

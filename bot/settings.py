@@ -20,7 +20,8 @@ PREFIX = "STEERBOT_"
 MAX_SETTINGS_BYTES = 256 * 1024
 
 _MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
-_OUR_NAME = re.compile(r"STE+R_?BOT_")  # a slip in the prefix would otherwise switch a setting off silently
+# A slip in the prefix would switch a setting off silently. STEERBOT_JOB is the sandbox's mark on its processes.
+_OUR_NAME = re.compile(r"STE+R_?BOT_(?!JOB$)")
 
 
 def _split(value: object) -> object:

@@ -104,11 +104,11 @@ def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
 
 
 async def _sandbox(settings: Settings) -> list[Check]:
-    sandbox = (await Workspaces.open(settings)).sandbox
-    fix = "Install bubblewrap, Podman or Docker. To approve every command by hand instead, set STEERBOT_SANDBOX=none."
-    return [
-        Check("Sandbox", sandbox.finding or sandbox.name, "" if sandbox.confined or settings.sandbox == "none" else fix)
-    ]
+    workspaces = await Workspaces.open(settings)
+    await workspaces.close()
+    sandbox = workspaces.sandbox
+    fix = "Install bubblewrap, Podman or Docker. To approve every command instead, set STEERBOT_SANDBOX=none."
+    return [Check("Sandbox", sandbox.finding, "" if sandbox.confined or settings.sandbox == "none" else fix)]
 
 
 def _data_folder(settings: Settings) -> list[Check]:

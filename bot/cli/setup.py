@@ -96,9 +96,13 @@ class _Guide:
                 answer = _ask(f"Value{keeps}", hidden=names_a_secret(name))
                 if answer := answer.removeprefix(f"{name}=").strip("\"'` "):
                     values[name] = answer
-            if report(await check(self.env | values), Masker(self.env | values)):
+            checks = await check(self.env | values)
+            if report(checks, Masker(self.env | values)):
                 break
-            choice = _choose("Try again, save these values anyway, or drop them?", "again", "save", "drop")
+            # Some tokens are shown only once, and the fix for what else failed may take a while.
+            if any(not each.fix for each in checks) and not any(name in self.env for name in values):
+                self._save(values)
+            choice = _choose("Try again, save these values and go on, or skip this step?", "again", "save", "skip")
             if choice != "again":
                 self.complete = False
                 values = values if choice == "save" else {}
