@@ -56,10 +56,8 @@ class Inbound:
         return app
 
     async def _event(self, event: Json) -> None:
-        # app_mention is left out: it only repeats a message event.
-        handlers = {"message": self._message, "reaction_added": self._reaction, "agent_session_stopped": self._stop}
-        if handler := handlers.get(event["type"]):
-            await handler(event)
+        if handler := HANDLERS.get(event["type"]):
+            await handler(self, event)
 
     async def _message(self, event: Json) -> None:
         me, channel, subtype = self._api.me, event["channel"], event.get("subtype")
@@ -157,3 +155,7 @@ class Inbound:
 
         if post:
             self._tasks.create_task(send(post))
+
+
+# app_mention is left out: it only repeats a message event.
+HANDLERS = {"message": Inbound._message, "reaction_added": Inbound._reaction, "agent_session_stopped": Inbound._stop}

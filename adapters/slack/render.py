@@ -16,20 +16,23 @@ _NOTIFICATION_LENGTH = 200
 
 _MARKDOWN = MarkdownIt("commonmark").disable("inline")
 _SLACK_ID = re.compile(r"[UWS][A-Z0-9]{2,}")
-_CODE_OR_MARKUP = re.compile(r"`[^`\n]*`|<|(?<!\w)!\[")
+_CODE_OR_BRACKET = re.compile(r"`[^`\n]*`|<")
 _TOKEN_START = re.compile(r"<(?=[@#!]|[a-zA-Z]{1,20}:[^:])")
-_BROADCAST = re.compile(r"(?<![\w/])@(?=here|channel|everyone)", re.IGNORECASE)
+_BROADCAST = re.compile(r"(?<![\w/])@(?=(here|channel|everyone)\b)", re.IGNORECASE)
+# Slack may turn each heading, rule and table into a block, and what follows it into another.
+_OWN_BLOCK = re.compile(r"^ {0,3}(?:#{1,6} |[|:][|: ]*-[-|: ]*$|[-*_=][-*_=|: ]{2,}$)", re.MULTILINE)
 _MAYBE_LINK = re.compile(r"://|\w\.[^\W\d]{2}|\]\(")
 
 
 def size(block: Block) -> int:
-    """An upper bound that needs no parsing, since a long answer is measured many times as it is split."""
-    text = block.text
-    length = len(text.encode("utf-16-le", "replace")) // 2
-    if block.style != "markdown":
-        return length + _BLOCK_COST
-    fences = text.count("```") + text.count("~~~") if "<" in text else 0
-    return length + 3 * text.count("<") + text.count("@") + _BLOCK_COST * (1 + fences)
+    if len(block.text) > MAX_SIZE:  # too long however it is framed, so not worth parsing
+        return len(block.text)
+    length = count = 0
+    for piece in _pieces(block):
+        markdown = piece.style == "markdown"
+        length += len((_disarmed(piece.text) if markdown else piece.text).encode("utf-16-le", "replace")) // 2
+        count += 1 + (2 * len(_OWN_BLOCK.findall(piece.text)) if markdown else 0)
+    return max(length, count * _BLOCK_COST)
 
 
 def render(post: Post, *, editing: bool = False) -> Json:
@@ -49,13 +52,13 @@ def render(post: Post, *, editing: bool = False) -> Json:
 
 
 def _pieces(block: Block) -> Iterator[Block]:
-    """Lifts out fenced code that holds a `<`, which Markdown could carry only as an entity."""
-    if block.style != "markdown" or "<" not in block.text:
+    """Lifts out code blocks that escaping would alter, since Slack may show the escapes in them."""
+    if block.style != "markdown" or _disarmed(block.text) == block.text:
         yield block
         return
     lines, done = re.split(r"\r\n?|\n", block.text), 0
     for token in _MARKDOWN.parse(block.text):
-        if token.type == "fence" and token.map and "<" in token.content:
+        if token.type in ("fence", "code_block") and token.map and _disarmed(token.content) != token.content:
             yield Block("markdown", "\n".join(lines[done : token.map[0]]))
             yield Block("verbatim", token.content.removesuffix("\n"))
             done = token.map[1]
@@ -64,13 +67,13 @@ def _pieces(block: Block) -> Iterator[Block]:
 
 def _block(block: Block) -> Json:
     if block.style == "markdown":
-        return {"type": "markdown", "text": _quiet(_CODE_OR_MARKUP.sub(_disarm, block.text))}
+        return {"type": "markdown", "text": _disarmed(block.text)}
     return _rich_text("section" if block.style == "plain" else "preformatted", [{"type": "text", "text": block.text}])
 
 
-def _disarm(match: re.Match[str]) -> str:
+def _disarmed(markdown: str) -> str:
     """`&` stays, as escaping it breaks URLs; `>` stays, as it marks quotes and closes nothing once `<` is gone."""
-    return {"<": "&lt;", "![": "["}.get(match[0]) or _TOKEN_START.sub("&lt;", match[0])
+    return _quiet(_CODE_OR_BRACKET.sub(lambda m: "&lt;" if m[0] == "<" else _TOKEN_START.sub("&lt;", m[0]), markdown))
 
 
 def _quiet(text: str) -> str:

@@ -51,7 +51,9 @@ async def serve_socket(api: Api, app: AsyncApp, port: Port, tasks: asyncio.TaskG
         async with api.session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=closing) as socket:
             try:
                 async for frame in socket:
-                    envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {"type": "disconnect"}
+                    if frame.type is not aiohttp.WSMsgType.TEXT:
+                        break
+                    envelope = frame.json()
                     if "envelope_id" in envelope:
                         tasks.create_task(_answer(app, socket, envelope))
                     elif envelope.get("type") == "hello":

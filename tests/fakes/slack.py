@@ -80,7 +80,7 @@ class FakeSlack:
         self.posts = defaultdict(dict)  # thread id: the bot's Seen by id
         self.ephemeral = defaultdict(list)  # by user id
         self.files, self.statuses, self.faults = {}, {}, []
-        self.calls, self.throttled, self.scopes_used = Counter(), Counter(), set()
+        self.calls, self.throttled = Counter(), Counter()
         self.failures = defaultdict(deque)  # method: what befalls its next calls; "before", "after" or an error code
         self.gates = {}  # method: an event that its calls wait for
         self.refuses_posts = False
@@ -212,10 +212,8 @@ class FakeSlack:
         return 0
 
     def _need(self, scope):
-        if scope:
-            self.scopes_used.add(scope)
-            if scope not in self.scopes:
-                raise SlackError("missing_scope")
+        if scope and scope not in self.scopes:
+            raise SlackError("missing_scope")
 
     def _channel(self, channel):
         if channel not in self.channels:
@@ -350,7 +348,6 @@ class FakeSlack:
 
     async def _serve_file(self, request):
         self.calls["download"] += 1
-        self.scopes_used.add("files:read")
         if request.headers.get("Authorization") != f"Bearer {self.bot_token}" or "files:read" not in self.scopes:
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
         content = self.files.get(request.match_info["id"])

@@ -6,6 +6,7 @@ from xml.sax.saxutils import unescape
 
 TOKEN = re.compile(r"<(?:@(\w+)|!subteam\^(\w+)|!(channel|here|everyone))(?:\|[^>]*)?>")
 BARE_BROADCAST = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
+HEADING = re.compile(r"^#+ ", re.MULTILINE)
 URL = re.compile(r"https?://|\bwww\.")
 
 
@@ -41,11 +42,11 @@ def show(arguments, names, text_limit):
     text, blocks, shown = arguments.get("text", ""), arguments.get("blocks") or [], Shown()
     require(text or blocks, "neither text nor blocks", "no_text")
     require(len(text) <= text_limit, "text too long", "msg_too_long")
-    require(len(blocks) <= 50, "over 50 blocks")
+    sources = [block.get("text", "") for block in blocks if block.get("type") == "markdown"]
+    require(len(blocks) + sum(len(HEADING.findall(each)) for each in sources) <= 50, "over 50 blocks once translated")
     ids = [block["block_id"] for block in blocks if "block_id" in block]
     require(len(ids) == len(set(ids)) and all(0 < len(each) <= 255 for each in ids), "bad block_id")
-    markdown = sum(len(block.get("text", "")) for block in blocks if block.get("type") == "markdown")
-    require(markdown <= 12_000, "over 12,000 characters of Markdown", "msg_too_long")
+    require(sum(map(len, sources)) <= 12_000, "over 12,000 characters of Markdown", "msg_too_long")
     fallback = shown.parse(text, arguments.get("link_names") or arguments.get("parse") != "none")
     for block in blocks:
         kind = block.get("type")

@@ -20,8 +20,9 @@ PEOPLE = {
     "alertbot": {"is_bot": True},
 }
 EMOJI_NAMES = {emoji.rstrip("\ufe0f"): name for name, emoji in EMOJI.items()}
-# A click's private reply follows its acknowledgement, so only silence shows that there is none.
-REPLY_SECONDS = 0.25
+# A click's private reply follows its acknowledgement, so only silence shows that there is none. Counting round
+# trips, not seconds, keeps that true on a busy machine.
+REPLY_ROUND_TRIPS = 30
 
 
 def encode(text):
@@ -156,10 +157,12 @@ class SlackStage(Stage):
         }
         before, asked = len(replies), self.fake.calls["chat.postEphemeral"]
         await self.fake.sockets.deliver("interactive", payload)
-        if wait:
-            with suppress(TimeoutError):
-                await self.until(lambda: self.fake.calls["chat.postEphemeral"] > asked, REPLY_SECONDS)
-                await self.until(lambda: len(replies) > before, REPLY_SECONDS)
+        for _ in range(REPLY_ROUND_TRIPS if wait else 0):
+            if self.fake.calls["chat.postEphemeral"] > asked:
+                with suppress(TimeoutError):  # it may have been for someone else
+                    await self.until(lambda: len(replies) > before, 1)
+                break
+            await self.fake.event({"type": "app_home_opened"})
         return replies[-1] if len(replies) > before else None
 
     async def slash(self, text, thread=None, user="alice"):
