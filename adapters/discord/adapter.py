@@ -111,7 +111,7 @@ class DiscordAdapter(Adapter):
                 (user, emoji_text(reaction.emoji))
                 for reaction in message.reactions
                 if reaction.count > reaction.me and not reaction.is_custom_emoji()
-                async for user in reaction.users(limit=100)
+                async for user in reaction.users(limit=min(reaction.count, 100))
                 if user != self.client.user
             ]
         now = discord.utils.utcnow().timestamp()  # Discord does not say when a reaction was added

@@ -101,7 +101,7 @@ async def _stirred(client: Gateway, since: float, known: Sequence[str]) -> set[i
     return stirred | {
         channel.id
         for channel in channels
-        if isinstance(channel, discord.abc.Messageable)
+        if not isinstance(channel, discord.ForumChannel)
         and _is_from(getattr(channel, "last_message_id", None) or 0, since)
         and _may_read(channel)
     }

@@ -87,8 +87,7 @@ async def test_reactions_carry_roles_live_and_when_read_back_and_our_own_are_lef
     sent = await adapter.send(thread, notice("Approve?"), "k")
     await adapter.react(sent.id, Emoji.APPROVE)
     await stage.react(stage.posts(thread.id)[0], "✅", "bob")
-    async with asyncio.timeout(5):
-        stored = await adapter.reactions(sent.id)
+    stored = await adapter.reactions(sent.id)
     for (reaction,) in port.items, stored:
         assert (reaction.message_id, reaction.emoji, reaction.author.groups) == (sent.id, "✅", (stage.ids["oncall"],))
 

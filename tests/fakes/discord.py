@@ -99,6 +99,8 @@ class FakeDiscord(d.World):
                     path["message"] = self.messages[path["channel"]].get(path["message"])
                     if not path["message"]:
                         raise Rejected(404, 10008, "Unknown Message")
+                if self.is_down(name):  # not a 500, on which discord.py would sleep and retry by itself
+                    raise Rejected(503, 0, "Service Unavailable")
                 result = await handler(body, **path)
                 if name == "send" and self.failure == "after":
                     self.failure = None
@@ -255,9 +257,6 @@ class FakeDiscord(d.World):
         self._permit(channel, (d.SEND_IN_THREADS if kind == d.THREAD else d.SEND) | (d.ATTACH if files else 0))
         if self.failure == "forever":
             raise Rejected(403, 50001, "Missing Access")
-        if self.failure == "before":
-            self.failure = None
-            raise Rejected(503, 0, "Service Unavailable")  # discord.py would sleep on a 500 and retry by itself
         if kind == d.FORUM:
             raise Rejected(400, 50008, "Cannot send messages in a non-text channel")
         if kind == d.DM and self.channels[channel]["recipients"][0]["id"] in self.closed_dms:
@@ -304,7 +303,8 @@ class FakeDiscord(d.World):
         await self.add_reaction(message, emoji, self.bot)
 
     async def get_reactors(self, body, channel, message, emoji):
-        return [self.users[user] for user in message["_reactions"].get(emoji, ())][: int(body["limit"])]
+        users = sorted(user for user in message["_reactions"].get(emoji, ()) if int(user) > int(body.get("after", 0)))
+        return [self.users[user] for user in users[: int(body["limit"])]]
 
     async def respond(self, body, id, token):
         interaction = self.interactions[token]

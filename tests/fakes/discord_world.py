@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from collections import Counter
 from datetime import UTC, datetime
 
 from aiohttp import WSMsgType, web
@@ -35,6 +36,7 @@ class World(Watched):
         self._last_id = 0
         self.url = ""
         self.faults = []
+        self.outages = Counter()  # how many more calls of each handler get a 503
         self.content_intent = True
         self.permissions = VIEW | SEND | REACT | ATTACH | HISTORY | MAKE_THREADS | SEND_IN_THREADS
         self.users, self.members, self.channels, self.messages, self.files = {}, {}, {}, {}, {}
@@ -179,8 +181,14 @@ class World(Watched):
             await socket.close(code=4000)
         self.changed()
 
+    def is_down(self, handler):
+        self.outages[handler] -= (down := self.outages[handler] > 0)
+        return down
+
     async def gateway(self, request):
         await self.reachable.wait()
+        if self.is_down("gateway"):
+            return web.Response(status=503)
         socket = web.WebSocketResponse(timeout=1)
         if (request.query.get("v"), request.query.get("encoding")) != ("10", "json"):
             self.faults.append(f"gateway query {request.query_string}")

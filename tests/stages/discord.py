@@ -189,6 +189,7 @@ class DiscordStage(Stage):
 
     def fail_next_send(self, how):
         self.fake.failure = how
+        self.fake.outages["send"] = int(how == "before")
 
     def stored(self, message):
         channel, id = message.id.split("/")
