@@ -43,9 +43,12 @@ class Bubblewrap(Sandbox):
                 argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
         for mount in job.mounts:
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.place]
+            if mount.place == "/tmp":  # files in memory would escape the memory limit
+                argv += ["--bind", str(mount.source), "/dev/shm"]
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
-        argv += ["--remount-ro", "/", "--info-fd", str(writing), "--", *self.limited(job.argv, processes=True)]
+        argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(writing)]
+        argv += ["--", *self.limited(job.argv, processes=True)]
         # Variables travel in the environment, since every user of the host can read a command line.
         env = {**self._env, **job.env, MARK: f"{job.name}/"}
         with os.fdopen(reading, "rb", buffering=0) as pipe:

@@ -1,7 +1,7 @@
 """Copies of a workspace, kept outside it, and the way back to one.
 
-Contents are appended to one pack file, and a checkpoint is a list of entries that appears by a rename, so it is whole or
-absent. A file whose stamp is unchanged is not read again. Git is never run. All calls block.
+Contents are appended to one pack file. A checkpoint is a list of entries that gets its name in one step, so it is
+whole or absent. A file whose stamp is unchanged is not read again. Git is never run. All calls block.
 """
 
 import fcntl

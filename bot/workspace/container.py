@@ -60,6 +60,14 @@ class Container(Sandbox):
                 await self._warm_up(job)
             async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), unswept) as child:
                 yield child
+            # Docker exits with 1 when someone has stopped or removed the container.
+            if (
+                turn
+                and child.popen.returncode == 1
+                and self.name == "docker"
+                and (await call(self.name, "exec", name, "true"))[0]
+            ):
+                self._warm.pop(name, None)
         finally:
             self._busy.discard(name)
 

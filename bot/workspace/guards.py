@@ -4,55 +4,54 @@ import fcntl
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bot.workspace.sandbox import Mount
 from bot.workspace.spec import WorkspaceError
 
-PLACEHOLDER = stat.S_ISVTX | 0o555  # the mode by which one is known, after a crash too
+PLACEHOLDER = stat.S_ISVTX | 0o705  # the mode by which one is known, after a crash too
 _SETTING = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+)', re.IGNORECASE | re.MULTILINE)
 
 
-def git_folder(project: Path) -> Path:
-    """Where a checkout, a linked work tree or a bare repository keeps its history."""
+def git_folders(project: Path, *, may_be_bare: bool = False) -> list[Path]:
+    """Where a repository keeps its history, then the folder of its own that a linked work tree has. None if neither."""
     git = project / ".git"
     if git.is_file():
-        own = (project / git.read_text().removeprefix("gitdir:").strip()).resolve()
-        return own.parent.parent if own.parent.name == "worktrees" else own
-    return project if (project / "HEAD").is_file() and not git.exists() else git
+        git = (project / git.read_text(errors="replace").removeprefix("gitdir:").strip()).resolve()
+    elif may_be_bare and not (git / "config").is_file():
+        git = project
+    folders = [git.parent.parent, git] if git.parent.name == "worktrees" else [git]
+    return folders if (folders[0] / "config").is_file() else []
 
 
-def git_controls(project: Path) -> list[Path]:
-    """The paths that decide what git runs for a project, whether they exist or not."""
-    git = git_folder(project)
-    if not (git / "HEAD").exists():
-        return [project / ".git"]
-    controls = [project / ".git"] if (project / ".git").is_file() else []
-    controls += [tree / name for tree in git.glob("worktrees/*") for name in ("commondir", "config.worktree")]
-    pending = [git]
-    while pending:
-        folder = pending.pop()
-        if not (folder / "HEAD").exists():
-            pending += [module for module in folder.glob("*/") if not module.is_symlink()]
-            continue
-        pending += folder.glob("modules")
-        controls += [folder / name for name in ("hooks", "config", "config.worktree", "commondir")]
-        with suppress(FileNotFoundError):
-            for key, value in _SETTING.findall((folder / "config").read_text(errors="replace")):
-                base = folder if key.lower() == "path" else project
-                controls.append(Path(os.path.normpath(base / Path(value.strip()).expanduser())))
-    return controls
+def git_controls(project: Path, folders: Sequence[Path]) -> list[Path]:
+    """The paths that decide what git runs, whether they exist or not. No sandbox can add to this list or shorten it."""
+    controls = [] if project / ".git" in folders else [project / ".git"]
+    if folders:
+        controls += [folders[0] / name for name in ("hooks", "config", "modules", "worktrees")]
+        for key, value in _SETTING.findall((folders[0] / "config").read_text(errors="replace")):
+            base = folders[0] if key.lower() == "path" else project
+            controls.append(Path(os.path.normpath(base / Path(value.strip()).expanduser())))
+    return controls + [folder / name for folder in folders for name in ("config.worktree", "commondir")]
 
 
-def guard(mounts: Sequence[Mount], protected: Iterable[Path], hidden: Iterable[Path], blanks: Path) -> list[Mount]:
-    """`mounts`, then those that make paths read-only or blank wherever they would show."""
+@contextmanager
+def guarded(mounts: list[Mount], protected: list[Path], hidden: list[Path], blanks: Path) -> Iterator[list[Mount]]:
+    """`mounts`, and those that make paths read-only or blank wherever they would show."""
+    with ExitStack() as stack:
+        for mount in mounts:
+            if mount.writable and (paths := [path for path in protected + hidden if _holds(mount, path)]):
+                stack.enter_context(placeholders(mount.source, paths))
+        yield _cover(mounts, protected, hidden, blanks)
+
+
+def _cover(mounts: list[Mount], protected: list[Path], hidden: list[Path], blanks: Path) -> list[Mount]:
     added: dict[str, Mount] = {}
     for path, hide in (*((path, False) for path in protected), *((path, True) for path in hidden)):
-        text = str(path)
         for mount in mounts:
-            if not text.startswith(f"{mount.source}/") or not (mount.writable or (hide and path.exists())):
+            if not _holds(mount, path) or not (mount.writable or (hide and path.exists())):
                 continue
             relative = path.relative_to(mount.source)
             for step in (*reversed(relative.parents[:-1]), relative) if mount.writable else ():
@@ -81,15 +80,15 @@ def placeholders(folder: Path, paths: Sequence[Path]) -> Iterator[None]:
     finally:
         with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for path in (step for path in paths for step in (path, *path.parents)):
+            for path in (step for guarded in paths for step in (guarded, *guarded.parents)):
                 with suppress(OSError):
-                    if is_placeholder(path.lstat().st_mode):
+                    if stat.S_IMODE(path.lstat().st_mode) == PLACEHOLDER:
                         path.rmdir() if path.is_dir() else path.unlink()
         os.close(lock)
 
 
-def is_placeholder(mode: int) -> bool:
-    return stat.S_IMODE(mode) & ~stat.S_IWUSR == PLACEHOLDER
+def _holds(mount: Mount, path: Path) -> bool:
+    return str(path).startswith(f"{mount.source}/")
 
 
 def _hold_place(path: Path) -> None:
@@ -98,4 +97,4 @@ def _hold_place(path: Path) -> None:
         path.write_text(".\n" if path.name == "commondir" else "")
     else:
         path.mkdir()
-    path.chmod(PLACEHOLDER | stat.S_IWUSR)
+    path.chmod(PLACEHOLDER)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bot.workspace.process import Child, Stdio, uninterrupted
 from bot.workspace.sandbox import Job, Mount, Sandbox
 from bot.workspace.spec import WorkspaceError, WorkspaceSpec
 
-HOME = "/home/steerbot"
+HOME = "/home/sandbox"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Launcher:
 
     def protected(self) -> list[Path]:
         paths = [_absolute(self.root / path) for path in self.spec.protected]
-        return paths + guards.git_controls(self.root) if self.spec.in_place else paths
+        return paths + guards.git_controls(self.root, guards.git_folders(self.root)) if self.spec.in_place else paths
 
     def tidy(self) -> None:
         """Remove the placeholders that a dead process left."""
@@ -84,7 +84,7 @@ class Launcher:
                     variables |= proxy.ENV
                     given.append(Mount(self.state / "doors", False, proxy.DOOR))
                 if confined:
-                    given = self._guarded([Mount(scratch, True, "/tmp"), *given], outside, stack)
+                    given = stack.enter_context(self._guarded([Mount(scratch, True, "/tmp"), *given], outside))
             except OSError as error:
                 raise WorkspaceError(f"Cannot set up the sandbox: {error}.") from None
             # A guard holds on to a file, not its name, so one made for an earlier job may have come off since.
@@ -92,17 +92,17 @@ class Launcher:
             job = Job(self.name, argv, self.inside, {**variables, **(env or {})}, given, network, ordinary, terminal)
             yield await stack.enter_async_context(self.sandbox.start(job, stdio)), refused
 
-    def _guarded(self, mounts: list[Mount], outside: bool, stack: AsyncExitStack) -> list[Mount]:
-        protected, hidden = self.protected(), [*self.hidden(), *self.sandbox.secret]
-        repository = self.root if self.spec.in_place else project.local_path(self.spec.project) if outside else None
-        if repository and repository.is_dir():
-            git = guards.git_folder(repository)
-            if git.is_dir() and not git.is_relative_to(self.root):
-                mounts.append(Mount(git, True))
-            if repository != self.root:
-                protected += guards.git_controls(repository)
-            stack.enter_context(guards.placeholders(repository, protected + hidden))
-        return guards.guard([*self.sandbox.shown, *mounts], protected, hidden, self.state / "blanks")
+    def _guarded(self, mounts: list[Mount], outside: bool) -> AbstractContextManager[list[Mount]]:
+        protected, repositories = self.protected(), []
+        if self.spec.in_place:
+            repositories = guards.git_folders(self.root)
+        elif outside and (remote := project.local_path(self.spec.project)):
+            repositories = guards.git_folders(remote, may_be_bare=True)
+            protected += guards.git_controls(remote, repositories)
+        mounts += [Mount(git, True) for git in repositories if not git.is_relative_to(self.root)]
+        # What a command can replace with a link must never be the source of a mount.
+        shown = [mount for mount in self.sandbox.shown if not f"{mount.place}/".startswith(f"{self.inside}/")]
+        return guards.guarded(shown + mounts, protected, [*self.hidden(), *self.sandbox.secret], self.state / "blanks")
 
     def _variables(self, home: str) -> dict[str, str]:
         caches = {"XDG_CACHE_HOME": ".cache", "CARGO_HOME": ".cargo", "GOPATH": "go", "npm_config_cache": ".npm"}

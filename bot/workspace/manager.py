@@ -38,7 +38,7 @@ class Workspaces:
                 faults.append(f"{name}: {error}")
         if settings.sandbox not in ("auto", "none"):
             raise SetupError(f"STEERBOT_SANDBOX names a sandbox that does not work. {faults[0]}")
-        sandbox = Unconfined(settings)
+        sandbox = await asyncio.to_thread(Unconfined, settings)
         reason = " ".join(faults) or "STEERBOT_SANDBOX is none."
         sandbox.finding = f"No sandbox, so every shell command needs approval. {reason}"
         return cls(sandbox)

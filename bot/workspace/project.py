@@ -41,14 +41,15 @@ async def clone(spec: WorkspaceSpec, root: Path, branch: str) -> None:
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     env |= {**credentials(spec), "GIT_TERMINAL_PROMPT": "0"}
-    identity = ("-c", f"user.name={spec.git_name}", "-c", f"user.email={spec.git_email}")
+    settings = (f"user.name={spec.git_name}", f"user.email={spec.git_email}", "push.autoSetupRemote=true")
+    # --no-local copies what a fetch would: no hard links, and no stashes or other unreachable objects.
+    options = ("--quiet", "--no-local", "--template=", "--origin=origin", *(f"--config={pair}" for pair in settings))
     await uninterrupted(asyncio.to_thread(remove_tree, draft))
     for arguments in (
-        # --no-local copies what a fetch would: no hard links, and no stashes or other unreachable objects.
-        ("clone", "--quiet", "--no-local", "--template=", "--origin=origin", *identity, "-c", "push.autoSetupRemote=true", "--", source, str(draft)),
+        ("clone", *options, "--", source, str(draft)),
         ("-C", str(draft), "remote", "set-url", "origin", _without_login(source)),
         ("-C", str(draft), "checkout", "--quiet", "-b", branch),
-    ):  # fmt: skip
+    ):
         code, output = await call("git", *arguments, env=env, timeout=CLONE_TIMEOUT)
         if code:
             advice = "Check the project's path or URL, and that the bot's user can clone it."

@@ -1,6 +1,5 @@
 """What every sandbox does, and the one that confines nothing. A job's processes are dead when its block ends."""
 
-import os
 import secrets
 import shlex
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from bot.settings import Settings
 from bot.workspace.process import Child, Stdio, call, supervised
+from bot.workspace.toolchains import find_toolchains
 
 MARK = "STEERBOT_JOB"  # in the environment of a job's processes, so that strays can be found
 
@@ -79,10 +79,14 @@ class Unconfined(Sandbox):
     name = "none"
     confined = False
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        _, self._env = find_toolchains()
+
     @asynccontextmanager
     async def start(self, job: Job, stdio: Stdio) -> AsyncIterator[Child]:
         mark = f"{job.name}/{secrets.token_hex(8)}"
-        env = {"PATH": os.environ.get("PATH", os.defpath), **job.env, MARK: mark}
+        env = {**self._env, **job.env, MARK: mark}
         # A limit on processes would count all that the user runs.
         argv = job.on_host(self.limited(job.argv, processes=False))
         async with supervised(lambda: Child(argv, env, stdio, cwd=job.cwd), sweep(mark)) as child:

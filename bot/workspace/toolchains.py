@@ -19,7 +19,7 @@ PARTS = (
     *("installs", "Cellar", "opt", "conf", "ssl"),
 )
 GO_PARTS = ("pkg", "src", "go.env", "VERSION")
-SECRETS = (".env", "pip.conf", "etc/npmrc", "npmrc", ".npmrc", ".netrc", ".condarc", "credentials*")
+SECRETS = (".env", "pip.conf", "etc/npmrc", "etc/gitconfig", ".npmrc", ".netrc", ".condarc", "credentials*")
 
 
 def search_path() -> list[Path]:
@@ -56,7 +56,7 @@ def find_toolchains() -> tuple[list[Path], dict[str, str]]:
                 env.update({f"{name}_ROOT": str(prefix), f"{name}_DATA_DIR": str(prefix)})
     rustup = Path(os.environ.get("RUSTUP_HOME", home / ".rustup"))
     if (rustup / "settings.toml").exists():
-        shown.update((rustup / "toolchains", rustup / "settings.toml"))
+        shown.update(rustup / part for part in ("toolchains", "settings.toml", "update-hashes", "tmp"))
         env["RUSTUP_HOME"] = str(rustup)
     if (pythons := home / ".local/share/uv/python").is_dir():
         shown.add(pythons)
@@ -65,10 +65,9 @@ def find_toolchains() -> tuple[list[Path], dict[str, str]]:
 
 def find_secrets(shown: list[Path]) -> list[Path]:
     """Files inside what is shown where package managers keep logins."""
-    folders = [Path("/usr"), Path("/usr/local"), *shown]
+    folders = [Path("/usr"), Path("/usr/local"), Path("/usr/local/etc"), *shown]
     folders += [found for path in shown if path.name in ("versions", "installs") for found in path.glob("*/")]
-    found = [secret for folder in folders for name in SECRETS for secret in folder.glob(name)]
-    return [*found, *(etc for etc in (Path("/usr/local/etc"),) if etc.is_dir() and any(etc.iterdir()))]
+    return [secret for folder in folders for name in SECRETS for secret in folder.glob(name)]
 
 
 def _link_targets(folder: Path, shown: set[Path]) -> list[Path]:

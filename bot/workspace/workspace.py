@@ -6,15 +6,15 @@ import re
 import secrets
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from bot.workspace import project
-from bot.workspace.changes import Changes, find_changes
+from bot.workspace.changes import COMMITTED_ONLY, MAX_DIFF_CHARS, MAX_SECONDS, Changes, find_changes
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.folder import Folder
 from bot.workspace.hosts import expand_hosts
@@ -145,15 +145,14 @@ class Workspace:
         with ExitStack() as stack:
             launch = self._launcher.launch(argv, PIPED, home="agent", env=env, hosts=hosts, mounts=mounts)
             async with launch as (child, refused):
-                readers = [asyncio.StreamReader(MAX_OUTPUT_BYTES) for _ in range(3)]
-                stdin, *outputs = map(asyncio.StreamReaderProtocol, readers)
-                for protocol, pipe in zip(outputs, (child.popen.stdout, child.popen.stderr), strict=True):
-                    stack.callback((await loop.connect_read_pipe(lambda p=protocol: p, pipe))[0].close)  # type: ignore[misc]
-                transport, _ = await loop.connect_write_pipe(lambda: stdin, child.popen.stdin)
-                stack.callback(transport.close)
-                yield Process(
-                    asyncio.StreamWriter(transport, stdin, None, loop), readers[1], readers[2], refused, child
-                )
+                stdout, stderr = asyncio.StreamReader(MAX_OUTPUT_BYTES), asyncio.StreamReader(MAX_OUTPUT_BYTES)
+                for reader, pipe in ((stdout, child.popen.stdout), (stderr, child.popen.stderr)):
+                    incoming, _ = await loop.connect_read_pipe(partial(asyncio.StreamReaderProtocol, reader), pipe)
+                    stack.callback(incoming.close)
+                flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+                outgoing, _ = await loop.connect_write_pipe(lambda: flow, child.popen.stdin)
+                stack.callback(outgoing.close)
+                yield Process(asyncio.StreamWriter(outgoing, flow, None, loop), stdout, stderr, refused, child)
 
     async def shell(self) -> int:
         """An interactive shell on the caller's terminal."""
@@ -178,7 +177,15 @@ class Workspace:
         await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
 
     async def changes(self) -> Changes:
-        return await self._with_checkpoints(find_changes)
+        """What differs from the first checkpoint."""
+        commits = ""
+        if self.confined and self.spec.project and (self._state / "checkpoints").exists():
+            commits = (await self._run(COMMITTED_ONLY, MAX_SECONDS)).output[: MAX_DIFF_CHARS // 4]
+        found = await self._with_checkpoints(find_changes)
+        if not commits:
+            return found
+        note = "Some unpushed commits differ from the files as they are now."
+        return Changes(f"{found.summary}\n{note}".strip(), f"{found.diff}[{note}]\n{commits}")
 
     async def save(self, name: str, data: bytes) -> str:
         await self.prepare()
@@ -186,8 +193,8 @@ class Workspace:
         path = f"{SAVED}/{secrets.token_hex(4)}-{plain.lstrip('.') or 'file'}"
 
         def store() -> None:
-            with self.folder.locate(SAVED, follow=False) as (parent, folder, _), suppress(OSError):
-                os.unlink(folder, dir_fd=parent) if (self.root / SAVED).is_symlink() else None
+            if (folder := self.root / SAVED).is_symlink() or folder.is_file():
+                folder.unlink(missing_ok=True)
             self.folder.write(f"{SAVED}/.gitignore", b"*\n")
             self.folder.write(path, data)
 
