@@ -40,6 +40,7 @@ def _load(loading: Future[ModuleType]) -> None:
         litellm.suppress_debug_info = True
         logging.getLogger("LiteLLM").disabled = True
         litellm.completion("openai/gpt-4.1", [{"role": "user", "content": "."}], mock_response=".")
+        _ = litellm.module_level_client  # reads the certificates, which the first call would do on the event loop
         gc.freeze()
         loading.set_result(litellm)
     except Exception as error:

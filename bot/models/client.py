@@ -1,7 +1,7 @@
 """Any LiteLLM model behind one bounded retry loop, which cancelling ends at once."""
 
 import asyncio
-import copy
+import json
 import random
 from contextlib import suppress
 
@@ -13,7 +13,6 @@ from bot.models.route import Route, find_route
 from bot.models.trouble import Trouble, diagnose
 from bot.settings import Settings
 
-ATTEMPTS = 5
 LONGEST_BACKOFF = 60  # seconds; a provider that asks for more is given up on
 CHECK_TIMEOUT = 15
 REMEMBERED_SIGNATURES = 100_000
@@ -28,6 +27,7 @@ class LiteLLMModel:
         self._routes: dict[str, Route] = {}
         self._routing = asyncio.Lock()
         self._rejected: set[int] = set()
+        self._falling_back = False  # while it is, the first model gets one attempt a step
 
     async def window(self) -> int:
         return (await self._route(self.name)).window
@@ -38,7 +38,9 @@ class LiteLLMModel:
             if failures:
                 request.on_retry(f"{failures[-1]} Switching to {name}.")
             try:
-                return await self._persist(await self._route(name), request)
+                reply = await self._persist(await self._route(name), request, self._falling_back and not failures)
+                self._falling_back = bool(failures)
+                return reply
             except SetupError as error:
                 raise ModelFailed(" ".join([*failures, str(error)])) from None
             except Trouble as trouble:
@@ -56,7 +58,9 @@ class LiteLLMModel:
                 try:
                     await self._ask(route, hello, max_tokens=1, timeout=CHECK_TIMEOUT)
                 except Trouble as trouble:
-                    if trouble.kind == "setup" or (probe and trouble.kind == "passing"):
+                    # Some reasoning models object to a limit of one token, which shows that they exist.
+                    rejected = trouble.kind == "rejected" and "tokens" not in str(trouble)
+                    if rejected or trouble.kind == "setup" or (probe and trouble.kind == "passing"):
                         raise SetupError(f"The model {name} {trouble}.") from None
 
     async def _route(self, name: str) -> Route:
@@ -67,7 +71,7 @@ class LiteLLMModel:
                     self._routes[name] = await asyncio.to_thread(find_route, litellm, name, self._settings)
         return self._routes[name]
 
-    async def _persist(self, route: Route, request: Request) -> Reply:
+    async def _persist(self, route: Route, request: Request, once: bool) -> Reply:
         attempt = 1
         while True:
             try:
@@ -80,11 +84,12 @@ class LiteLLMModel:
             except Trouble as trouble:
                 if trouble.kind == "stale_thinking" and self._reject_thinking(request):
                     continue
-                if trouble.kind != "passing" or attempt == ATTEMPTS or trouble.retry_after > LONGEST_BACKOFF:
+                spent = once or attempt >= trouble.attempts or trouble.retry_after > LONGEST_BACKOFF
+                if spent or trouble.kind != "passing":
                     raise
                 wait = max(trouble.retry_after, self._backoff * 2 ** (attempt - 1) * random.uniform(1, 1.25))
                 attempt += 1
-                request.on_retry(f"The model {trouble}. Attempt {attempt} of {ATTEMPTS} in {wait:.0f} s.")
+                request.on_retry(f"The model {trouble}. Attempt {attempt} of {trouble.attempts} in {wait:.0f} s.")
                 await asyncio.sleep(wait)
 
     def _reject_thinking(self, request: Request) -> bool:
@@ -99,7 +104,7 @@ class LiteLLMModel:
         litellm = await load_litellm()
         options = route.options | overrides
         messages = to_send(request.system, request.messages, route, self._rejected)
-        tools = copy.deepcopy(list(request.tools)) or None  # LiteLLM edits schemas in place
+        tools = json.loads(json.dumps(request.tools)) or None  # a quick copy: LiteLLM does not promise to leave it be
         try:
             async with asyncio.timeout(options["timeout"]):
                 response = await litellm.acompletion(messages=messages, tools=tools, **options)
@@ -107,7 +112,7 @@ class LiteLLMModel:
         except Exception as error:
             raise diagnose(litellm, error, route) from None
         answer = choice.message.model_dump(mode="json", exclude_none=True, warnings=False)
-        if choice.finish_reason == "content_filter" or answer.get("provider_specific_fields", {}).get("refusal"):
+        if choice.finish_reason == "content_filter" or answer.get("refusal"):
             raise Trouble("refused", "refused the request. Reword it, or start afresh with !new")
         return Reply(
             to_store(answer, route),
@@ -122,7 +127,7 @@ async def _in_doubt(route: Route) -> bool:
     """Whether the name may be wrong, or the key, as far as can be told for free."""
     if "api_base" not in route.options:
         return not route.known
-    if not route.name.startswith("openai/"):
+    if not route.name.startswith("openai/") or "api_key" not in route.options:
         return False
     import aiohttp
 

@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import Container, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from bot.models.route import Route
@@ -18,6 +19,12 @@ def to_store(answer: Message, route: Route) -> Message:
     """An answer as LiteLLM gave it, reduced to what a replay needs. `model` records whose thinking it holds."""
     message = {"role": "assistant", "content": answer.get("content") or "", "model": route.name}
     message |= {key: answer[key] for key in _THINKING if answer.get(key)}
+    if "thinking_blocks" in message and route.name.startswith(
+        "anthropic/"
+    ):  # LiteLLM gives the same thinking three times
+        message = {
+            key: value for key, value in message.items() if key not in ("reasoning_content", "provider_specific_fields")
+        }
     calls: dict[str, Message] = {}
     for call in answer.get("tool_calls") or ():
         call_id = call["id"] if call.get("id") and call["id"] not in calls else uuid.uuid4().hex[:9]
@@ -61,7 +68,7 @@ def to_send(system: str, messages: Sequence[Message], route: Route, rejected: Co
             message["content"] = _joined(message["content"])
     if route.needs_cache_marks:
         # The last mark writes the cache. A provider looks back only 20 blocks from it, which one batch can exceed.
-        answered = [before for before, after in zip(sent, sent[1:], strict=False) if after["role"] == "assistant"]
+        answered = [before for before, after in pairwise(sent) if after["role"] == "assistant"]
         for message in (sent[0], *answered[-1:], sent[-1]):
             content = message["content"]
             (message if isinstance(content, str) else content[-1])["cache_control"] = {"type": "ephemeral"}

@@ -9,6 +9,7 @@ from bot.core.errors import SetupError
 from bot.settings import Settings
 
 ASSUMED_WINDOW = 32_000  # for a model that LiteLLM does not know
+_COMPATIBLE = "compatible"  # a server that speaks OpenAI's format is still another provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +27,17 @@ class Route:
 def find_route(litellm: ModuleType, name: str, settings: Settings) -> Route:
     """May block: some providers are asked about their models."""
     provider, model = _split(litellm, name, settings)
+    access = _access(litellm, provider, settings)
+    provider = "openai" if provider == _COMPATIBLE else provider
     qualified = f"{provider}/{model}"
-    access = _access(litellm, name, provider, settings)
-    if not access and (missing := litellm.validate_environment(qualified)["missing_keys"]):
-        # Cloud providers also find credentials in files and roles, which that check does not see.
-        if all(key.endswith("_API_KEY") for key in missing):
-            raise SetupError(f"The model {name} needs a key. Set {' or '.join(missing)}.")
+    missing = [] if "api_key" in access else litellm.validate_environment(qualified)["missing_keys"]
+    # Cloud providers also find credentials in files and roles, which that check does not see.
+    if missing and all(key.endswith("_API_KEY") for key in missing):
+        raise SetupError(f"The model {name} needs a key. Set {' or '.join(missing)}.")
+    if provider != "openai":
+        litellm.encode(text="")  # other providers' first call loads this tokenizer, which takes 0.2 s
     try:
-        info = litellm.get_model_info(qualified, api_base=access.get("api_base"))
+        info = litellm.get_model_info(qualified.replace("/responses/", "/"), api_base=access.get("api_base"))
     except Exception:  # unknown to LiteLLM, or its server is down
         info = {}
     window = settings.context_tokens or info.get("max_input_tokens") or ASSUMED_WINDOW
@@ -56,8 +60,10 @@ def _split(litellm: ModuleType, name: str, settings: Settings) -> tuple[str, str
     prefix, _, rest = name.partition("/")
     if rest and prefix.lower() in litellm.provider_list:
         return prefix.lower(), rest
-    if settings.api_base and (settings.model in ("", name) or _split(litellm, settings.model, settings)[0] == "openai"):
-        return "openai", name
+    if settings.api_base:
+        main = _COMPATIBLE if settings.model in ("", name) else _split(litellm, settings.model, settings)[0]
+        if main in (_COMPATIBLE, "openai"):
+            return main, name
     try:
         model, provider, _, _ = litellm.get_llm_provider(name)
     except litellm.BadRequestError:
@@ -68,7 +74,7 @@ def _split(litellm: ModuleType, name: str, settings: Settings) -> tuple[str, str
     return provider, model
 
 
-def _access(litellm: ModuleType, name: str, provider: str, settings: Settings) -> dict[str, str]:
+def _access(litellm: ModuleType, provider: str, settings: Settings) -> dict[str, str]:
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     if not (key or settings.api_base):
         return {}
@@ -76,7 +82,6 @@ def _access(litellm: ModuleType, name: str, provider: str, settings: Settings) -
         raise SetupError("STEERBOT_API_BASE and STEERBOT_API_KEY belong to STEERBOT_MODEL's provider. Set that too.")
     if provider != _split(litellm, settings.model, settings)[0]:
         return {}
-    if not key and provider == "openai":
-        # The SDK insists on a key, and would hand OpenAI's own to a server that merely speaks its format.
-        key = (os.environ.get("OPENAI_API_KEY") if settings.model.startswith("openai/") else "") or "unset"
+    if not key and (provider == _COMPATIBLE or (provider == "openai" and not os.environ.get("OPENAI_API_KEY"))):
+        key = "unset"  # the SDK insists on a key, and would otherwise take OpenAI's from the environment
     return {option: value for option, value in (("api_key", key), ("api_base", settings.api_base)) if value}

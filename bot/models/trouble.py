@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Literal, TypeAlias
 
 from bot.models.route import Route
+from bot.secrets import Masker
 
 Kind: TypeAlias = Literal["passing", "stale_thinking", "too_long", "refused", "setup", "rejected"]
 
@@ -16,15 +17,15 @@ _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-
 class Trouble(Exception):
     """Only the `passing` kind is worth a retry."""
 
-    def __init__(self, kind: Kind, reason: str, retry_after: float = 0) -> None:
+    def __init__(self, kind: Kind, reason: str, retry_after: float = 0, attempts: int = 5) -> None:
         super().__init__(reason)
-        self.kind, self.retry_after = kind, retry_after
+        self.kind, self.retry_after, self.attempts = kind, retry_after, attempts
 
 
 def diagnose(litellm: ModuleType, error: Exception, route: Route) -> Trouble:
     status, detail = getattr(error, "status_code", 0), _detail(error, route)
     if isinstance(error, TimeoutError | litellm.Timeout):
-        return Trouble("passing", f"gave no answer in {route.options['timeout']:g} s")
+        return Trouble("passing", "did not answer in time", attempts=2)
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
         return Trouble("too_long", f"cannot take this much text ({detail})")
     if isinstance(error, litellm.ContentPolicyViolationError):
@@ -39,16 +40,14 @@ def diagnose(litellm: ModuleType, error: Exception, route: Route) -> Trouble:
         return Trouble("passing", f"is rate limited ({detail})", float(wait) if re.fullmatch(r"\d+\.?\d*", wait) else 0)
     if status == 400 and _STALE_THINKING.search(detail):
         return Trouble("stale_thinking", f"rejected the request ({detail})")
-    if 400 <= status < 500 and status not in (408, 409):
+    unreadable = "converting to valid response" in detail  # LiteLLM's own 422, for an answer that it cannot parse
+    if 400 <= status < 500 and status not in (408, 409) and not unreadable:
         return Trouble("rejected", f"rejected the request ({detail})")
     return Trouble("passing", f"is unavailable ({detail})")
 
 
 def _detail(error: Exception, route: Route) -> str:
-    text = str(error).partition("Traceback")[0]
-    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) >= 8]
-    for key in filter(None, (route.options.get("api_key"), *keys)):
-        text = text.replace(key, "[key]")
+    text = Masker(os.environ, [route.options.get("api_key", "")])(str(error).partition("Traceback")[0])
     quoted = re.search(r'"message":\s*"((?:[^"\\]|\\.)+)"', text)
     return (
         " ".join((quoted[1] if quoted else _WRAPPING.sub("", text)).split())[:300].rstrip(".") or type(error).__name__

@@ -1,4 +1,4 @@
-"""Three providers' wire formats: each reads a request strictly into one neutral form, and writes answers."""
+"""Providers' wire formats: each reads a request strictly into one neutral form, and writes answers."""
 
 import base64
 import itertools
@@ -107,6 +107,63 @@ class OpenAI(Wire):
             "model": request.model,
             "choices": [{"index": 0, "message": message, "finish_reason": finish}],
             "usage": {"prompt_tokens": used[0], "completion_tokens": used[1], "total_tokens": sum(used)},
+        }
+
+
+class Responses(OpenAI):
+    """OpenAI's newer format, to which LiteLLM moves reasoning models that call tools."""
+
+    model = "openai/responses/gpt-6.1-sol"
+    path = r"/v1/responses"
+
+    def __init__(self):
+        super().__init__()
+        self.sealed = {}  # reasoning id: encrypted content
+
+    def read(self, body, model):
+        messages = []
+        for item in body["input"]:
+            kind = item.get("type", "message")
+            if kind == "reasoning":
+                need(self.sealed.get(item["id"]) == item["encrypted_content"], "invalid encrypted content")
+            elif kind == "function_call":
+                need(0 < len(item["call_id"]) <= 64 and isinstance(json.loads(item["arguments"]), dict), "bad call")
+                if messages[-1]["role"] != "assistant":
+                    messages.append({"role": "assistant", "text": "", "calls": []})
+                messages[-1]["calls"].append(item["call_id"])
+            elif kind == "function_call_output":
+                messages.append({"role": "tool", "id": item["call_id"], "text": text_of(blocks(item["output"]))})
+            else:
+                parts = blocks(item["content"])
+                images = sum(part["type"] == "input_image" for part in parts)
+                messages.append({"role": item["role"], "text": text_of(parts), "calls": [], "images": images})
+        system = messages.pop(0)["text"] if messages[0]["role"] in ("system", "developer") else ""
+        return body.get("instructions") or system, messages, [tool["name"] for tool in body.get("tools", ())]
+
+    def answer(self, request, text, calls, used, ending):
+        thought = f"rs_{next(self.serial)}"
+        self.sealed[thought] = f"sealed {thought}"
+        output = [{"type": "reasoning", "id": thought, "summary": [], "encrypted_content": self.sealed[thought]}]
+        content = [{"type": "output_text", "text": text, "annotations": []}] if text else []
+        content += [{"type": "refusal", "refusal": "I can't help with that."}] if ending == "refused" else []
+        if content:
+            output.append(
+                {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
+            )
+        for name, arguments in calls:
+            call = f"call_{next(self.serial)}"
+            output.append(
+                {"type": "function_call", "id": f"fc_{call}", "call_id": call, "name": name, "arguments": arguments}
+            )
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1,
+            "model": request.model,
+            "status": "incomplete" if ending == "cut" else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if ending == "cut" else None,
+            "output": output,
+            "usage": {"input_tokens": used[0], "output_tokens": used[1], "total_tokens": sum(used)},
         }
 
 
@@ -258,4 +315,4 @@ class Gemini(Wire):
         }
 
 
-WIRES = {"openai": OpenAI, "anthropic": Anthropic, "gemini": Gemini}
+WIRES = {"openai": OpenAI, "anthropic": Anthropic, "gemini": Gemini, "responses": Responses}
