@@ -1,0 +1,141 @@
+import asyncio
+import gzip
+import tracemalloc
+
+import pytest
+
+from bot.core.effects import Effect
+from bot.settings import Settings
+from bot.tools import fetch
+from bot.tools.base import Scene, ToolError
+from bot.tools.web import web_tools
+from tests.fakes.site import FakeSite
+
+
+@pytest.fixture
+async def site():
+    site = FakeSite()
+    await site.start()
+    yield site
+    await site.close()
+
+
+def plan(url, hosts=None, **scene):
+    """By default the URL's own host and port are listed."""
+    hosts = [url.split("/")[2]] if hosts is None else hosts
+    [web_fetch] = web_tools(Settings(allowed_hosts=hosts))
+    return web_fetch.plan({"url": url}, Scene(None, **scene))
+
+
+def by_name(url):
+    return url.replace("127.0.0.1", "localhost")
+
+
+def search(site, query):
+    _, web_search = web_tools(Settings(search_provider="searxng", search_api_base=site.url))
+    return web_search.plan({"query": query}, Scene(None))
+
+
+async def test_a_page_arrives_as_its_readable_text(site):
+    url = site.page("/tides", "Tides", "The café floods twice a day. " * 20 + '<a href="/moon">The moon</a> does it.')
+    text = (await plan(url).run()).text
+    assert "The café floods" in text
+    assert f"{site.url}/moon" in text
+    assert not any(clutter in text for clutter in ("Site menu", "track()", "<p>"))
+
+
+async def test_plain_text_is_kept_and_other_files_are_refused(site):
+    latin = site.serve("/a", body="<é>".encode("latin-1"), content_type="text/plain", charset="latin-1")
+    assert (await plan(latin).run()).text == "<é>"
+    with pytest.raises(ToolError, match="application/pdf"):
+        await plan(site.serve("/b", body=b"%PDF", content_type="application/pdf")).run()
+    with pytest.raises(ToolError, match="404"):
+        await plan(f"{site.url}/missing").run()
+
+
+@pytest.mark.parametrize(
+    ("url", "grant"),
+    [
+        ("https://listed.test/any?q=1", ""),
+        (" HTTPS://Listed.Test./ ", ""),
+        ("https://granted.test/any", ""),
+        ("https://given.test/page", ""),
+        ("https://given.test/page?data=secret", "given.test"),
+        ("https://listed.test.other.test/", "listed.test.other.test"),
+        ("https://listed.test:8443/", "listed.test"),
+        ("https://other.test/listed.test", "other.test"),
+        ("https://lísted.test/", "xn--lsted-zsa.test"),
+    ],
+)
+def test_only_an_allowed_host_or_a_given_url_goes_ungated(url, grant):
+    planned = plan(url, ["listed.test"], urls=["https://given.test/page"], grants=["granted.test"])
+    assert (planned.effect, planned.grant) == (Effect.IRREVERSIBLE if grant else Effect.READ, grant)
+
+
+@pytest.mark.parametrize(
+    "url", ["file:///notes", "a.test", "http://", "http://[", "https://a.test@b.test/", "https://a.test/" + "x" * 9000]
+)
+def test_a_url_that_is_not_plain_http_is_refused(url):
+    with pytest.raises(ToolError, match="URL"):
+        plan(url, [])
+
+
+async def test_a_private_address_is_refused_even_when_given_granted_or_approved(site):
+    url = site.page("/", "Private", "Text")
+    for planned in (plan(url, []), plan(url, [], urls=[url]), plan(by_name(url), [site.host], grants=["localhost"])):
+        with pytest.raises(ToolError, match=r"private address.*STEERBOT_ALLOWED_HOSTS"):
+            await planned.run()
+    assert not site.visits
+
+
+async def test_a_redirect_cannot_carry_a_made_up_url_off_the_allowed_hosts(site):
+    url = site.redirect("/open", by_name(f"{site.url}/collect?secret"))
+    with pytest.raises(ToolError, match="needs approval"):
+        await plan(url).run()
+    with pytest.raises(ToolError, match="private address"):
+        await plan(url, urls=[url]).run()
+    assert site.visits == ["/open", "/open"]
+
+
+async def test_redirects_are_followed_within_bounds(site):
+    site.serve("/new", text="Moved here")
+    assert (await plan(site.redirect("/old", "new")).run()).text == "Moved here"
+    with pytest.raises(ToolError, match="more than 5"):
+        await plan(site.redirect("/loop", "/loop")).run()
+    with pytest.raises(ToolError, match="http://"):
+        await plan(site.redirect("/file", "file:///notes")).run()
+
+
+async def test_a_page_that_inflates_hugely_is_cut_without_being_held(site):
+    body = gzip.compress(b"a" * 60_000_000, 1)
+    planned = plan(site.serve("/", body=body, content_type="text/plain", headers={"Content-Encoding": "gzip"}))
+    tracemalloc.start()
+    try:
+        text = (await planned.run()).text
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert text == "a" * fetch.MAX_BYTES + "\n\n[Cut after 2,000,000 bytes.]"
+    assert peak < 25_000_000
+
+
+async def test_a_silent_site_is_given_up_on(site, monkeypatch):
+    monkeypatch.setattr(fetch, "TIMEOUT", 0.05)
+    site.routes["/"] = lambda request: asyncio.Future()
+    with pytest.raises(ToolError, match="did not deliver"):
+        await plan(site.url).run()
+
+
+async def test_a_search_returns_urls_that_can_then_be_fetched_freely(site):
+    url = site.page("/tides", "Tides", "Twice a day")
+    planned = search(site, "tides & moon=é")
+    result = await planned.run()
+    assert (planned.effect, result.urls, site.queries) == (Effect.READ, (url,), ["tides & moon=é"])
+    assert result.text == f"Tides\n{url}\nTwice a day"
+    assert plan(url, [], urls=result.urls).effect is Effect.READ
+
+
+async def test_a_failed_search_says_why(site):
+    site.serve("/search", status=500, text="Out of order")
+    with pytest.raises(ToolError, match="Out of order"):
+        await search(site, "tides").run()
