@@ -1,6 +1,5 @@
 """Tools that find files and text in the workspace, within a bound on time and on output."""
 
-import asyncio
 import os
 import stat
 import time
@@ -14,6 +13,7 @@ from bot.core.effects import Effect
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.checkpoints import is_cache
 from bot.workspace.folder import Folder, open_regular
+from bot.workspace.process import in_own_thread
 
 MAX_SECONDS = 10.0
 MAX_RESULTS = 300
@@ -45,7 +45,7 @@ def list_files(call: ListFiles, scene: Scene) -> Plan:
     def find(deadline: float) -> Iterator[str]:
         return (path for path, _, _ in _files(scene.workspace.folder, call.path, call.glob, deadline))
 
-    return Plan(Effect.READ, call.glob or call.path, lambda: asyncio.to_thread(_gather, find, "No files."))
+    return Plan(Effect.READ, call.glob or call.path, lambda: in_own_thread(lambda: _gather(find, "No files.")))
 
 
 @tool("search_files", SearchFiles)
@@ -85,7 +85,7 @@ def search_files(call: SearchFiles, scene: Scene) -> Plan:
                     yield f"{path}:{number}:{text[begin : min(end, begin + MAX_LINE_CHARS)]}"
                 start, number = end + 1, number + 1
 
-    return Plan(Effect.READ, call.pattern, lambda: asyncio.to_thread(_gather, find, "No matches."))
+    return Plan(Effect.READ, call.pattern, lambda: in_own_thread(lambda: _gather(find, "No matches.")))
 
 
 def _gather(find: Callable[[float], Iterator[str]], nothing: str) -> Result:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from bot.workspace.folder import Folder, is_under, open_regular, replace
+from bot.workspace.guards import PLACEHOLDER
 from bot.workspace.spec import SAVED, WorkspaceError
 
 MAX_BYTES = 16 * 2**30
@@ -110,6 +111,8 @@ class Checkpoints:
                 status = item.stat(follow_symlinks=False)
                 if (total := total + status.st_size) > MAX_BYTES or len(tree) >= MAX_ENTRIES:
                     raise OSError(0, f"the workspace is past {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files")
+                if stat.S_IMODE(status.st_mode) == PLACEHOLDER and is_under(path, self._protected):
+                    continue
                 if stat.S_ISREG(status.st_mode):
                     unchanged = path in known and known[path].stamp == _stamp(status)
                     tree[path] = known[path] if unchanged else self._copy(item.name, parent, offsets)

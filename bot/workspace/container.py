@@ -20,16 +20,14 @@ from bot.workspace.spec import WorkspaceError
 DEFAULT_IMAGE = "docker.io/library/python:3"
 LABEL = "steerbot.workspace"
 _IDLE = "while :; do sleep 86400 & wait; done"  # as the first process it reaps orphans, and no job can kill it
-_ENTER = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; '
-_ALONE = _ENTER + '"$@"; exit'
-_TURN = _ENTER + '"$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
+_JOB = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; "$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
 
 
 class Container(Sandbox):
     def __init__(self, settings: Settings, engine: str) -> None:
         super().__init__(settings)
         self.name, self.image = engine, settings.sandbox_image or DEFAULT_IMAGE
-        self._remove = [engine, "rm", "--force", *(["--time=0"] if engine == "podman" else [])]
+        self._remove = [engine, "rm", "--force", *(["--time=0", "--ignore"] if engine == "podman" else [])]
         self._warm: dict[str, list[str]] = {}  # the options that each was started with, least recently used first
         self._busy: set[str] = set()
 
@@ -39,15 +37,11 @@ class Container(Sandbox):
         name = job.name if turn else f"{job.name}-{secrets.token_hex(4)}"
         # One variable carries them all: none shows in a command line, and none changes how the engine's client acts.
         env = {**os.environ, "STEERBOT_ENV": "export " + shlex.join(f"{key}={value}" for key, value in job.env.items())}
-        common = ["--env=STEERBOT_ENV", f"--workdir={job.cwd}"]
-        if turn:
-            argv = [self.name, "exec", *common, name, "/bin/sh", "-c", _TURN]
-        else:
-            common += ["--interactive", *(["--tty"] if job.terminal else [])]
-            argv = [self.name, "run", *common, f"--name={name}", *self._options(job), "-c", _ALONE]
-        argv += ["sh", *self.limited(job.argv, processes=False)]
+        flags = ["--env=STEERBOT_ENV", f"--workdir={job.cwd}"]
+        flags += ["--interactive"] * (not job.ordinary) + ["--tty"] * job.terminal
+        argv = [self.name, "exec", *flags, name, "/bin/sh", "-c", _JOB, "sh", *self.limited(job.argv, processes=False)]
 
-        def unswept(child: Child) -> bool:
+        def spent(child: Child) -> bool:
             # From 125 up the code may be the engine's own or a signal's, and then the job's last line did not run.
             if turn and child.popen.returncode in (*range(125), 127):
                 return False
@@ -56,20 +50,20 @@ class Container(Sandbox):
 
         self._busy.add(name)
         try:
-            if turn:
-                await self._warm_up(job)
-            async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), unswept) as child:
+            # An engine that is killed while it makes a container leaves processes that it no longer knows of.
+            await uninterrupted(self._warm_up(name, self._options(job)))
+            async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), spent) as child:
                 yield child
             # Docker exits with 1 when someone has stopped or removed the container.
-            if (
-                turn
-                and child.popen.returncode == 1
-                and self.name == "docker"
-                and (await call(self.name, "exec", name, "true"))[0]
-            ):
+            if (self.name, child.popen.returncode) == ("docker", 1) and (await call(self.name, "exec", name, "true"))[
+                0
+            ]:
                 self._warm.pop(name, None)
         finally:
             self._busy.discard(name)
+            if not turn and name in self._warm:
+                del self._warm[name]
+                await uninterrupted(call(*self._remove, name))
 
     async def reap(self, name: str) -> None:
         self._warm.pop(name, None)
@@ -84,21 +78,17 @@ class Container(Sandbox):
             await call(*self._remove, *self._warm)
             self._warm.clear()
 
-    async def _warm_up(self, job: Job) -> None:
-        options = self._options(job)
-        if self._warm.pop(job.name, None) != options:
-            idle = [name for name in self._warm if name not in self._busy]
+    async def _warm_up(self, name: str, options: list[str]) -> None:
+        if self._warm.pop(name, None) != options:
+            idle = [other for other in self._warm if other not in self._busy]
             evicted = idle[: max(0, len(self._warm) + 1 - self.settings.max_runs)]
-            for name in evicted:
-                del self._warm[name]
-            await call(*self._remove, job.name, *evicted)
-            await uninterrupted(self._create(job.name, options))
-        self._warm[job.name] = options
-
-    async def _create(self, name: str, options: list[str]) -> None:
-        code, output = await call(self.name, "run", "--detach", f"--name={name}", *options, "-c", _IDLE)
-        if code:
-            raise WorkspaceError(f"{self.name} cannot start {self.image}: {output[-500:]}")
+            for other in evicted:
+                del self._warm[other]
+            await call(*self._remove, name, *evicted)
+            code, output = await call(self.name, "run", "--detach", f"--name={name}", *options, "-c", _IDLE)
+            if code:
+                await call(*self._remove, name)
+                raise WorkspaceError(f"Cannot start {self.image} in {self.name}: {output[-300:]}")
         self._warm[name] = options
 
     def _options(self, job: Job) -> list[str]:

@@ -31,6 +31,8 @@ def git_controls(project: Path, folders: Sequence[Path]) -> list[Path]:
     controls = [] if project / ".git" in folders else [project / ".git"]
     if folders:
         controls += [folders[0] / name for name in ("hooks", "config", "modules", "worktrees")]
+        links = filter(Path.is_symlink, folders[0].glob("hooks/*"))
+        controls += [Path(os.path.normpath(link.parent / link.readlink())) for link in links]
         for key, value in _SETTING.findall((folders[0] / "config").read_text(errors="replace")):
             base = folders[0] if key.lower() == "path" else project
             controls.append(Path(os.path.normpath(base / Path(value.strip()).expanduser())))

@@ -81,11 +81,13 @@ async def _probe(name: str, settings: Settings) -> Sandbox:
         sandbox, image = Container(settings, name), settings.sandbox_image or DEFAULT_IMAGE
         remedy = f"Run `{name} pull {image}`, or set STEERBOT_SANDBOX_IMAGE."
         finding = f"Commands run in {name}, in the image {image}."
-    output = bytearray()
-    async with sandbox.start(Job("steerbot-probe", ["true"], "/", {"HOME": "/"}, sandbox.shown), CAPTURED) as child:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(collect(child, output, 2**20), PROBE_TIMEOUT)
-    if await child.kill():
-        raise WorkspaceError(f"{' '.join(output.decode(errors='replace').split())[-300:] or 'no answer'}. {remedy}")
+    output, job = bytearray(), Job("steerbot-probe", ["true"], "/", {"HOME": "/"}, sandbox.shown)
+    try:
+        async with asyncio.timeout(PROBE_TIMEOUT), sandbox.start(job, CAPTURED) as child:
+            await collect(child, output, 2**20)
+        if await child.kill():
+            raise WorkspaceError(output.decode(errors="replace")[-300:])
+    except (WorkspaceError, TimeoutError) as error:
+        raise WorkspaceError(f"{' '.join(str(error).split()).rstrip('.') or 'it does not answer'}. {remedy}") from None
     sandbox.finding = finding
     return sandbox

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import IO, Any, TypeVar
 
@@ -19,6 +20,7 @@ Stdio = tuple[Stream, Stream, Stream]
 CAPTURED: Stdio = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
 PIPED: Stdio = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
 DEATH_TIMEOUT = 30
+_slow_work = ThreadPoolExecutor(32, "workspace")
 
 
 class Child:
@@ -73,6 +75,11 @@ async def readable(descriptor: int) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
+
+
+async def in_own_thread(work: Callable[[], T]) -> T:
+    """For what can take seconds, and would keep every other thread's short calls waiting in the loop's small pool."""
+    return await asyncio.get_running_loop().run_in_executor(_slow_work, work)
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

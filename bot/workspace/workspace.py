@@ -19,7 +19,7 @@ from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.folder import Folder
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import Launcher
-from bot.workspace.process import CAPTURED, PIPED, Child, collect, uninterrupted
+from bot.workspace.process import CAPTURED, PIPED, Child, collect, in_own_thread, uninterrupted
 from bot.workspace.sandbox import Mount, Sandbox
 from bot.workspace.spec import SAVED, WorkspaceError, WorkspaceSpec
 
@@ -231,4 +231,4 @@ class Workspace:
             with Checkpoints.open(self.folder, self._state / "checkpoints") as store:
                 return work(store)
 
-        return await asyncio.to_thread(locked)
+        return await in_own_thread(locked)
