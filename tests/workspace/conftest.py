@@ -1,0 +1,113 @@
+import os
+import subprocess
+
+import psutil
+import pytest
+from aiohttp import web
+
+from bot.settings import Settings
+from bot.tools.base import Scene
+from bot.workspace.manager import Workspaces
+from bot.workspace.workspace import WorkspaceSpec
+from tests.workspace.image import ENGINE_SETTINGS, IMAGE, build_image
+
+confining = pytest.mark.parametrize("sandbox", ["bubblewrap", "podman"])
+every_sandbox = pytest.mark.parametrize("sandbox", ["bubblewrap", "podman", "none"])
+
+
+@pytest.fixture
+def sandbox():
+    return "bubblewrap"
+
+
+@pytest.fixture
+async def open_workspaces(sandbox, tmp_path, monkeypatch):
+    if sandbox == "podman":
+        (tmp_path / "containers.conf").write_text(ENGINE_SETTINGS)
+        monkeypatch.setenv("CONTAINERS_CONF", str(tmp_path / "containers.conf"))
+        build_image()
+    opened = []
+
+    async def open_(**settings):
+        settings = Settings(data_dir=tmp_path / "data", sandbox=sandbox, sandbox_image=IMAGE, **settings)
+        opened.append(await Workspaces.open(settings))
+        return opened[-1]
+
+    yield open_
+    for workspaces in opened:
+        await workspaces.close()
+
+
+@pytest.fixture
+def make(open_workspaces):
+    async def make_(spec=None, **settings):
+        workspace = (await open_workspaces(**settings)).get("thread", spec or WorkspaceSpec())
+        await workspace.prepare()
+        return workspace
+
+    return make_
+
+
+@pytest.fixture
+async def workspace(make):
+    return await make()
+
+
+@pytest.fixture
+async def serve():
+    """Start a loopback web server, for its port and the requests that it gets."""
+    runners = []
+
+    async def serve_(handler=None, host="127.0.0.1"):
+        seen = []
+
+        async def handle(request):
+            seen.append(request.path_qs)
+            return await handler(request) if handler else web.Response(text="served")
+
+        runners.append(runner := web.ServerRunner(web.Server(handle)))
+        await runner.setup()
+        await web.TCPSite(runner, host, 0).start()
+        return runner.addresses[0][1], seen
+
+    yield serve_
+    for runner in runners:
+        await runner.cleanup()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "checkout"
+    folder.mkdir()
+    (folder / "app.py").write_text("print(1)\n")
+    (folder / "AGENTS.md").write_text("\ufeffRun the tests.\n")
+    (folder / ".gitignore").write_text(".env\n")
+    for arguments in (("init", "-b", "main"), ("add", "."), ("commit", "-m", "Begin")):
+        git(folder, *arguments)
+    return folder
+
+
+@pytest.fixture
+def remote(checkout, tmp_path):
+    git(tmp_path, "clone", "--bare", checkout, "remote.git")
+    return tmp_path / "remote.git"
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost")
+    return subprocess.run(
+        ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def nap():
+    """A length of sleep by which a test can tell its own processes."""
+    return f"300.{int.from_bytes(os.urandom(4))}"
+
+
+def alive(mark):
+    return [found for found in psutil.process_iter(["cmdline"]) if mark in " ".join(found.info["cmdline"] or ())]
+
+
+async def use(tool, workspace, **arguments):
+    return await tool.plan(arguments, Scene(workspace)).run()

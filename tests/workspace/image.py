@@ -1,0 +1,40 @@
+"""A small container image made of this machine's own programs, so that no registry is needed."""
+
+import hashlib
+import re
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+
+PROGRAMS = (
+    "sh bash cat chmod curl env git git-receive-pack git-upload-pack grep head ln ls mkdir mv python3 rm setsid sleep "
+    "stty touch tr true xargs"
+)
+EXTRAS = ("/usr/lib/git-core/git", "/usr/lib/git-core/git-remote-http")
+IMAGE = f"localhost/steerbot-test:{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
+# What Podman needs on a machine without systemd.
+ENGINE_SETTINGS = """
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+[containers]
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+"""
+
+
+def build_image():
+    with FileLock(Path(tempfile.gettempdir(), "steerbot-test-image.lock")), tempfile.NamedTemporaryFile() as archive:
+        if subprocess.run(["podman", "image", "exists", IMAGE]).returncode == 0:
+            return
+        programs = [*(f"/usr/bin/{name}" for name in PROGRAMS.split()), *EXTRAS]
+        libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
+        python = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
+        with tarfile.open(archive.name, "w", dereference=True) as tar:
+            for path in {*programs, *libraries, "/bin/sh", python / "os.py", python / "encodings"}:
+                tar.add(path)
+            tar.add(python / "lib-dynload", recursive=False)
+        subprocess.run(["podman", "import", "--quiet", "--change=ENV=PATH=/usr/bin", archive.name, IMAGE], check=True)
