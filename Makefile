@@ -1,0 +1,35 @@
+PYTHON ?= python3
+PIP = .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint bench
+
+run: .venv/.run
+	@.venv/bin/steerbot $(ARGS)
+
+test: .venv/.dev
+	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3
+	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --quiet $(ARGS)
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/.dev
+	.venv/bin/python -m benchmarks $(ARGS)
+
+.venv/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "steerbot needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.run: pyproject.toml constraints.txt | .venv/bin/python
+	@echo "Installing steerbot into .venv. This takes about a minute, once."
+	@$(PIP) --editable .
+	@.ci/system-packages bwrap:bubblewrap || echo "Until there is a sandbox, every shell command will ask for approval."
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
+	@echo "Installing steerbot and its test tools into .venv. This takes about a minute, once."
+	@$(PIP) --editable '.[acp,dev]'
+	@touch $@
