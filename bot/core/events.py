@@ -1,0 +1,297 @@
+"""The journal's vocabulary. A thread's state is these facts, applied in order.
+
+Class and field names are the stored format: renaming one needs a migration, and a new field needs a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from bot.core.effects import Effect
+from bot.core.inputs import Attachment, Person, ThreadRef
+from bot.core.posts import Post
+from bot.core.priority import SteeringPriority
+
+BusyMode: TypeAlias = Literal["steer", "queue", "interrupt"]
+Fate: TypeAlias = Literal[
+    "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn"
+]
+CallOutcome: TypeAlias = Literal["ok", "failed", "held", "denied", "killed", "never started", "may have run"]
+Verdict: TypeAlias = Literal["answered", "approved", "denied", "expired", "withdrawn", "asked again"]
+RunOutcome: TypeAlias = Literal["completed", "stopped", "failed", "blocked", "out of budget"]
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadOpened:
+    ref: ThreadRef
+    since: float  # when its first message to the bot was sent
+    has_earlier: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class MessageReceived:
+    id: str
+    author: Person
+    text: str
+    at: float
+    fate: Fate
+    source: str = ""  # the platform message that shows its receipts; an edit has its own `id` and the same source
+    priority: int = SteeringPriority.NORMAL
+    files: tuple[Attachment, ...] = ()
+    edited_at: float = 0
+    names_bot: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class MessageMoved:
+    id: str
+    fate: Fate
+
+
+@dataclass(frozen=True, slots=True)
+class MessageEdited:
+    id: str
+    text: str
+    edited_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class SteerRaised:
+    id: str
+    by: Person
+
+
+@dataclass(frozen=True, slots=True)
+class FilesSaved:
+    id: str
+    report: str  # where each file is, or why it is missing
+    images: tuple[str, ...] = ()  # data URLs
+
+
+@dataclass(frozen=True, slots=True)
+class Told:
+    """A user message joined a context: the inbox entries in `ids`, or else the engine's own words."""
+
+    context: str
+    text: str
+    ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ModeSet:
+    mode: BusyMode
+
+
+@dataclass(frozen=True, slots=True)
+class MuteSet:
+    muted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ContextCleared:
+    reread_thread: bool = False  # whether what came before the bot was called still matters
+
+
+@dataclass(frozen=True, slots=True)
+class Remembered:
+    notes: tuple[str, ...]  # all of them, so that forgetting is the same event
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    """Whatever a job or driver must know after a restart. None removes the key."""
+
+    key: str
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    until: float
+
+
+@dataclass(frozen=True, slots=True)
+class RunStarted:
+    id: str
+    requester: Person
+    requested_at: float
+    job: str = "task"
+    arguments: dict[str, Any] = field(default_factory=dict)
+    inherited: str = ""  # an earlier run's task and steers, which this one carries on
+
+
+@dataclass(frozen=True, slots=True)
+class RunPrepared:
+    model: str
+    system: str | None  # None while the thread's system prompt is unchanged
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecovered:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpointed:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class CapAnnounced:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class StopRequested:
+    by: Person | None
+    at: float
+    then: Literal["park", "interrupt", "restart", "fail"] = "park"
+    text: str = ""  # the new task of a restart, or the reason for a failure
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded:
+    outcome: RunOutcome
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class UndoSkipped:
+    """The last run changed no files, so the next `undo` means the one before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerOpened:
+    context: str
+    task: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerClosed:
+    context: str
+    report: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReplied:
+    context: str
+    message: dict[str, Any]
+    cut_off: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    context: str
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    context: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallPlanned:
+    id: str
+    context: str
+    tool: str
+    arguments: str  # JSON as the model wrote it, which may be broken
+    subject: str
+    provider_id: str = ""  # empty if no tool result in the history answers it
+    release_of: str = ""  # the held call that this repeats
+    parent: str = ""  # the `release` call that reports its result
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    id: str
+    effect: Effect
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    id: str
+    outcome: CallOutcome
+    text: str
+    urls: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PromptOpened:
+    id: str  # the key of its post
+    kind: Literal["question", "approval"]
+    owner: str  # the call, or other step, that waits for it
+    expires_at: float
+    options: tuple[str, ...] = ()
+    grant: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class PromptClosed:
+    """An approval that is not yet spent can be closed a second time."""
+
+    id: str
+    verdict: Verdict
+    by: Person | None = None
+    text: str = ""
+    granted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PromptShown:
+    """Its message now carries the verdict or, while there is none, the reactions to click."""
+
+    id: str
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True, slots=True)
+class PostQueued:
+    key: str
+    post: Post
+
+
+@dataclass(frozen=True, slots=True)
+class PageSent:
+    key: str
+    message_id: str
+    at: float
+    last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PostDropped:
+    key: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class CardPosted:
+    run: str
+    message_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class CardClosed:
+    run: str
+
+
+InboxEvent: TypeAlias = MessageReceived | MessageMoved | MessageEdited | SteerRaised | FilesSaved
+ThreadEvent: TypeAlias = ThreadOpened | ModeSet | MuteSet | ContextCleared | Remembered | Noted | CaughtUp | UndoSkipped
+RunEvent: TypeAlias = RunStarted | RunPrepared | RunRecovered | Checkpointed | CapAnnounced | StopRequested | RunEnded
+ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Compacted
+CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
+OutboxEvent: TypeAlias = PostQueued | PageSent | PostDropped | PromptShown | CardPosted | CardClosed
+Event: TypeAlias = InboxEvent | ThreadEvent | RunEvent | ContextEvent | CallEvent | OutboxEvent
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An event as the journal holds it."""
+
+    at: float
+    run: str  # the run that was live, or ""
+    event: Event

@@ -1,0 +1,154 @@
+"""The one gate. Every call starts here or not at all, and gets exactly one truthful result."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from bot.core import reports
+from bot.core.effects import Effect
+from bot.core.events import CallFinished, CallPlanned, CallStarted
+from bot.core.posts import notice
+from bot.core.priority import SteeringPriority
+from bot.core.state import Call, Run, Thread
+from bot.core.text import brief
+from bot.core.transaction import Tx
+
+# "finished": it has its result without running. "wait": try again after the thread's next change.
+Admission: TypeAlias = Literal["started", "finished", "ask", "wait"]
+
+MAY_HAVE_RUN = "May have run: {why}, and its outcome is unknown. Check before you repeat it."
+
+
+def plan(tx: Tx, context: str, tool: str, arguments: str, subject: str, provider_id: str = "") -> str:
+    id = _next_id(tx)
+    tx.emit(CallPlanned(id, context, tool, arguments, subject, provider_id))
+    return id
+
+
+def _next_id(tx: Tx) -> str:
+    return f"c{tx.thread.calls_planned + 1}"
+
+
+def admit(tx: Tx, id: str, effect: Effect, *, gated: bool, ready: bool = True) -> Admission:
+    """Starts the call if there is no stop, no steer that holds it and, if it is gated, a live approval.
+
+    Unless `ready`, the call can be held or denied but not started.
+    """
+    run, call = tx.run, tx.run.calls[id]
+    gated = gated or call.prompt is not None
+    if _turn_away(tx, id, gated=gated):
+        return "finished"
+    if not ready:
+        return "wait"
+    if gated and (call.prompt is None or call.prompt.verdict == "asked again"):
+        return "wait" if run.prompt or _writing(tx.thread) else "ask"
+    if call.prompt and call.prompt.verdict != "approved":
+        return "wait"
+    if not gated and effect is not Effect.READ and _approval_pending(tx.thread):
+        return "wait"
+    tx.emit(CallStarted(id, effect))
+    return "started"
+
+
+def _turn_away(tx: Tx, id: str, *, gated: bool) -> bool:
+    """Gives the call its result if a stop, a denial or a steer means that it must not start."""
+    call = tx.run.calls[id]
+    closed = call.prompt.closed if call.prompt else None
+    if closed and closed.verdict in ("denied", "expired"):
+        why = f"{brief(closed.by.name)} denied it" if closed.by else "nobody approved it in time"
+        text = f"Not run: {why}. Nothing was changed. Do not try to get the same effect another way."
+        tx.emit(CallFinished(id, "denied", text))
+    elif tx.run.stop:
+        tx.emit(CallFinished(id, "never started", "Not run: the run was stopped first. Nothing was changed."))
+    elif (closed and closed.verdict == "withdrawn") or steer_holds(tx.thread, call.plan.context, gated=gated):
+        _hold(tx, id, "new guidance arrived first")
+    elif why := _overtaken_in_batch(tx.thread, call):
+        _hold(tx, id, why)
+    return call.outcome is not None
+
+
+def _overtaken_in_batch(thread: Thread, call: Call) -> str:
+    if not (call.plan.provider_id or call.plan.parent):  # an external agent's calls do not come in batches
+        return ""
+    for other in thread.contexts[call.plan.context].batch:
+        if other.outcome in ("held", "denied"):
+            return f"an earlier call in this batch was {other.outcome}"
+        if other.outcome == "ok" and other.plan.tool == "decide" != call.plan.tool:
+            return "it was planned before the question was answered"
+    return ""
+
+
+def steer_holds(thread: Thread, context: str, *, gated: bool = False) -> bool:
+    if gated:
+        return any(entry.fate == "steer" for entry in thread.unread(context))
+    return thread.steered(context, SteeringPriority.NORMAL)
+
+
+def _hold(tx: Tx, id: str, why: str) -> None:
+    text = f'Not run: {why}. Nothing was changed. Held as {id}: if it is still right, call release(ids=["{id}"]).'
+    tx.emit(CallFinished(id, "held", text))
+
+
+def _writing(thread: Thread) -> bool:
+    return any(call.acting and call.effect is not Effect.READ for call in thread.unfinished_calls())
+
+
+def writes_started(run: Run) -> int:
+    return sum(call.effect not in (None, Effect.READ) for call in run.calls.values())
+
+
+def _approval_pending(thread: Thread) -> bool:
+    """From the prompt until the approved action ends, the files must stay as the approver saw them."""
+    return any(call.prompt and (call.prompt.in_force or call.acting) for call in thread.unfinished_calls())
+
+
+def release(tx: Tx, id: str, held_ids: Sequence[str]) -> None:
+    """Plans the held calls again, ahead of the `release` call, which then reports their results."""
+    if _report_released(tx, id):
+        return
+    call = tx.run.calls[id]
+    held = [tx.run.calls.get(held_id) for held_id in dict.fromkeys(held_ids)]
+    usable = [
+        other.plan
+        for other in held
+        if other and other.outcome == "held" and not other.released and other.plan.context == call.plan.context
+    ]
+    if len(usable) < len(held):
+        wrong = ", ".join(sorted(set(held_ids) - {other.id for other in usable}))
+        text = f"Nothing was released. Not a held call of this run, or released already: {wrong}."
+        tx.emit(CallFinished(id, "failed", text))
+        return
+    for old in usable:
+        tx.emit(CallPlanned(_next_id(tx), old.context, old.tool, old.arguments, old.subject, "", old.id, id))
+
+
+def _report_released(tx: Tx, id: str) -> bool:
+    """Finishes a `release` call whose calls have been dealt with."""
+    batch = tx.thread.contexts[tx.run.calls[id].plan.context].batch
+    results = [f"[{c.plan.release_of}: {c.title}]\n{c.result}" for c in batch if c.plan.parent == id]
+    if results:
+        tx.emit(CallFinished(id, "ok", "\n\n".join(results)))
+    return bool(results)
+
+
+def record_cut_short(tx: Tx) -> None:
+    """For calls left running by a runner that no longer exists."""
+    calls = [call for call in tx.thread.unfinished_calls() if call.acting]
+    for call in calls:
+        tx.emit(CallFinished(call.plan.id, "may have run", MAY_HAVE_RUN.format(why="the bot restarted during it")))
+    if calls:
+        titles = reports.listed([call.title for call in calls])
+        tx.post(notice(f"I restarted during this, so it may have run. I will not repeat it unasked:\n{titles}"))
+
+
+def abandon(tx: Tx) -> None:
+    """Leaves no call without a result, so that the history stays valid for the next run."""
+    for call in tx.thread.unfinished_calls():
+        id = call.plan.id
+        if call.acting:
+            tx.emit(CallFinished(id, "may have run", MAY_HAVE_RUN.format(why="the run ended during it")))
+        elif call.running and call.plan.tool == "delegate":
+            tx.emit(CallFinished(id, "killed", "The run ended before the workers did. They may have changed files."))
+        elif call.running and call.plan.tool == "decide":
+            tx.emit(CallFinished(id, "failed", "The run ended with the question unanswered."))
+        elif not _report_released(tx, id):
+            tx.emit(CallFinished(id, "never started", "Not run: the run ended first. Nothing was changed."))

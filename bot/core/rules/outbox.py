@@ -1,0 +1,17 @@
+"""What follows when a platform refuses a post for good."""
+
+from bot.core.events import PostDropped, StopRequested
+from bot.core.posts import notice
+from bot.core.rules import runs
+from bot.core.transaction import Tx
+
+
+def drop_refused(tx: Tx, key: str, reason: str) -> None:
+    post = tx.thread.outbox[key].post
+    tx.emit(PostDropped(key, reason))
+    if post.file:
+        tx.post(notice(f"I could not attach {post.file.name}. {reason}"))
+    elif tx.thread.run:  # people can no longer follow or control it
+        runs.request_stop(tx, StopRequested(None, tx.run.start.requested_at, "fail", f"I cannot post here. {reason}"))
+    elif post.kind == "answer":
+        tx.post(notice(f"I could not post my answer; `steerbot runs` has it. {reason}"))

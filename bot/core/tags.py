@@ -1,0 +1,37 @@
+"""Promise tags. One counts only where it ends the model's own message, so a quoted or fenced tag does not."""
+
+import re
+from dataclasses import dataclass
+
+_LAST_TAG = re.compile(r"<promise>\s*([\w.-]+)\s*(?::(.*))?</promise>", re.DOTALL)
+_OPTIONS = re.compile(r"\(([^()]+)\)[\s?.]*$")
+_BETWEEN_OPTIONS = re.compile(r"\s(?:vs\.?|versus|\|)\s", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Tag:
+    name: str
+    payload: str
+    before: str  # the message without the tag
+
+
+def closing_tag(text: str) -> Tag | None:
+    text = text.rstrip()
+    start = text.rfind("<promise>")
+    match = _LAST_TAG.fullmatch(text, max(start, 0))
+    before = text[:start]
+    if not match or before.rpartition("\n")[2].lstrip().startswith(">") or _inside_fence(before):
+        return None
+    return Tag(match[1].upper(), (match[2] or "").strip(), before.strip())
+
+
+def _inside_fence(text: str) -> bool:
+    return sum(line.lstrip().startswith(("```", "~~~")) for line in text.splitlines()) % 2 == 1
+
+
+def question_and_options(payload: str) -> tuple[str, list[str]]:
+    """Reads "Which? (A vs B)" and "Which? | A | B"."""
+    if (match := _OPTIONS.search(payload)) and len(options := _BETWEEN_OPTIONS.split(match[1])) > 1:
+        return payload[: match.start()].strip() or payload, [option.strip() for option in options]
+    question, *options = (part.strip() for part in payload.split("|"))
+    return (question, options) if len(options) > 1 and all(options) else (payload, [])

@@ -1,0 +1,49 @@
+"""Small shapes of text that people and models are both shown."""
+
+import unicodedata
+
+
+def brief(text: str, limit: int = 80) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def head_and_tail(text: str, limit: int, gap: str = "") -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out{gap} …]\n{text[-half:]}"
+
+
+def quoted(text: str) -> str:
+    """No line of the result can pass for a header of the engine's own."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def visible(text: str) -> str:
+    """Spells out characters that could hide or reorder part of what a person approves."""
+    hidden = {char for char in set(text) if char not in "\n\t" and unicodedata.category(char) in _INVISIBLE}
+    return text.translate({ord(char): char.encode("unicode_escape").decode() for char in hidden})
+
+
+_INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{max(seconds, 0):.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def dollars(cost: float, unpriced: bool = False) -> str:
+    if unpriced and not cost:
+        return "cost unknown"
+    amount = f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"
+    return f"{amount} and some unknown" if unpriced else amount
