@@ -60,14 +60,19 @@ class DiscordAdapter(Adapter):
             candidates = [each for each in nearby if each.reference and str(each.reference.message_id) == thread.id]
         content = render.message(post, self.client.guilds)["content"]
         sizes = [len(await _read(post.file))] if post.file else []
+        wanted = [button.action for button in post.buttons]
         for message in candidates:
             rows = [row for row in message.components if isinstance(row, discord.ActionRow)]
+            actions = [button.custom_id for row in rows for button in row.children]
+            if post.kind == "card":
+                alike = actions[:1] == wanted[:1]
+            else:
+                alike = (message.content, actions, [f.size for f in message.attachments]) == (content, wanted, sizes)
             if (
-                message.author == self.client.user
+                alike
+                and message.author == self.client.user
+                and message.created_at.timestamp() > since
                 and str(message.nonce or self._keys.get(message.id, key)) == key
-                and message.content == content
-                and [file.size for file in message.attachments] == sizes
-                and [button.custom_id for row in rows for button in row.children] == [b.action for b in post.buttons]
             ):
                 return self._sent(message, key)
         return None

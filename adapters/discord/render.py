@@ -18,6 +18,7 @@ LIMITS = Limits(
         "delete": Rate(1, 4, "thread"),
         "react": Rate(4, 1, "thread"),
         "read": Rate(10, 20),
+        "reactions": Rate(10, 20),
         "whisper": Rate(1, 4),
     },
     card_interval=2,

@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 
 _FIFTY_A_MINUTE = Rate(0.75, 4)  # a burst and a full minute come to 49
 _STATUS = {"working": "processing", "waiting": "suspended", "idle": "active"}
-_CLOCK_SKEW = 300
 
 
 class SlackAdapter(Adapter):
@@ -47,6 +46,7 @@ class SlackAdapter(Adapter):
             "delete": _FIFTY_A_MINUTE,
             "react": _FIFTY_A_MINUTE,
             "read": _FIFTY_A_MINUTE,
+            "reactions": _FIFTY_A_MINUTE,
             "status": _FIFTY_A_MINUTE,
             "whisper": Rate(1, 10),
         },
@@ -136,8 +136,8 @@ class SlackAdapter(Adapter):
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         me = self._api.me
         # An upload cannot carry the key, so it is known by its name and time alone.
-        for raw in await reading.in_thread(self._api, thread, since if post.file else since - _CLOCK_SKEW):
-            if not is_ours(raw, me):
+        for raw in await reading.in_thread(self._api, thread, since):
+            if not is_ours(raw, me) or float(raw["ts"]) <= since:
                 continue
             for file in raw.get("files", ()):
                 if post.file and file.get("title") == post.file.name:

@@ -12,7 +12,8 @@ from uuid import uuid4
 
 from adapters.terminal.plain import MAX_LINE, PlainScreen
 from adapters.terminal.text import as_text, buttons_by_word
-from bot.chat.adapter import Activity, Adapter, Limits, Port, Refused, Sent
+from bot.chat.adapter import Activity, Limits, Port, Refused, Sent
+from bot.chat.console import Console
 from bot.core.inputs import Click, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Emoji, Post, plain
 
@@ -25,9 +26,7 @@ def _without_times(line: str) -> str:
     return re.sub(r"\b(\d+(\.\d+)? ?(ms|s|min|m|h)\b ?|\d+:\d\d\b)+", "", line)
 
 
-class TerminalAdapter(Adapter):
-    trusted = True
-
+class TerminalAdapter(Console):
     def __init__(
         self,
         name: str = "terminal",
@@ -80,7 +79,6 @@ class TerminalAdapter(Adapter):
             reader.cancel()
 
     async def type(self, line: str) -> None:
-        """Take a line as if it were typed. Returns once the engine has it."""
         await self._running.wait()
         self.show(f"> {line}")
         await self._enter(line)
@@ -90,7 +88,7 @@ class TerminalAdapter(Adapter):
             self._screen.note(text)
 
     def interrupt(self) -> None:
-        """Ctrl-C. Without a terminal it arrives as a signal, whose handler may call this."""
+        """Ctrl-C."""
         self._keys.put_nowait(self._busy)
 
     async def send(self, thread: ThreadRef, post: Post, key: str) -> Sent:

@@ -26,8 +26,6 @@ def shown_blocks(post: Post) -> list[Block]:
     blocks = list(post.blocks)
     if post.file:
         blocks.append(plain(f"File {post.file.name}: {post.file.path}"))
-    if post.kind == "question" and post.buttons:
-        blocks.append(plain("Type an option's number, or an answer of your own."))
     if words := buttons_by_word(post):
         blocks.append(plain("Type " + ", or ".join(f"/{word} for “{it.label}”" for word, it in words.items()) + "."))
     return [Block(block.style, printable(block.text)) for block in blocks]

@@ -9,8 +9,9 @@ from bot.core.errors import SteerbotError
 from bot.core.inputs import Attachment, Input, Message, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
 
-Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "whisper", "status"]
+Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "reactions", "download", "whisper", "status"]
 Activity: TypeAlias = Literal["working", "waiting", "idle"]
+CLOCK_SKEW = 120  # seconds by which a platform's clock may differ from ours
 
 
 class RateLimited(SteerbotError):
@@ -98,7 +99,10 @@ class Adapter(ABC):
         return len(block.text)
 
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
-        """The message that an earlier `send` of this post and key made after `since`, if it got through."""
+        """The message that an earlier `send` of this post and key made after `since`, if it got through.
+
+        A card's text has changed since then, so only its first button is given.
+        """
         return None
 
     async def delete(self, thread: ThreadRef, message_id: str) -> None:

@@ -45,4 +45,5 @@ def address_allowed(address: str, port: int, allowed: Iterable[str]) -> bool:
         ip = ip_address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour or ip
     names = (str(ip), "localhost") if ip.is_loopback else (str(ip),)
     literal = [entry for entry in expand_hosts(allowed) if not entry.startswith("*")]
-    return (ip.is_global and not ip.is_multicast) or any(host_allowed(name, port, literal) for name in names)
+    special = ip.is_multicast or ip.is_reserved or (isinstance(ip, IPv6Address) and ip.is_site_local)
+    return (ip.is_global and not special) or any(host_allowed(name, port, literal) for name in names)

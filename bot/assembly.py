@@ -1,0 +1,82 @@
+"""Puts an engine together from the settings: the one place that knows every part."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
+
+from bot.config import Config
+from bot.core.errors import SetupError
+from bot.core.inputs import ThreadRef
+from bot.engine.engine import Engine
+from bot.engine.jobs import JOBS
+from bot.engine.profile import Profile
+from bot.logs import log_journal
+from bot.models.choice import default_model
+from bot.models.client import LiteLLMModel
+from bot.secrets import Masker
+from bot.settings import Settings
+from bot.tools.base import Tool
+from bot.tools.files import FILE_TOOLS
+from bot.tools.mcp import McpServers
+from bot.tools.plugins import installed_tools
+from bot.tools.search import SEARCH_TOOLS
+from bot.tools.shell import SHELL_TOOLS
+from bot.tools.web import web_tools
+from bot.workspace.workspace import WorkspaceSpec
+
+NO_MODEL = (
+    "No model is set. Put a provider's key in .env, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY,\n"
+    "or name any LiteLLM model in STEERBOT_MODEL (with STEERBOT_API_BASE for a server of your own)."
+)
+
+
+class Assembly:
+    def __init__(self, settings: Settings, config: Config, env: Mapping[str, str]) -> None:
+        self.settings, self.config, self.env = settings, config, env
+        key = [settings.api_key.get_secret_value()] if settings.api_key else []
+        self.mask = Masker(env, [*key, *config.secrets(env)])
+        self.model = cache(lambda name: LiteLLMModel(name, settings))
+
+    def model_name(self, channel: str = "") -> str:
+        return self.config.channel(channel, self.settings).model or default_model(self.env)
+
+    def has_model(self) -> bool:
+        return bool(self.model_name() or self.config.channel("", self.settings).agent)
+
+    def require_model(self) -> None:
+        if not self.has_model():
+            raise SetupError(NO_MODEL)
+
+    async def check_models(self) -> None:
+        """Raises `SetupError` for one that cannot work. It loads LiteLLM, so nothing that can start should wait."""
+        for channel in ("", *self.config.channels):
+            if not self.config.channel(channel, self.settings).agent:
+                await self.model(self.model_name(channel)).check()
+
+    @asynccontextmanager
+    async def engine(self, adjust: Callable[[Profile], Profile] = lambda profile: profile) -> AsyncIterator[Engine]:
+        """`adjust` lets a caller bring its own model, tools or workspace."""
+        local = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(self.settings), *installed_tools()]
+        async with McpServers(self.config.mcp) as servers:
+
+            async def tools() -> list[Tool]:
+                return [*local, *await servers.tools()]
+
+            def profile_for(thread: ThreadRef) -> Profile:
+                channel = self.config.channel(thread.channel, self.settings)
+                workspace = WorkspaceSpec(
+                    project=channel.project,
+                    setup=channel.setup,
+                    credentials={name: self.env[name] for name in channel.credentials},
+                    git_name=channel.git_name,
+                    git_email=channel.git_email,
+                    hidden=(Path(".env").absolute(),),
+                    protected=(self.settings.config.absolute(),),
+                )
+                model = self.model(self.model_name(thread.channel))
+                return adjust(Profile(model, tools, channel.instructions, channel.tools, workspace))
+
+            async with Engine.open(self.settings, profile_for, JOBS, self.mask) as engine:
+                engine.listeners.append(log_journal)
+                yield engine

@@ -1,0 +1,63 @@
+"""Loads the settings and runs the chosen command until it ends, or until SIGTERM."""
+
+import asyncio
+import os
+import signal
+from argparse import Namespace
+from pathlib import Path
+
+from bot.config import load_config
+from bot.settings import load_settings, read_env
+
+
+def execute(options: Namespace) -> int:
+    try:
+        return asyncio.run(_execute(options))
+    except asyncio.CancelledError:  # SIGTERM: runs stay in the journal, and the next start resumes them
+        return 0 if options.command == "serve" else 128 + signal.SIGTERM
+
+
+async def _execute(options: Namespace) -> int:
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    if options.command == "setup":
+        from bot.cli.setup import setup
+
+        return await setup(Path(".env"))
+
+    env = read_env()
+    for name, value in env.items():  # LiteLLM looks for providers' keys here
+        if not os.environ.get(name):
+            os.environ[name] = value
+    if options.command == "doctor":
+        from bot.cli.doctor import doctor
+
+        return await doctor(env)
+
+    settings = load_settings(env)
+    if options.command == "runs":
+        from bot.cli.runs import runs
+
+        return await runs(settings, options.id, options.limit, as_json=options.json)
+
+    from bot import logs
+    from bot.assembly import Assembly
+    from bot.cli import chat, tour
+    from bot.serving import configured_platforms, serve
+
+    assembly = Assembly(settings, load_config(settings, env), env)
+    options.command = options.command or ("serve" if configured_platforms(env) else "chat")
+    if options.command == "tour":
+        return await tour.tour(assembly)
+    if options.command == "serve":
+        logs.configure(settings.log_level, assembly.mask)
+        await serve(assembly)
+        return 0
+    if options.command == "chat" and not assembly.has_model():
+        return await tour.offer(assembly)
+
+    # On the screen, a log line would land in the middle of the conversation.
+    logs.configure(settings.log_level, assembly.mask, settings.data_dir / "terminal.log")
+    if options.command == "run":
+        return await chat.run(assembly, " ".join(options.task))
+    return await chat.chat(assembly)

@@ -1,0 +1,50 @@
+"""Parses the command line. Everything else is imported only once it is needed, so that `--help` is instant."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from bot.core.errors import SteerbotError
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="steerbot",
+        description="AI agents in chat threads that you can steer, approve and stop while they run.",
+        epilog="With no command: serve if a Slack or Discord token is set, otherwise chat.",
+    )
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    command("serve", "Run every platform that has tokens")
+    command("chat", "Chat in this terminal; a line typed during a run steers it")
+    run = command("run", "Run one task in this terminal, and exit when it ends")
+    run.add_argument("task", nargs="+", metavar="TASK")
+    command("tour", "Try steering, questions, approvals and stopping on a scripted model")
+    command("setup", "Create the Slack or Discord app and write .env")
+    command("doctor", "Check the tokens, model, sandbox and data folder")
+    runs = command("runs", "List runs, or show one as an audit trail")
+    runs.add_argument("id", nargs="?", default="", metavar="ID", help="a run's id, or the start of it")
+    runs.add_argument("--json", action="store_true", help="export as JSON")
+    runs.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default: 20)")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from bot.cli.commands import execute
+
+        return execute(options)
+    except SteerbotError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 141

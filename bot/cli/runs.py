@@ -1,0 +1,138 @@
+"""`steerbot runs`: who asked, steered, answered, approved and stopped, and what ran. It only reads."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from tabulate import tabulate
+
+from bot.core import events as e
+from bot.core.errors import SteerbotError
+from bot.core.inputs import Person, ThreadRef
+from bot.core.text import brief, dollars, head_and_tail, visible
+from bot.settings import Settings
+from bot.store import codec
+from bot.store.database import FILE_NAME
+from bot.store.journal import Journal
+
+_SHOWN_CHARS = 2_000
+
+
+async def runs(settings: Settings, id: str, limit: int, *, as_json: bool) -> int:
+    id = id.strip().lower()
+    trails = []
+    if (settings.data_dir / FILE_NAME).exists():
+        async with Journal.open(settings.data_dir) as journal:
+            threads: dict[str, list[e.Record]] = {}
+            for run, ref in await journal.runs(id, 2 if id else limit):
+                if ref.key not in threads:
+                    threads[ref.key] = await journal.records(ref.key)
+                trails.append((run, ref, _records_of(run, threads[ref.key])))
+    if not id:
+        summaries = [_summary(*trail) for trail in trails]
+        print(json.dumps(summaries, indent=2) if as_json else _table(summaries))
+    elif len(trails) != 1:
+        problem = "More than one run begins with" if trails else "There is no run"
+        raise SteerbotError(f"{problem} {id}. `steerbot runs` lists their ids.")
+    elif as_json:
+        exported = [
+            {
+                "time": _time(record.at),
+                "event": type(record.event).__name__,
+                "data": json.loads(codec.encode(record.event)),
+            }
+            for record in trails[0][2]
+        ]
+        print(json.dumps(_summary(*trails[0]) | {"events": exported}, indent=2))
+    else:
+        print(f"Run {trails[0][0]} in {trails[0][1].key}", *_audit_trail(trails[0][2]), sep="\n")
+    return 0
+
+
+def _records_of(run: str, records: Sequence[e.Record]) -> list[e.Record]:
+    """With the arrival of messages that waited for this run, and their edits."""
+    moved = {r.event.id for r in records if r.run == run and isinstance(r.event, e.MessageMoved)}
+    return [
+        record
+        for record in records
+        if record.run == run
+        or (isinstance(record.event, e.MessageReceived | e.MessageEdited) and record.event.id in moved)
+    ]
+
+
+def _summary(run: str, ref: ThreadRef, records: Sequence[e.Record]) -> dict[str, Any]:
+    at, start = next((record.at, record.event) for record in records if isinstance(record.event, e.RunStarted))
+    events = [record.event for record in records]
+    costs = [event.cost for event in events if isinstance(event, e.Spent)]
+    tasks = {
+        event.id for event in events if isinstance(event, e.MessageReceived | e.MessageMoved) and event.fate == "task"
+    }
+    texts = (event.text for event in events if isinstance(event, e.MessageReceived) and event.id in tasks)
+    return {
+        "id": run,
+        "started": _time(at),
+        "thread": ref.key,
+        "requester": _who(start.requester),
+        "outcome": next((event.outcome for event in events if isinstance(event, e.RunEnded)), "live"),
+        "cost": dollars(sum(filter(None, costs)), None in costs),
+        "task": next(texts, start.inherited or start.job),
+    }
+
+
+def _table(summaries: Sequence[dict[str, Any]]) -> str:
+    columns = ("id", "started", "requester", "outcome", "cost", "task")
+    rows = [[visible(brief(summary[column], 50)) for column in columns] for summary in summaries]
+    return tabulate(rows, columns, disable_numparse=True) if rows else "No runs yet."
+
+
+def _audit_trail(records: Sequence[e.Record]) -> Iterator[str]:
+    for record in records:
+        if text := _describe(record.event):
+            yield f"{_time(record.at)}  " + visible(text).replace("\n", "\n    ")
+
+
+def _describe(event: e.Event) -> str:
+    match event:
+        case e.RunStarted():
+            return f"{_who(event.requester)} started a run ({event.job}) {event.inherited}".strip()
+        case e.MessageReceived():
+            return f"{_who(event.author)} [{event.fate} {event.id}]: {event.text}"
+        case e.MessageEdited():
+            return f"message {event.id} was edited: {event.text}"
+        case e.MessageMoved():
+            return f"message {event.id} is now: {event.fate}"
+        case e.Told(ids=ids) if ids:
+            return f"{event.context} read {', '.join(ids)}"
+        case e.SteerRaised():
+            return f"{_who(event.by)} chose Interrupt now"
+        case e.CallPlanned():
+            return f"call {event.id} planned by {event.context}: {event.tool} {event.arguments}"
+        case e.CallStarted():
+            return f"call {event.id} started ({event.effect})"
+        case e.CallFinished():
+            return f"call {event.id} {event.outcome}: {head_and_tail(event.text, _SHOWN_CHARS)}"
+        case e.PromptOpened():
+            return f"{event.kind} {event.id} asked for {event.owner}"
+        case e.PromptClosed():
+            by = f" by {_who(event.by)}" if event.by else ""
+            return f"prompt {event.id} {event.verdict}{by}" + (f": {event.text}" if event.text else "")
+        case e.StopRequested():
+            return (
+                f"{_who(event.by) if event.by else 'the bot'} stopped the run (then: {event.then}) {event.text}".strip()
+            )
+        case e.RunRecovered():
+            return "recovered after a restart"
+        case e.Compacted():
+            return f"{event.context} was compacted"
+        case e.RunEnded():
+            return f"ended, {event.outcome}: {event.text}"
+    return ""
+
+
+def _who(person: Person) -> str:
+    return f"{brief(person.name, 30)} ({person.id})"
+
+
+def _time(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

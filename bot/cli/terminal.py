@@ -1,0 +1,115 @@
+"""One thread of the engine in this terminal."""
+
+import asyncio
+import itertools
+import signal
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+from bot.chat.console import Console, new_console
+from bot.core.inputs import Message, Reaction
+from bot.core.policy import Policy
+from bot.core.posts import Emoji
+from bot.core.rules import prompts
+from bot.engine.engine import Engine
+from bot.engine.link import Link, LiveThread
+from bot.store.database import AlreadyOwned
+
+EXIT_CODES = {"completed": 0, "blocked": 2}
+EXIT_UNANSWERED = 3
+
+
+@dataclass
+class Terminal:
+    console: Console
+    link: Link
+    thread: LiveThread
+    reading: asyncio.Task[None]  # ends with the input
+    unanswered: bool = False
+
+    async def say(self, text: str) -> None:
+        console = self.console
+        await self.link.submit(Message(console.thread, uuid4().hex, console.person, text, time.time(), names_bot=True))
+
+    async def finish(self) -> int:
+        """Waits until the thread is idle and all is printed. Returns the exit code for its last run."""
+        self.link.tasks.spawn(self._stand_in())
+        await self.thread.until(lambda: self.thread.state.status != "live")
+        await self.thread.transact(lambda tx: None)  # the last write may still be on its way
+        last = self.thread.state.last_run
+        if self.unanswered:
+            return EXIT_UNANSWERED
+        return EXIT_CODES.get(last.end.outcome, 1) if last and last.end else 0
+
+    async def _stand_in(self) -> None:
+        """Once input has ended, nobody can respond: an approval is denied, and a question stops the run."""
+        await asyncio.wait([self.reading])
+        while True:
+            run = self.thread.state.run
+            if not (run and (prompt := run.open_prompt) and prompt.message_id):
+                await self.thread.changed()
+            elif prompt.opened.kind == "approval":
+                self.console.show("Input has ended, so nobody can approve this.")
+                await self.link.submit(Reaction(prompt.message_id, self.console.person, Emoji.DENY, time.time()))
+            else:
+                self.console.show("Input has ended, so nobody can answer this.")
+                self.unanswered = True
+                await self.say("stop")
+
+
+@asynccontextmanager
+async def open_terminal(
+    engine: Engine,
+    *,
+    resume: bool,
+    task: str = "",
+    names: Iterable[str] | None = None,
+    adjust: Callable[[Policy], Policy] = lambda policy: policy,
+) -> AsyncIterator[Terminal]:
+    """Takes the first of `names` that no other process has. Only with `resume` does it take up unfinished work."""
+    async with AsyncExitStack() as stack:
+        refusal = AlreadyOwned("No terminal is free.")
+        for name in names or (f"terminal-{number}" for number in itertools.count(1)):
+            unfinished = await engine.journal.threads(name, "live")
+            if unfinished and not resume:
+                continue
+            console = new_console(name, task)
+            try:
+                link = await stack.enter_async_context(Link.open(engine, console, adjust))
+                break
+            except AlreadyOwned as error:
+                refusal = error
+        else:
+            raise refusal
+        thread = await link.thread(unfinished[0] if unfinished else console.thread)
+        if unfinished:
+            console.thread = thread.state.ref
+            console.show("Resuming the run that was under way when steerbot last ended.")
+            await thread.transact(prompts.repeat)
+        terminal = Terminal(console, link, thread, link.tasks.spawn(console.run(link)))
+        stack.enter_context(_interrupt_stops(terminal))
+        if task:
+            await thread.until(lambda: thread.state.seen or terminal.reading.done())
+        yield terminal
+
+
+@contextmanager
+def _interrupt_stops(terminal: Terminal) -> Iterator[None]:
+    """Ctrl-C arrives as a signal through a pipe, or once input has ended."""
+    loop, previous = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
+
+    def interrupt() -> None:
+        run = terminal.thread.state.run
+        if run and not run.stop:
+            terminal.link.tasks.spawn(terminal.say("stop"))
+        elif callable(previous):
+            previous(signal.SIGINT, None)
+
+    signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(interrupt))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
