@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import mimetypes
 import re
 import time
 from collections import Counter
@@ -99,7 +100,16 @@ class World(Watched):
             id = self.new_id()
             self.files[id] = data
             url = f"{self.url}/attachments/{id}"
-            message["attachments"].append({"id": id, "filename": name, "size": len(data), "url": url, "proxy_url": url})
+            message["attachments"].append(
+                {
+                    "id": id,
+                    "filename": name,
+                    "content_type": mimetypes.guess_type(name)[0],
+                    "size": len(data),
+                    "url": url,
+                    "proxy_url": url,
+                }
+            )
         if reply_to in self.messages[channel]:
             message.update(type=19, message_reference={"channel_id": channel, "message_id": reply_to})
         return message

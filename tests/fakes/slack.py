@@ -228,7 +228,8 @@ class FakeSlack:
         return stored
 
     def _display(self, stored, shown, unfurls):
-        seen, stored.buttons = stored.seen, shown.buttons
+        seen = stored.seen
+        stored.buttons = stored.buttons | shown.buttons  # a client that is behind can press one that is gone
         seen.text, seen.buttons = "\n".join(shown.lines), list(shown.buttons)
         seen.pings = list(dict.fromkeys(seen.pings + shown.pings))
         seen.previews |= shown.links and unfurls

@@ -160,7 +160,7 @@ async def test_agent_status_is_shown_until_slack_first_refuses(stage, port, laun
     await adapter.show_activity(thread, "working")
     sent = await adapter.send(thread, notice("Done"), "key")
     assert stage.fake.messages[sent.id].raw["thread_ts"] == asked.id.partition(":")[2]
-    assert await adapter.find(thread, notice("Done"), "key", sent.at) == sent
+    assert await adapter.find(thread, notice("Done"), "key", sent.at - 1) == sent
     stage.fake.failures["agents.sessions.setStatus"].append("feature_disabled")
     await adapter.show_activity(thread, "waiting")
     await adapter.show_activity(thread, "idle")

@@ -54,3 +54,8 @@ async def test_the_proxy_answers_nonsense_with_an_error(make):
     workspace = await make(allowed_hosts=("docs.example",))
     result = await workspace.run("exec 3<>/dev/tcp/127.0.0.1/3128; printf 'hello\\r\\n\\r\\n' >&3; head -1 <&3")
     assert "400" in result.output
+
+
+@pytest.mark.parametrize("address", ["10.1.2.3", "::ffff:10.0.0.1", "fec0::1", "::10.0.0.1", "64:ff9b:1::1", "ff02::1"])
+def test_no_spelling_of_a_private_address_counts_as_public(address):
+    assert not address_allowed(address, 443, ["example.com"])

@@ -1,0 +1,219 @@
+"""A bot between a stage and a fake model: in the test's own process, or as the real command."""
+
+import asyncio
+import os
+import sys
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bot.assembly import Assembly
+from bot.config import load_config
+from bot.core.effects import Effect
+from bot.core.inputs import ThreadRef
+from bot.engine.link import Link
+from bot.models.client import LiteLLMModel
+from bot.settings import load_settings
+from bot.tools.base import Plan, Result, Tool
+
+STEERBOT = str(Path(sys.executable).with_name("steerbot"))
+
+
+def clean_environment():
+    """Enough to run the command, and none of the settings or keys of whoever runs the tests."""
+    return {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
+
+
+class Scene:
+    """What both kinds of bot share: the settings, and ways to look at the thread."""
+
+    def __init__(self, stage, model, folder):
+        self.stage, self.model, self.folder = stage, model, Path(folder)
+        allowed = ",".join(stage.ids[name] for name in ("alice", "bob") if name in stage.ids)
+        self.env = {**stage.env, **model.env, "STEERBOT_DATA_DIR": str(self.folder / "data")}
+        self.configure(allowed_users=allowed, sandbox="bubblewrap")
+
+    def configure(self, toml=None, **settings):
+        """Takes effect at the next start. `max_steers=2` sets STEERBOT_MAX_STEERS."""
+        self.env |= {f"STEERBOT_{name.upper()}": str(value) for name, value in settings.items()}
+        if toml is not None:
+            (self.folder / "steerbot.toml").write_text(toml)
+            self.env["STEERBOT_CONFIG"] = str(self.folder / "steerbot.toml")
+
+    async def begin(self, text="do the job", **options):
+        """Start a run; returns its thread and its first model request."""
+        task = await self.stage.mention(text, **options)
+        return task.thread, await self.model.next()
+
+    def said(self, thread, text):
+        """The bot's messages that hold `text`, cards aside."""
+        return [post for post in self.stage.posts(thread) if text in post.text and not is_card(post)]
+
+    async def post(self, thread, text, number=1):
+        """Wait for the `number`th message that holds `text`."""
+        found = await self.until(lambda: self.said(thread, text)[number - 1 :], thread)
+        return found[0]
+
+    async def card(self, thread, text="", button=None):
+        def latest():
+            cards = [post for post in self.stage.posts(thread) if is_card(post)]
+            return cards and text in cards[-1].text and button in (None, *cards[-1].buttons) and cards[-1]
+
+        return await self.until(latest, thread)
+
+    async def approval(self, thread, number=1):
+        """The page that takes reactions, once it offers them."""
+        return await self.until(
+            lambda: next(
+                iter([post for post in self.stage.posts(thread) if "❌" in post.reactions][number - 1 :]), None
+            ),
+            thread,
+        )
+
+    async def receipt(self, message, emoji):
+        await self.until(lambda: any(mark.startswith(emoji[0]) for mark in message.reactions), message.thread)
+
+    async def until(self, condition, thread=None):
+        try:
+            return await self.stage.until(condition)
+        except TimeoutError:
+            shown = "\n---\n".join(post.text for post in self.stage.posts(thread)) if thread else ""
+            raise AssertionError(f"It never happened. The thread shows:\n{shown}") from None
+
+    def workspace(self):
+        """The folder of the only thread."""
+        (root,) = (self.folder / "data").glob("workspaces/*/files")
+        return root
+
+    async def file_appears(self, name):
+        """A sandboxed command has no other way to say how far it is."""
+        async with asyncio.timeout(30):
+            while not any((self.folder / "data").glob(f"workspaces/*/files/{name}")):
+                await asyncio.sleep(0.005)
+
+
+def is_card(post):
+    return post.text.lstrip().startswith(("⏳", "⏸", "✅ Done ·", "🛑 Stopped ·", "🛑 Stopping ·", "❌ Failed ·"))
+
+
+class Probes:
+    """Tools that run until the test lets them end: `look` reads, `change` is reversible and `deploy` is not."""
+
+    def __init__(self, changed):
+        self.started, self.finished, self.killed = [], [], []
+        self._held, self._changed = {}, changed
+        effects = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
+        self.tools = [self._tool(name, effect) for name, effect in effects.items()]
+
+    def hold(self, what):
+        self._held[what] = asyncio.Event()
+
+    def let_finish(self, what):
+        self._held[what].set()
+
+    def _tool(self, name, effect):
+        schema = {"type": "object", "properties": {"what": {"type": "string"}}, "required": ["what"]}
+        return Tool(name, name, schema, lambda args, scene: Plan(effect, args["what"], lambda: self._run(args["what"])))
+
+    async def _run(self, what):
+        self.started.append(what)
+        self._changed()
+        try:
+            if what in self._held:
+                await self._held[what].wait()
+        except asyncio.CancelledError:
+            self.killed.append(what)
+            raise
+        self.finished.append(what)
+        return Result(f"did {what}")
+
+
+class Rig(Scene):
+    """The real engine, store, LiteLLM and sandbox, in this process. `stop` leaves runs as SIGTERM would."""
+
+    def __init__(self, stage, model, folder):
+        super().__init__(stage, model, folder)
+        self.probes = Probes(stage.changed)
+        self.records = []
+        self.backoff = 0.001
+        self._running = None
+
+    async def start(self, toml=None, **settings):
+        await self.stop()
+        self.configure(toml, **settings)
+        loaded = load_settings(self.env)
+        assembly = Assembly(loaded, load_config(loaded, self.env), self.env)
+        self._running = stack = AsyncExitStack()
+        self.engine = await stack.enter_async_context(assembly.engine(self._adjust))
+        self.engine.listeners.append(self._note)
+        adapter = self.stage.adapter()
+        self.link = await stack.enter_async_context(Link.open(self.engine, adapter))
+        stack.push_async_callback(_cancel, asyncio.create_task(adapter.run(self.link)))
+        await self.link.room.online.wait()
+        await self.stage.ready()
+        return self
+
+    async def stop(self):
+        if self._running:
+            running, self._running = self._running, None
+            await running.aclose()
+
+    def _adjust(self, profile):
+        async def tools():
+            return [*await profile.tools(), *self.probes.tools]
+
+        model = LiteLLMModel(profile.model.name, self.engine.settings, backoff=self.backoff)
+        return replace(profile, tools=tools, model=model)
+
+    def _note(self, thread, records):
+        self.records += records
+        self.stage.changed()
+
+    def events(self, kind):
+        return [record.event for record in self.records if isinstance(record.event, kind)]
+
+    async def state(self, thread):
+        return (await self.link.thread(ThreadRef(self.link.adapter.name, thread, ""))).state
+
+    async def idle(self, thread):
+        """Until the thread has no run, and all that it had to say is shown."""
+        live = await self.link.thread(ThreadRef(self.link.adapter.name, thread, ""))
+        await self.until(lambda: live.state.status != "live", thread)
+
+    async def running(self, what):
+        await self.until(lambda: what in self.probes.started)
+
+
+async def _cancel(task):
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+class Served(Scene):
+    """`steerbot serve` as a process of its own."""
+
+    process = None
+
+    async def start(self, toml=None, command=(STEERBOT, "serve"), **settings):
+        self.configure(toml, **settings)
+        with (self.folder / "log").open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *command, env=clean_environment() | self.env, cwd=self.folder, stdout=log, stderr=log
+            )
+        await self.stage.ready()
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    async def kill(self):
+        self.process.kill()
+        await self.process.wait()
+
+    async def stop(self):
+        if self.process and self.process.returncode is None:
+            self.process.terminate()
+            return await self.process.wait()
+        return None
