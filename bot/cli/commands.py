@@ -59,5 +59,11 @@ async def _execute(options: Namespace) -> int:
     # On the screen, a log line would land in the middle of the conversation.
     logs.configure(settings.log_level, assembly.mask, settings.data_dir / "terminal.log")
     if options.command == "run":
-        return await chat.run(assembly, " ".join(options.task))
+        from bot.cli.run import run
+
+        return await run(assembly, " ".join(options.task), steering=options.message_steering)
+    if options.command in ("loop", "shell"):
+        from bot.cli import loop
+
+        return await (loop.loop if options.command == "loop" else loop.shell)(assembly, options)
     return await chat.chat(assembly)

@@ -5,6 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from bot.cli.loop_options import add_loop_options
 from bot.core.errors import SteerbotError
 
 
@@ -21,8 +22,17 @@ def parser() -> argparse.ArgumentParser:
 
     command("serve", "Run every platform that has tokens")
     command("chat", "Chat in this terminal; a line typed during a run steers it")
-    run = command("run", "Run one task in this terminal, and exit when it ends")
-    run.add_argument("task", nargs="+", metavar="TASK")
+    run = command("run", "Run one task, or the roles of a YAML file, and exit when it ends")
+    run.add_argument("task", nargs="+", metavar="TASK", help="the task in words, or a file such as agents.yaml")
+    run.add_argument(
+        "--message-steering",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="whether lines typed during the run steer it (default: they do)",
+    )
+    add_loop_options(command("loop", "Work through .agent/tasks.json in this folder, one fresh run at a time"))
+    shell = command("shell", "Open a shell in the sandbox of this folder's loop")
+    shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
     command("tour", "Try steering, questions, approvals and stopping on a scripted model")
     command("setup", "Create the Slack or Discord app and write .env")
     command("doctor", "Check the tokens, model, sandbox and data folder")
@@ -34,7 +44,9 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    split = words.index("--") if words[:1] == ["loop"] and "--" in words else len(words)
+    options = parser().parse_args(words[:split], argparse.Namespace(agent_arguments=words[split + 1 :]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

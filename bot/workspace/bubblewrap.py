@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bot.settings import Settings
 from bot.workspace import toolchains
-from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, uninterrupted
+from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, uninterrupted
 from bot.workspace.sandbox import MARK, Job, Mount, Sandbox
 
 CENSUS_INTERVAL = 0.1
@@ -72,7 +72,8 @@ class Bubblewrap(Sandbox):
 
             async def end() -> None:
                 await child.kill()
-                if pid := first_process():
+                # Killed in its first moment, bubblewrap may have forked a process that it never reported.
+                for pid in [first] if (first := first_process()) else group(child.popen.pid):
                     await asyncio.wait_for(dead(pid), DEATH_TIMEOUT)
 
             watcher = asyncio.create_task(watch())

@@ -68,6 +68,15 @@ async def dead(pid: int) -> None:
         os.close(descriptor)
 
 
+def group(leader: int) -> list[int]:
+    members = []
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if os.getpgid(pid) == leader:
+                members.append(pid)
+    return members
+
+
 async def readable(descriptor: int) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor, ready.set)
