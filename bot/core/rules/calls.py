@@ -58,7 +58,7 @@ def _turn_away(tx: Tx, id: str, *, gated: bool) -> bool:
         text = f"Not run: {why}. Nothing was changed. Do not try to get the same effect another way."
         tx.emit(CallFinished(id, "denied", text))
     elif tx.run.stop:
-        tx.emit(CallFinished(id, "never started", "Not run: the run was stopped first. Nothing was changed."))
+        _never_start(tx, id)
     elif (closed and closed.verdict == "withdrawn") or steer_holds(tx.thread, call.plan.context, gated=gated):
         _hold(tx, id, "new guidance arrived first")
     elif why := _overtaken_in_batch(tx.thread, call):
@@ -81,6 +81,11 @@ def steer_holds(thread: Thread, context: str, *, gated: bool = False) -> bool:
     if gated:
         return any(entry.fate == "steer" for entry in thread.unread(context))
     return thread.steered(context, SteeringPriority.NORMAL)
+
+
+def _never_start(tx: Tx, id: str) -> None:
+    why = "was stopped" if tx.run.stop else "ended"
+    tx.emit(CallFinished(id, "never started", f"Not run: the run {why} first. Nothing was changed."))
 
 
 def _hold(tx: Tx, id: str, why: str) -> None:
@@ -151,4 +156,4 @@ def abandon(tx: Tx) -> None:
         elif call.running and call.plan.tool == "decide":
             tx.emit(CallFinished(id, "failed", "The run ended with the question unanswered."))
         elif not _report_released(tx, id):
-            tx.emit(CallFinished(id, "never started", "Not run: the run ended first. Nothing was changed."))
+            _never_start(tx, id)

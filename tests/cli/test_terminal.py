@@ -1,0 +1,88 @@
+"""`steerbot`, `chat` and `run` as real processes, through a pipe."""
+
+import asyncio
+import signal
+
+import pytest
+
+from tests.rig import STEERBOT, clean_environment
+
+
+@pytest.fixture
+async def launch(tmp_path):
+    processes = []
+
+    async def start(*words, **env):
+        env = clean_environment() | {"STEERBOT_DATA_DIR": str(tmp_path / "data")} | env
+        process = await asyncio.create_subprocess_exec(
+            STEERBOT, *words, env=env, cwd=tmp_path, stdin=-1, stdout=-1, stderr=asyncio.subprocess.STDOUT
+        )
+        processes.append(process)
+        return process
+
+    yield start
+    for process in processes:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+
+
+async def rest(process, typed=""):
+    process.stdin.write(typed.encode())
+    process.stdin.close()
+    output = (await process.stdout.read()).decode()
+    assert "Traceback" not in output
+    return await process.wait(), output
+
+
+async def test_with_no_model_it_says_how_to_set_one_and_offers_a_scripted_tour(launch):
+    code, output = await rest(await launch(), "y\n")
+    assert code == 0 and "STEERBOT_MODEL" in "".join(output.splitlines()[:2])
+    for text in ("SCRIPTED", "+(Steered: make it shorter)", "chose: Staging", "Approved by", "Killed:\n• shell sleep"):
+        assert text in output
+
+
+async def test_with_no_model_and_nobody_there_it_fails(launch):
+    code, output = await rest(await launch())
+    assert code == 1 and "No model is set" in output and "SCRIPTED" not in output
+
+
+async def test_a_line_typed_during_a_run_steers_it_and_the_answer_outlasts_the_input(launch, model):
+    process = await launch(**model.env)
+    process.stdin.write(b"write a poem\n")
+    first = await model.next()
+    ending = asyncio.create_task(rest(process, "about rain\r\n"))
+    await first.closed()
+    (second := await model.next()).say("It rains.")
+    code, output = await ending
+    assert code == 0 and "It rains." in output and "[USER GUIDANCE]: about rain\n" in second.last
+
+
+async def test_with_nobody_there_an_approval_is_denied_and_a_question_ends_the_run(launch, model):
+    ending = asyncio.create_task(rest(await launch("run", "ship", "it", **model.env)))
+    (await model.next()).call("shell", command="true", outside=True)
+    (second := await model.next()).call("decide", question="Then what?")
+    code, output = await ending
+    assert "denied" in second.last and code == 3 and "Then what?" in output
+
+
+async def test_ctrl_c_stops_the_run(launch, model):
+    process = await launch("run", "think", **model.env)
+    request = await model.next()
+    process.send_signal(signal.SIGINT)
+    await request.closed()
+    code, output = await rest(process)
+    assert code == 1 and "Stopped by" in output
+
+
+async def test_chat_resumes_a_run_that_a_crash_left_waiting_for_approval(launch, model):
+    process = await launch("run", "ship it", **model.env)
+    (await model.next()).call("shell", command="echo shipped", outside=True)
+    await process.stdout.readuntil(b"/approve")
+    process.kill()
+    await process.wait()
+    process = await launch("chat", **model.env)
+    await process.stdout.readuntil(b"command: echo shipped")
+    await process.stdout.readuntil(b"Waiting for approval")
+    process.stdin.write(b"/approve\n")
+    assert (await model.next()).results == ["shipped"]

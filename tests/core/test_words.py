@@ -1,0 +1,71 @@
+import pytest
+
+from bot.core.commands import Command, is_assent, is_thanks, parse_command
+from bot.core.tags import closing_tag, question_and_options
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["stop", " STOP!! ", "/stop", "!Stop.", "please stop", "cancel that", "stop, stop", "`!stop`", "*stop*", "🛑"],
+)
+def test_these_are_stops(text):
+    assert parse_command(text) == Command("stop")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "don't stop",
+        "stop the server",
+        "Stop searching, just summarize",
+        "!stop nginx",
+        "stop 2",
+        "/new/path",
+        "!!now x",
+        "",
+    ],
+)
+def test_these_are_no_commands(text):
+    assert parse_command(text) is None
+
+
+@pytest.mark.parametrize("text", ["!later a\nb", "/LATER   a\nb ", "!later: a\nb", "!later\na\nb", "!later\u00a0a\nb"])
+def test_a_command_keeps_its_text_however_it_is_typed(text):
+    assert parse_command(text) == Command("later", "a\nb")
+
+
+def test_only_a_bare_phrase_is_assent_or_thanks():
+    assert is_assent("Yes, please!") and is_assent("👍") and is_thanks("Thank you 🙏")
+    assert not is_assent("yes but not prod") and not is_assent("ok 2") and not is_thanks("thanks, now add tests")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<promise>DECIDE:x</promise> is how to ask",
+        "It said:\n> <promise>BLOCKED:x</promise>",
+        "```\n<promise>BLOCKED:x</promise>",
+        "`<promise>COMPLETE</promise>`",
+        "no tag",
+    ],
+)
+def test_a_tag_counts_only_where_it_ends_the_models_own_words(text):
+    assert closing_tag(text) is None
+
+
+def test_a_closing_tag_gives_its_name_payload_and_what_came_before():
+    tag = closing_tag("```\ncode\n```\nStuck. <promise>BLOCKED: no key</promise>\n")
+    assert (tag.name, tag.payload, tag.before) == ("BLOCKED", "no key", "```\ncode\n```\nStuck.")
+
+
+@pytest.mark.parametrize(
+    ("payload", "expected"),
+    [
+        ("Which? (Redis vs. Postgres vs none)", ("Which?", ["Redis", "Postgres", "none"])),
+        ("Which? | A | B", ("Which?", ["A", "B"])),
+        ("Is it safe (really)?", ("Is it safe (really)?", [])),
+        ("Run a | b?", ("Run a | b?", [])),
+    ],
+)
+def test_options_are_read_from_a_question(payload, expected):
+    assert question_and_options(payload) == expected
