@@ -10,7 +10,7 @@ from typing import Any
 from bot.chat.adapter import Adapter, Unreachable
 from bot.chat.budget import Budget
 from bot.chat.pages import paginate
-from bot.core.posts import Post
+from bot.core.posts import Post, PostKind
 
 log = logging.getLogger(__name__)
 _ROOM_FOR_VERDICT = 300
@@ -49,12 +49,12 @@ class Postroom:
             del self._in_flight[recorded]
             recorded.set_result(None)
 
-    async def prompts_recorded(self, thread_key: str | None = None) -> bool:
-        """A reply or reaction can beat the platform's answer to our own post. False if a prompt is still in doubt."""
+    async def recorded(self, kind: PostKind, thread_key: str | None = None) -> bool:
+        """A reply or reaction can beat the platform's answer to our own post. False if one is still in doubt."""
         racing = [
             recorded
             for recorded, (key, post) in self._in_flight.items()
-            if thread_key in (None, key) and post.kind in ("question", "approval")
+            if thread_key in (None, key) and post.kind == kind
         ]
         return not racing or not (await asyncio.wait(racing, timeout=_RACE_SECONDS))[1]
 

@@ -12,7 +12,16 @@ from bot.chat.budget import Urgency
 from bot.chat.card import card, stop_button
 from bot.chat.courier import look_up
 from bot.chat.postroom import Lane, Postroom
-from bot.core.events import CardClosed, CardPosted, MessageMoved, MessageReceived, Record, RunStarted, Told
+from bot.core.events import (
+    CardClosed,
+    CardPosted,
+    MessageMoved,
+    MessageReceived,
+    Record,
+    RunStarted,
+    StopRequested,
+    Told,
+)
 from bot.core.posts import Emoji, Post
 from bot.core.state import Entry
 from bot.core.transaction import Tx
@@ -31,7 +40,7 @@ class Progress:
         self._owed: dict[str, Emoji] = {}
         self._activity = ""
         self._indicated: Activity | None = None
-        self._never_sent: set[str] = set()  # keys of cards that need no look-up
+        self._sure: set[str] = set()  # runs with no card in doubt
         self._refused: set[str] = set()
         self._next_edit = 0.0
         self._tick: asyncio.TimerHandle | None = None
@@ -54,7 +63,10 @@ class Progress:
         for record in records:
             match record.event:
                 case RunStarted(id=id):
-                    self._never_sent.add(f"{id}-card0")
+                    self._sure.add(id)
+                case StopRequested():  # it may come from the platform's own indicator, which must then be reset
+                    self._indicated = None
+                    self._indicator.kick()
                 case MessageReceived(fate="thanks" | "answer" as fate, source=source) if source:
                     self._owed[source] = Emoji.THUMBS_UP if fate == "thanks" else Emoji.STORED
                 case MessageReceived(id=id) | MessageMoved(id=id) if id in state.inbox:
@@ -109,7 +121,7 @@ class Progress:
             if final:
                 await self._thread.persist(partial(Tx.emit, event=CardClosed(run_id)))
                 self._refused.discard(run_id)
-                self._never_sent = {key for key in self._never_sent if not key.startswith(run_id)}
+                self._sure.discard(run_id)
         if self._wanted_indicator() == "working":
             self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._cards.kick)
 
@@ -139,19 +151,24 @@ class Progress:
         async def send() -> Sent | None:
             if thread.state.cards[run_id].end:  # it would only follow the answer
                 return None
-            self._never_sent.discard(key)
-            return await room.adapter.send(ref, self._render(run_id), key)
+            self._sure.discard(run_id)
+            with room.sending(ref.key, likeness):
+                return await record(await room.adapter.send(ref, self._render(run_id), key))
 
-        sent = None if key in self._never_sent else await look_up(room, thread, likeness, key, since)
-        if not sent and not thread.state.cards[run_id].end:
-            sent = await room.budget.spend("send", ref, Urgency.PROGRESS, send)
-        if sent:
+        async def record(sent: Sent) -> Sent:
             self._next_edit = time.monotonic() + room.adapter.limits.card_interval
             await thread.persist(partial(Tx.emit, event=CardPosted(run_id, sent.id)))
-            self._never_sent.add(f"{run_id}-card{thread.state.cards[run_id].cards_posted}")
-            if old_id not in ("", sent.id):
-                with suppress(Refused):
-                    await room.budget.spend("delete", ref, Urgency.PROGRESS, partial(room.adapter.delete, ref, old_id))
+            self._sure.add(run_id)
+            return sent
+
+        sent = None if run_id in self._sure else await look_up(room, thread, likeness, key, since)
+        if sent:
+            await record(sent)
+        elif not thread.state.cards[run_id].end:
+            sent = await room.budget.spend("send", ref, Urgency.PROGRESS, send)
+        if sent and old_id not in ("", sent.id):
+            with suppress(Refused):
+                await room.budget.spend("delete", ref, Urgency.PROGRESS, partial(room.adapter.delete, ref, old_id))
 
     async def _edit(self, run_id: str) -> bool:
         run = self._thread.state.cards[run_id]

@@ -58,7 +58,7 @@ async def _message(link: "Link", message: Message) -> None:
     thread = await link.thread(message.thread)
     reply = ""
     if command is None:
-        await link.room.prompts_recorded(message.thread.key)
+        await link.room.recorded("question", message.thread.key)
     elif command.name in commands.FOR_THE_CHANNEL and routing.is_new(thread.state, message):
         received = MessageReceived(message.id, message.author, message.text, message.at, "command")
         reply = await _change_memories(link, message.thread.channel, command, received)
@@ -88,9 +88,9 @@ async def _reaction(link: "Link", reaction: Reaction) -> None:
         return
     find = partial(link.engine.journal.thread_of, link.adapter.name, reaction.message_id)
     if not (ref := await find()):
-        recorded = await link.room.prompts_recorded()
+        recorded = await link.room.recorded("card" if reaction.emoji == Emoji.STOP else "approval")
         if not (ref := await find()) and not recorded:
-            raise Unreachable("A reaction may be on a prompt that is still being posted.")
+            raise Unreachable("A reaction may be on a message that is still being posted.")
     if ref:
         thread = await link.thread(ref)
         await thread.transact(lambda tx: controls.react(tx, reaction), durable=True)

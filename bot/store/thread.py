@@ -19,6 +19,7 @@ from bot.store.journal import Journal
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
+_REPLAY_INLINE = 1_000  # records; more than this are replayed off the event loop
 
 
 class Interrupted(Exception):
@@ -92,7 +93,10 @@ class StoredThread:
                 self.committed(records)
 
     async def _replay(self) -> None:
-        self.state = replay(self.state.ref, await self._journal.records(self.state.ref.key))
+        ref, records = self.state.ref, await self._journal.records(self.state.ref.key)
+        self.state = (
+            replay(ref, records) if len(records) < _REPLAY_INLINE else await asyncio.to_thread(replay, ref, records)
+        )
         self._loaded = True
         self._notify()
 

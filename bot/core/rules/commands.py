@@ -40,6 +40,8 @@ def run(tx: Tx, command: Command, message: MessageReceived) -> str:
         put_to_work(tx, replace(message, text=text, priority=priority), "queue" if name == "later" else "steer")
         return ""
     record(tx, message, "command")
+    if message.files:
+        tx.post(notice(f"!{name} takes no files. Attach them to a message of their own."))
     if COMMANDS[name].text == "required" and not text:
         return _needs_text(name)
     if thread.run and name in ("new", "undo", "loop"):
