@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any
 
 from tabulate import tabulate
@@ -64,7 +65,8 @@ def _records_of(run: str, records: Sequence[e.Record]) -> list[e.Record]:
 def _summary(run: str, ref: ThreadRef, records: Sequence[e.Record]) -> dict[str, Any]:
     at, start = next((record.at, record.event) for record in records if isinstance(record.event, e.RunStarted))
     events = [record.event for record in records]
-    costs = [event.cost for event in events if isinstance(event, e.Spent)]
+    spent = [event for event in events if isinstance(event, e.Spent)]
+    since_settled = takewhile(lambda event: not event.settles, reversed(spent))
     tasks = {
         event.id for event in events if isinstance(event, e.MessageReceived | e.MessageMoved) and event.fate == "task"
     }
@@ -75,7 +77,7 @@ def _summary(run: str, ref: ThreadRef, records: Sequence[e.Record]) -> dict[str,
         "thread": ref.key,
         "requester": _who(start.requester),
         "outcome": next((event.outcome for event in events if isinstance(event, e.RunEnded)), "live"),
-        "cost": dollars(sum(filter(None, costs)), None in costs),
+        "cost": dollars(sum(event.cost or 0 for event in spent), any(event.cost is None for event in since_settled)),
         "task": next(texts, start.inherited or start.job),
     }
 

@@ -176,6 +176,7 @@ class ModelReplied:
     context: str
     message: dict[str, Any]
     cut_off: bool = False
+    working: bool = False  # an external agent's step in mid-turn: no answer, and not history
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,6 +186,7 @@ class Spent:
     output_tokens: int
     cost: float | None
     seconds: float
+    settles: bool = False  # the cost covers the run's earlier unpriced work too
 
 
 @dataclass(frozen=True, slots=True)

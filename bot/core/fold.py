@@ -168,6 +168,9 @@ def _context(thread: Thread, event: e.ContextEvent) -> None:
             context.owes_reply, context.answer, context.unprompted = thread.run is not None, None, []
         case e.WorkerClosed():
             context.report = event.report
+        case e.ModelReplied(working=True):
+            run = thread.live_run
+            run.steps, run.recoveries, run.remark = run.steps + 1, 0, event.message["content"] or run.remark
         case e.ModelReplied():
             run, text = thread.live_run, event.message.get("content") or ""
             context.history.append(event.message)
@@ -181,7 +184,7 @@ def _context(thread: Thread, event: e.ContextEvent) -> None:
             context.tokens, context.counted = event.input_tokens + event.output_tokens, len(context.history)
             run.tokens += context.tokens
             run.cost += event.cost or 0
-            run.unpriced |= event.cost is None
+            run.unpriced = not event.settles and (run.unpriced or event.cost is None)
             run.seconds += event.seconds
         case e.Compacted():
             context.history = [{"role": "user", "content": event.text}]

@@ -51,8 +51,10 @@ def usage(thread: Thread, run: Run, policy: Policy) -> str:
     parts = [f"steers {steers}/{policy.max_steers}"]
     if not run.end and (waiting := thread.entries("followup")):
         parts.append(f"{count(len(waiting), 'follow-up')} waiting")
-    if run.steps:
-        parts += [count(run.tokens, "token"), dollars(run.cost, run.unpriced)]
+    if run.tokens:
+        parts.append(count(run.tokens, "token"))
+    if run.cost or run.unpriced:
+        parts.append(dollars(run.cost, run.unpriced))
     return " · ".join(parts)
 
 
