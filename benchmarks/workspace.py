@@ -1,17 +1,14 @@
-"""Times commands, file reads, clones, checkpoints and undo, with the event loop's worst lag during each.
-
-Run it from the repository's root: python -m benchmarks.workspace [FILES ...]
-"""
+"""Commands, file reads, clones, checkpoints and undo, with the event loop's worst lag during each."""
 
 import asyncio
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.report import Figure
 from bot.settings import Settings
 from bot.tools.base import Scene
 from bot.tools.files import read_file
@@ -25,8 +22,8 @@ async def timed(name, work):
         before = time.perf_counter()
         await asyncio.wait([task], timeout=0.002)
         lag = max(lag, time.perf_counter() - before - 0.002)
-    print(f"{name:<46}{(time.perf_counter() - start) * 1000:>9.1f} ms   worst lag {lag * 1000:.0f} ms")
-    return task.result()
+    task.result()
+    return [Figure(name, time.perf_counter() - start, "ms"), Figure(f"{name}: lag", lag, "ms")]
 
 
 async def median(name, work, prepare=None, rounds=30):
@@ -36,7 +33,7 @@ async def median(name, work, prepare=None, rounds=30):
         start = time.perf_counter()
         await work(*arguments)
         times.append(time.perf_counter() - start)
-    print(f"{name:<46}{statistics.median(times) * 1000:>9.2f} ms   median")
+    return Figure(name, statistics.median(times), "ms")
 
 
 def make_project(folder, files):
@@ -65,39 +62,39 @@ async def small_jobs(workspaces):
         task.cancel()
         await asyncio.wait([task])
 
-    await median("read_file", lambda: read_file.plan({"path": "a"}, Scene(workspace)).run(), rounds=500)
-    await median("a command that does nothing", lambda: workspace.run("true"))
-    await median("stop, until the tree is dead", stop, started)
     many = (workspaces.get(f"thread {number}", WorkspaceSpec()).checkpoint("run") for number in range(200))
-    await timed("200 new workspaces, each checkpointed", asyncio.gather(*many))
+    return [
+        await median("`read_file`", lambda: read_file.plan({"path": "a"}, Scene(workspace)).run(), rounds=500),
+        await median("A command that does nothing", lambda: workspace.run("true")),
+        await median("Stop, until the process tree is dead", stop, started),
+        *await timed("200 new workspaces, each checkpointed", asyncio.gather(*many)),
+    ]
 
 
 async def large_jobs(workspaces, project, files):
     make_project(project, files)
     workspace = workspaces.get(str(files), WorkspaceSpec(str(project)))
-    await timed(f"{files:,} files: clone", workspace.prepare())
-    await timed(f"{files:,} files: first checkpoint", workspace.checkpoint("first"))
+    figures = await timed(f"{files:,} files: clone", workspace.prepare())
+    figures += await timed(f"{files:,} files: first checkpoint", workspace.checkpoint("first"))
     await workspace.run("echo changed > part0/module0/file0.txt")
-    await timed(f"{files:,} files: checkpoint after one change", workspace.checkpoint("second"))
-    await timed(f"{files:,} files: changes", workspace.changes())
-    await timed(f"{files:,} files: undo one change", workspace.restore("first", backup="third"))
+    figures += await timed(f"{files:,} files: checkpoint after one change", workspace.checkpoint("second"))
+    figures += await timed(f"{files:,} files: changes", workspace.changes())
+    figures += await timed(f"{files:,} files: undo one change", workspace.restore("first", backup="third"))
     await workspace.run("rm -rf part*")
-    await timed(f"{files:,} files: undo deleting them all", workspace.restore("first", backup="fourth"))
+    return figures + await timed(f"{files:,} files: undo deleting all", workspace.restore("first", backup="fourth"))
 
 
-async def main():
-    ballast = b"x" * (300 << 20)
-    print(f"In a process that holds {len(ballast) >> 20} MB:")
+async def workspace(bench):
+    _ballast = b"x" * (300 << 20)  # a command must start as quickly from a process of the bot's size
     with tempfile.TemporaryDirectory() as scratch:
-        workspaces = await timed("choosing the sandbox", Workspaces.open(Settings(data_dir=Path(scratch, "data"))))
-        print(workspaces.sandbox.finding)
+        began = time.perf_counter()
+        workspaces = await Workspaces.open(Settings(data_dir=Path(scratch, "data"), sandbox="bubblewrap"))
+        figures = [Figure("Choosing the sandbox", time.perf_counter() - began, "ms")]
         try:
-            await small_jobs(workspaces)
-            for files in map(int, sys.argv[1:] or (5_000, 50_000)):
-                await large_jobs(workspaces, Path(scratch, f"project{files}"), files)
+            figures += await small_jobs(workspaces)
+            for files in bench.size((5_000, 50_000), (100,)):
+                figures += await large_jobs(workspaces, Path(scratch, f"project{files}"), files)
         finally:
             await workspaces.close()
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+    for figure in figures:
+        yield figure

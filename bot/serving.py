@@ -31,7 +31,13 @@ async def serve(assembly: Assembly, adjust: Callable[[Profile], Profile] = lambd
         log.warning("STEERBOT_ALLOWED_USERS is empty, so everyone will be refused and told their id.")
     async with assembly.engine(adjust) as engine:
         log.info("%s", engine.workspaces.sandbox.finding)
-        await Server(assembly, engine, platforms).run()
+        server = Server(assembly, engine, platforms)
+        if assembly.settings.health_port is None:
+            return await server.run()
+        from bot.monitoring import monitor
+
+        async with monitor(engine, server.connected):
+            return await server.run()
 
 
 class Server:
@@ -40,6 +46,9 @@ class Server:
         self.links: dict[str, Link | None] = {platform.title: None for platform in platforms}
         self._connected = asyncio.Event()
         self._given_up = 0
+
+    def connected(self) -> dict[str, bool]:
+        return {title: link is not None and link.catch_up.online.is_set() for title, link in self.links.items()}
 
     async def run(self) -> None:
         try:

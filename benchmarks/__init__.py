@@ -1,0 +1,1 @@
+"""Measures the real process against loopback platforms and a loopback model. See docs/performance.md."""

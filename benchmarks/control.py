@@ -1,0 +1,115 @@
+"""How quickly a steer or a stop takes hold, from the moment that the platform sends it."""
+
+import asyncio
+import itertools
+import random
+from statistics import median, quantiles
+from time import perf_counter
+
+from benchmarks.bots import expect, poll
+from benchmarks.report import Figure
+from bot.workspace.process import dead
+
+GENERATION = 0.5  # seconds
+_SETTLE = 0.1  # lets the card and receipts of the run's start go by
+_serial = itertools.count()
+
+
+def busywork(bot, request):
+    """Each call differs, since a bot that repeats itself stops to ask."""
+    request.call(bot.shell, command=f"echo {next(_serial)}")
+
+
+async def _steer(bot, run, request, after):
+    """Steers `after` seconds into a generation. Returns the seconds until a request holds it, and that request."""
+    await asyncio.sleep(after)
+    text, sent = f"Use plan {next(_serial)} instead.", perf_counter()
+    await bot.say(run, text)
+    while text not in request.text:
+        generation = asyncio.get_running_loop().call_later(GENERATION - after, busywork, bot, request)
+        request, after = await run.next(), 0
+        generation.cancel()
+    return request.at - sent, request
+
+
+async def steer(bench):
+    times, cpu = [], []
+    async with bench.running() as bot:
+        for _ in range(bench.size(20, 2)):
+            run = await bot.begin()
+            request = await run.next()
+            await asyncio.sleep(_SETTLE)
+            before = bot.cpu()
+            seconds, request = await _steer(bot, run, request, 0)
+            cpu.append(bot.cpu() - before)
+            times.append(seconds)
+            await bot.finish(run, request)
+    yield Figure("Steer to model request, while generating", median(times), "ms", 0.035, 0.5, median(cpu))
+
+
+async def busy(bench):
+    count, times = bench.size(50, 4), []
+
+    async def work(chance):
+        await asyncio.sleep(chance.uniform(0, 2 * GENERATION))
+        run = await bot.begin()
+        request = await run.next()
+        for step in range(bench.size(12, 3)):
+            if step % 3 == 1:
+                seconds, request = await _steer(bot, run, request, chance.uniform(0, 0.8 * GENERATION))
+                times.append(seconds)
+            await asyncio.sleep(GENERATION)
+            busywork(bot, request)
+            request = await run.next()
+        await bot.finish(run, request)
+
+    async with bench.running(max_runs=count) as bot:
+        await asyncio.gather(*(work(random.Random(seed)) for seed in range(count)))
+    yield Figure(f"Steer with {count} busy runs: median", median(times), "ms")
+    worst = quantiles(times, n=100, method="inclusive")[-1]
+    yield Figure(f"Steer with {count} busy runs: 99th percentile", worst, "ms", 0.25)
+
+
+async def batch(bench):
+    async with bench.running() as bot:
+        run = await bot.begin()
+        commands = [f"touch started.{number}; sleep {GENERATION}; touch finished.{number}" for number in range(4)]
+        (await run.next()).calls(*((bot.shell, {"command": command}) for command in commands))
+        before = await poll(lambda: list(bot.folder.rglob("started.?")))
+        await bot.say(run, "Skip the others.")
+        expect("Skip the others." in (request := await run.next()).text, "the steer did not reach the model")
+        await bot.finish(run, request)
+        started = len(list(bot.folder.rglob("started.?"))) - len(before)
+        killed = sum(not path.with_stem("finished").exists() for path in before)
+    yield Figure("Calls started after a steer, in a batch of four", started, limit=0)
+    yield Figure("Running calls that the steer cut short", killed, limit=0)
+
+
+async def stop(bench):
+    closed, gone = [], []
+
+    def whole_tree():
+        tree = bot.usage.children(recursive=True)
+        return sum(process.name() == "sleep" for process in tree) == 2 and tree
+
+    async with bench.running() as bot:
+        for _ in range(bench.size(20, 2)):
+            run = await bot.begin()
+            request = await run.next()
+            await asyncio.sleep(_SETTLE)
+            sent = perf_counter()
+            await bot.say(run, bot.stop_word)
+            await request.closed()
+            closed.append(request.closed_at - sent)
+
+            run = await bot.begin()
+            (await run.next()).call(bot.shell, command="sleep 60 & sleep 60; wait")
+            await asyncio.sleep(_SETTLE)
+            deaths = asyncio.gather(*(dead(process.pid) for process in await poll(whole_tree)))
+            await asyncio.sleep(0)
+            sent = perf_counter()
+            await bot.say(run, bot.stop_word)
+            await asyncio.wait_for(deaths, 30)
+            gone.append(perf_counter() - sent)
+    yield Figure("Stop to model connection closed", median(closed), "ms", 0.01, 1)
+    yield Figure("Stop to processes gone", median(gone), "ms", 0.01, 1)

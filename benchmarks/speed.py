@@ -1,0 +1,125 @@
+"""What a step costs: alone, beside many others, and as the database and the run grow."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from statistics import median
+from time import perf_counter
+
+from benchmarks.bots import BareLoop, expect
+from benchmarks.control import GENERATION
+from benchmarks.peer import Nanobot
+from benchmarks.report import Figure
+
+
+async def _steps(bot, tool, count):
+    """One run on an instant model. Gives the wall and CPU time from each of its answers to the next request."""
+    run, times = await bot.begin(), []
+    files = f"for n in $(seq {count}); do yes line-$n-of-{run.number} | head -n 100 > {run.number}.$n.txt; done"
+    (await run.next()).call(bot.shell, command=files)
+    request = await run.next()
+    for number in range(1, count + 1):
+        path = f"{run.number}.{number}.txt"
+        request.call("read_file", path=path) if tool == "read" else request.call(bot.shell, command=f"cat {path}")
+        answered, cpu = perf_counter(), bot.cpu()
+        request = await run.next()
+        times.append((request.at - answered, bot.cpu() - cpu))
+        expect(f"line-{number}-of-{run.number}" in request.last, f"{tool} gave {request.last[:200]!r}")
+    await bot.finish(run, request)
+    return times
+
+
+async def _in_turn(bench, bots, tool):
+    """The median wall and CPU time of a step for each bot. They take turns, so that noise falls on all alike."""
+    times = [[] for _ in bots]
+    for _ in range(bench.size(5, 1)):
+        for bot, own in zip(bots, times, strict=True):
+            own += await _steps(bot, tool, bench.size(30, 3))
+    return [tuple(map(median, zip(*own, strict=True))) for own in times]
+
+
+async def step(bench):
+    async with bench.running() as bot, replace(bench, kind=BareLoop).idle() as bare:
+        if bench.kind is Nanobot:
+            for tool in ("read", "shell"):
+                [(wall, cpu)] = await _in_turn(bench, [bot], tool)
+                yield Figure(f"A {tool} step", wall, "ms", cpu=cpu)
+            return
+        (bare.folder / "opening.json").write_text(json.dumps(bot.first_request.body))
+        await bare.launch()
+        await bare.warm_up()
+        for tool in ("read", "shell"):
+            (wall, cpu), (floor, floor_cpu) = await _in_turn(bench, [bot, bare], tool)
+            yield Figure(f"A {tool} step", wall, "ms", of_peer=0.5, cpu=cpu)
+            yield Figure(f"A {tool} step of a bare LiteLLM loop", floor, "ms", cpu=floor_cpu)
+            if tool == "read":
+                yield Figure("A read step, above that loop", wall - floor, "ms", 0.004)
+
+
+async def _five_generations(bot):
+    run = await bot.begin()
+    for number in range(4):
+        request = await run.next()
+        await asyncio.sleep(GENERATION)
+        request.call(bot.shell, command=f"echo $((1000 + {number}))")
+    request = await run.next()
+    expect(all(f"{1000 + number}" in "".join(request.results) for number in range(4)), "a command did not run")
+    await asyncio.sleep(GENERATION)
+    await bot.finish(run, request)
+
+
+async def threads(bench):
+    """From the first mention to the last answer posted. The peer is always held to 32 runs at once."""
+    for count, limit in bench.size([(50, 4.1), (200, 15)], [(4, None)]):
+        spent = None
+        for slots in bench.size((count, 32), (count,)):
+            if not (spent and bench.kind is Nanobot):
+                async with bench.running(max_runs=slots) as bot:
+                    with bot.timing() as spent:
+                        ends = await asyncio.gather(
+                            *(_five_generations(bot) for _ in range(count)), return_exceptions=True
+                        )
+            label = f"{count} threads, `STEERBOT_MAX_RUNS={slots}`"
+            targets = (limit, 0.5) if slots == count else (None, None)
+            yield Figure(label, spent.wall, "s", *targets, spent.cpu)
+            yield Figure(f"{label}: lost", sum(end is not None for end in ends), limit=0)
+            if slots == count:
+                yield Figure(f"{label}: CPU of the driver and fakes", spent.driver, "s")
+
+
+def _fill(bot, rows):
+    """Copies the one finished thread under new names, as if it had run two days ago."""
+    [(present,)] = bot.query("SELECT count(*) FROM journal")
+    copies = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)"
+    for table, columns in {
+        "journal": "NULL, thread || n, run || n, at, kind, event, message || n",
+        "threads": "key || n, platform, id || n, channel, 'idle', touched - 2 * 86400",
+    }.items():
+        bot.query(f"{copies} INSERT INTO {table} SELECT {columns} FROM copies, {table}", rows // present)
+
+
+async def journal(bench):
+    sizes, bots = (1_000, bench.size(1_000_000, 10_000)), []
+    async with AsyncExitStack() as stack:
+        for rows in sizes:
+            bots.append(bot := await stack.enter_async_context(bench.running()))
+            await asyncio.to_thread(_fill, bot, rows)
+        times = await _in_turn(bench, bots, "read")
+    for rows, (wall, cpu) in zip(sizes, times, strict=True):
+        yield Figure(f"A read step with {rows:,} journal rows", wall, "ms", cpu=cpu)
+    yield Figure("The larger journal's step over the smaller's", times[1][0] / times[0][0], "×", 1.2)
+
+
+async def storage(bench):
+    def size():
+        return bot.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
+
+    each = []
+    async with bench.running(max_steps=1000) as bot:
+        for count in (20, bench.size(200, 40)):
+            before = size()
+            await _steps(bot, "read", count)
+            each.append((size() - before) / count)
+            yield Figure(f"Database growth a step, in a run of {count}", each[-1], "kB")
+    yield Figure("The longer run's growth a step over the shorter's", each[1] / each[0], "×", 1.2)

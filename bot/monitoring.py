@@ -1,0 +1,125 @@
+"""Serves `/health` and `/metrics`. They hold counts and times, and never a name, a message or a secret."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aiohttp import web
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from yarl import URL
+
+from bot.core import events
+from bot.core.errors import SetupError
+from bot.core.state import Thread
+from bot.engine.engine import Engine
+
+log = logging.getLogger(__name__)
+_STEER_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        counter = partial(Counter, namespace="steerbot", registry=self.registry)
+        gauge = partial(Gauge, namespace="steerbot", registry=self.registry)
+        self._steer_latency = Histogram(
+            "steerbot_steer_latency_seconds",
+            "From sending a steer, by the platform's clock, until it is read for a model request",
+            buckets=_STEER_BUCKETS,
+            registry=self.registry,
+        )
+        self._messages = counter("messages", "Messages stored, by their first fate", ["fate"])
+        self._ended = counter("runs_ended", "Runs that ended", ["outcome"])
+        self._approvals = counter("approvals", "Verdicts on approvals", ["verdict"])
+        self._dollars = counter("spend_dollars", "What model calls cost, where the price is known")
+        self._tokens = counter("tokens", "Tokens of finished model calls", ["direction"])
+        self.up = gauge("platform_up", "Whether the platform is connected", ["platform"])
+        gauge("tasks", "Tasks on the event loop").set_function(lambda: len(asyncio.all_tasks()))
+        runs = gauge("runs", "Live runs: active (working, or waiting for a slot) or waiting for a person", ["state"])
+        queues = gauge("queue_depth", "Unread steers, waiting follow-ups and unsent posts", ["queue"])
+        self._levels = [runs.labels(state) for state in ("active", "question", "approval")]
+        self._levels += [queues.labels(queue) for queue in ("steers", "followups", "posts")]
+        self._shares: dict[str, tuple[int, ...]] = {}  # of the levels, for each thread that has any
+
+    def hear(self, thread: Thread, records: Sequence[events.Record]) -> None:
+        key = thread.ref.key
+        for record in records:
+            match record.event:
+                case events.MessageReceived(fate=fate):
+                    self._messages.labels(fate).inc()
+                case events.Told(ids=ids):
+                    for entry in filter(None, map(thread.inbox.get, ids)):
+                        if entry.fate == "steer" and len(entry.read_by) == 1:
+                            self._steer_latency.observe(max(0, record.at - max(entry.at, entry.edited_at)))
+                case events.RunEnded(outcome=outcome):
+                    self._ended.labels(outcome).inc()
+                case events.PromptClosed(id=id, verdict=verdict) if self._is_approval(thread, id):
+                    self._approvals.labels(verdict).inc()
+                case events.Spent(cost=cost, input_tokens=given, output_tokens=written):
+                    self._dollars.inc(max(0, cost or 0))
+                    self._tokens.labels("input").inc(max(0, given))
+                    self._tokens.labels("output").inc(max(0, written))
+        prompt = thread.run.open_prompt if thread.run else None
+        state = prompt.opened.kind if prompt else "active" if thread.run else ""
+        steers = sum(entry.fate == "steer" for entry in thread.unread())
+        share = (state == "active", state == "question", state == "approval")
+        self._level(key, (*share, steers, len(thread.entries("followup")), len(thread.outbox)))
+
+    @staticmethod
+    def _is_approval(thread: Thread, prompt_id: str) -> bool:
+        """The transaction that closed the prompt may have ended its run too."""
+        prompts = (prompt for run in (thread.run, thread.last_run) if run for prompt in run.prompts)
+        return any(prompt.opened.id == prompt_id and prompt.opened.kind == "approval" for prompt in prompts)
+
+    def _level(self, key: str, share: tuple[int, ...]) -> None:
+        before = self._shares.pop(key, (0,) * len(share))
+        if any(share):
+            self._shares[key] = share
+        for level, old, new in zip(self._levels, before, share, strict=True):
+            if new != old:
+                level.inc(new - old)
+
+
+@asynccontextmanager
+async def monitor(engine: Engine, connected: Callable[[], Mapping[str, bool]]) -> AsyncIterator[None]:
+    """`connected` tells which of the configured platforms have a live connection."""
+    metrics, host, port = Metrics(), engine.settings.health_host, engine.settings.health_port
+
+    async def health(_: web.Request) -> web.Response:
+        platforms = connected()
+        return web.json_response(platforms, status=200 if all(platforms.values()) else 503)
+
+    async def scrape(_: web.Request) -> web.Response:
+        for platform, up in connected().items():
+            metrics.up.labels(platform.lower()).set(up)
+        return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.add_routes([web.get("/health", health), web.get("/metrics", scrape)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, ValueError) as error:
+            raise SetupError(
+                f"Cannot serve health and metrics on port {port}: {error}. "
+                "Set STEERBOT_HEALTH_PORT to a free port, and STEERBOT_HEALTH_HOST to an address of this machine."
+            ) from None
+        url = URL.build(scheme="http", host=runner.addresses[0][0], port=runner.addresses[0][1])
+        log.info("Serving %s and %s", url / "health", url / "metrics")
+        engine.listeners.append(metrics.hear)
+        yield
+    finally:
+        await runner.cleanup()
