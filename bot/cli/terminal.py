@@ -36,8 +36,9 @@ class Terminal:
 
     async def finish(self) -> int:
         """Waits until the thread is idle and all is printed. Returns the exit code for its last run."""
-        self.link.tasks.spawn(self._stand_in())
+        stand_in = self.link.tasks.spawn(self._stand_in())
         await self.thread.until(lambda: self.thread.state.status != "live")
+        stand_in.cancel()
         await self.thread.transact(lambda tx: None)  # the last write may still be on its way
         last = self.thread.state.last_run
         if self.unanswered:

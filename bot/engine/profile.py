@@ -26,3 +26,4 @@ class Profile:
     rules: Mapping[str, Rule] = field(default_factory=dict)
     workspace: WorkspaceSpec = field(default_factory=WorkspaceSpec)
     driver: Driver | None = None  # the built-in step loop, unless an external agent takes its place
+    before_step: Callable[[], Awaitable[None]] | None = None  # fetches steers that wait outside the journal

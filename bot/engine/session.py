@@ -71,6 +71,12 @@ class Session:
         """Cancels the body and raises `Interrupted` on a stop, or when `condition` holds."""
         return self.thread.unless(lambda: self.run.stop or condition())
 
+    async def fetch_steers(self) -> None:
+        if self.profile.before_step:
+            with suppress(Interrupted):
+                async with self.unless():
+                    await self.profile.before_step()
+
     def check_stop(self) -> None:
         if self.run.stop:
             raise RunOver(Ending("stopped"))

@@ -15,6 +15,7 @@ from bot.store.thread import Interrupted
 
 async def drive(session: Session, context: str = MAIN) -> str:
     while True:
+        await session.fetch_steers()
         session.check_stop()
         now = session.state.contexts[context]
         if call := now.next_call:
