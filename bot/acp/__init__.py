@@ -1,0 +1,1 @@
+"""External coding agents, spoken to in the Agent Client Protocol."""
