@@ -12,6 +12,7 @@ from bot.engine.engine import Engine
 from bot.engine.jobs import JOBS
 from bot.engine.profile import Profile
 from bot.logs import log_journal
+from bot.loop.job import iteration
 from bot.models.choice import default_model
 from bot.models.client import LiteLLMModel
 from bot.secrets import Masker
@@ -77,6 +78,6 @@ class Assembly:
                 model = self.model(self.model_name(thread.channel))
                 return adjust(Profile(model, tools, channel.instructions, channel.tools, workspace))
 
-            async with Engine.open(self.settings, profile_for, JOBS, self.mask) as engine:
+            async with Engine.open(self.settings, profile_for, {**JOBS, "loop": iteration}, self.mask) as engine:
                 engine.listeners.append(log_journal)
                 yield engine

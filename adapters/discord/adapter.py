@@ -52,6 +52,14 @@ class DiscordAdapter(Adapter):
                 return await self._post(int(thread.id), post, key)
         return await self._post(int(thread.channel), post, key, reply_to=message_id(thread.channel, thread.id))
 
+    async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
+        if not channel.isdecimal():
+            raise Refused(f"{channel} is not a Discord channel's id, which is a number.")
+        sent = await self._post(int(channel), post, key)
+        thread = ThreadRef(self.name, sent.id.partition("/")[2], channel)
+        self.client.reader.titles[thread.id] = post.blocks[0].text  # the next send makes the thread
+        return thread
+
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         """History seldom carries nonces, so a post is recognised by what it holds."""
         candidates = await history.recent(self.client, int(thread.id), since)

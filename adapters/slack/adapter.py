@@ -18,6 +18,7 @@ from adapters.slack.decode import (
     is_spoken,
     names_bot,
     thread_of,
+    thread_ref,
     to_message,
     ts_of,
 )
@@ -132,6 +133,10 @@ class SlackAdapter(Adapter):
         except Refused as error:
             self._shows_status = False
             log.warning("Slack's agent status is now off; the card's Stop button remains. %s", error)
+
+    async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
+        sent = await self.send(ThreadRef(self.name, channel, channel, direct=True), post, key)  # a DM has no root
+        return thread_ref(channel, ts_of(sent.id))
 
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         me = self._api.me

@@ -105,6 +105,10 @@ class Adapter(ABC):
         """
         return None
 
+    async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
+        """Post at the top level of a channel, and return the thread under that message."""
+        raise Refused(f"{self.name} cannot open a thread.")
+
     async def delete(self, thread: ThreadRef, message_id: str) -> None:
         """Remove one of the bot's own messages."""
         return

@@ -4,13 +4,19 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from bot.cli.loop_options import add_loop_options
 from bot.core.errors import SteerbotError
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(1, f"{self.format_usage()}{self.prog}: {message}\n")  # argparse's 2 would mean "blocked"
+
+
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="steerbot",
         description="AI agents in chat threads that you can steer, approve and stop while they run.",
         epilog="With no command: serve if a Slack or Discord token is set, otherwise chat.",

@@ -45,7 +45,7 @@ def request_of(thread: Thread, run: Run) -> str:
 
 def pinned(thread: Thread, context: str) -> str:
     """What compaction keeps word for word."""
-    request = request_of(thread, thread.live_run)
+    request = f"{thread.live_run.briefing}\n\n{request_of(thread, thread.live_run)}".strip()
     return request if context == MAIN else f"{request}\n\nYour own part, as a worker:\n{thread.contexts[context].task}"
 
 

@@ -25,6 +25,7 @@ class ThreadOpened:
     ref: ThreadRef
     since: float  # when its first message to the bot was sent
     has_earlier: bool = False
+    by_bot: bool = False  # it has no participants yet, so any allowed person's reply counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +124,14 @@ class RunStarted:
 class RunPrepared:
     model: str
     system: str | None  # None while the thread's system prompt is unchanged
+
+
+@dataclass(frozen=True, slots=True)
+class RunBriefed:
+    """A job's own instructions, which compaction keeps, and its arguments as they now stand."""
+
+    text: str
+    arguments: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -283,7 +292,9 @@ class CardClosed:
 
 InboxEvent: TypeAlias = MessageReceived | MessageMoved | MessageEdited | SteerRaised | FilesSaved
 ThreadEvent: TypeAlias = ThreadOpened | ModeSet | MuteSet | ContextCleared | Remembered | Noted | CaughtUp | UndoSkipped
-RunEvent: TypeAlias = RunStarted | RunPrepared | RunRecovered | Checkpointed | CapAnnounced | StopRequested | RunEnded
+RunEvent: TypeAlias = (
+    RunStarted | RunPrepared | RunBriefed | RunRecovered | Checkpointed | CapAnnounced | StopRequested | RunEnded
+)
 ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Compacted
 CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
 OutboxEvent: TypeAlias = PostQueued | PageSent | PostDropped | PromptShown | CardPosted | CardClosed

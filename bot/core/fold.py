@@ -32,7 +32,7 @@ def _thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
     match event:
         case e.ThreadOpened():
             thread.ref, thread.since, thread.has_earlier = event.ref, event.since, event.has_earlier
-            thread.cursor = min(event.since, at)
+            thread.cursor, thread.by_bot = min(event.since, at), event.by_bot
         case e.ModeSet():
             thread.mode = event.mode
         case e.MuteSet():
@@ -111,6 +111,9 @@ def _run(thread: Thread, event: e.RunEvent, at: float) -> None:
         case e.RunPrepared():
             thread.live_run.model = event.model
             thread.system = thread.system if event.system is None else event.system
+        case e.RunBriefed():
+            run = thread.live_run
+            run.briefing, run.start = event.text, replace(run.start, arguments=event.arguments)
         case e.RunRecovered():
             thread.live_run.recoveries += 1
         case e.Checkpointed():

@@ -120,6 +120,7 @@ class Run:
     started_at: float
     number: int
     model: str = ""
+    briefing: str = ""
     calls: dict[str, Call] = field(default_factory=dict)
     prompts: list[Prompt] = field(default_factory=list)
     heard: list[Entry] = field(default_factory=list)  # its task, steers and answers, once it has ended
@@ -175,6 +176,7 @@ class Thread:
     ref: ThreadRef
     since: float | None = None  # None until it is one of the bot's threads
     has_earlier: bool = False
+    by_bot: bool = False
     cursor: float = 0  # everything before this has been seen
     stopped_at: float = 0
     posted_at: float = 0  # of the last page known to be delivered

@@ -44,7 +44,7 @@ class Workspaces:
         return cls(sandbox)
 
     def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
-        state = self._state(thread_key)
+        state = self._state(spec.name or thread_key)  # a named workspace stays warm from one thread to the next
         # Sandboxes' names are shared by the whole host, and two bots may have a thread of the same key.
         name = re.sub(r"[^A-Za-z0-9_.-]", "-", spec.name) or f"steerbot-{_digest(str(state))}"
         return Workspace(self.sandbox, spec, name, state)

@@ -35,8 +35,9 @@ def click(tx: Tx, action: Action, click: Click) -> str:
     if not tx.policy.allows(by):
         return reports.not_allowed(by)
     parked = thread.entries("parked")
+    shown = thread.cards.get(action.target)  # in a loop, the last iteration's card may still be up
     match action.verb:
-        case "stop" if run and run.id == action.target:
+        case "stop" if run and shown and shown.start.requested_at == run.start.requested_at:
             runs.request_stop(tx, StopRequested(by, max(click.at, run.start.requested_at)))
         case "interrupt" if run and run.id == action.target and (waiting := waiting_steers(thread)):
             tx.emit(SteerRaised(waiting[-1].id, by))

@@ -91,7 +91,7 @@ def _received(message: Message) -> MessageReceived:
 def _is_aside(thread: Thread, message: Message) -> bool:
     if message.names_bot:
         return False
-    to_others = message.opens_with_other or message.author.id not in thread.participants
+    to_others = message.opens_with_other or not (thread.by_bot or message.author.id in thread.participants)
     return thread.muted or (to_others and not thread.ref.direct)
 
 

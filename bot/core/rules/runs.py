@@ -69,11 +69,13 @@ def restart(tx: Tx, by: Person, at: float, text: str) -> None:
     last = tx.thread.last_run
     request = f"{brief(by.name)}: {text}" if text else briefing.request_of(tx.thread, last) if last else ""
     tasks = [] if text else tx.thread.entries("task", "steer", "answer", "followup", "parked")
-    if not request and not tasks:
+    interrupted = last and last.stop and last.stop.then == "restart"
+    job, arguments = (last.start.job, last.start.arguments) if last and (interrupted or not text) else ("task", {})
+    if job == "task" and not request and not tasks:
         tx.post(notice("There is no task to restart. Use !restart TEXT to give one."))
         return
     tx.emit(ContextCleared(reread_thread=True))
-    start(tx, by, at, tasks, inherited=request)
+    start(tx, by, at, tasks, job=job, arguments=arguments, inherited=request)
     tx.emit(Told(MAIN, f"{briefing.restarted(tx.thread.irreversible)}\n\n{request}".strip()))
 
 
