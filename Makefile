@@ -25,7 +25,7 @@ bench: .venv/.dev
 
 .venv/.run: pyproject.toml constraints.txt | .venv/bin/python
 	@echo "Installing steerbot into .venv. This takes about a minute, once."
-	@$(PIP) --editable .
+	@$(PIP) --editable '.[acp]'
 	@.ci/system-packages bwrap:bubblewrap || echo "Until there is a sandbox, every shell command will ask for approval."
 	@touch $@
 

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
+from bot.acp.driver import external_driver
+from bot.acp.presets import login_secrets
 from bot.config import Config
 from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
@@ -36,23 +38,24 @@ class Assembly:
     def __init__(self, settings: Settings, config: Config, env: Mapping[str, str]) -> None:
         self.settings, self.config, self.env = settings, config, env
         key = [settings.api_key.get_secret_value()] if settings.api_key else []
-        self.mask = Masker(env, [*key, *config.secrets(env)])
+        self.mask = Masker(env, [*key, *config.secrets(env), *login_secrets(settings.data_dir)])
         self.model = cache(lambda name: LiteLLMModel(name, settings))
 
     def model_name(self, channel: str = "") -> str:
-        return self.config.channel(channel, self.settings).model or default_model(self.env)
-
-    def has_model(self) -> bool:
-        return bool(self.model_name() or self.config.channel("", self.settings).agent)
+        """Or the name of the external agent that works in its place."""
+        own = self.config.channel(channel, self.settings)
+        return own.agent or own.model or default_model(self.env)
 
     def require_model(self) -> None:
-        if not self.has_model():
+        if not self.model_name():
             raise SetupError(NO_MODEL)
 
     async def check_models(self) -> None:
         """Raises `SetupError` for one that cannot work. It loads LiteLLM, so nothing that can start should wait."""
         for channel in ("", *self.config.channels):
-            if not self.config.channel(channel, self.settings).agent:
+            if agent := self.config.channel(channel, self.settings).agent:
+                external_driver(agent, (), self)
+            else:
                 await self.model(self.model_name(channel)).check()
 
     @asynccontextmanager
@@ -76,7 +79,8 @@ class Assembly:
                     protected=(self.settings.config.absolute(),),
                 )
                 model = self.model(self.model_name(thread.channel))
-                return adjust(Profile(model, tools, channel.instructions, channel.tools, workspace))
+                driver = external_driver(channel.agent, (), self) if channel.agent else None
+                return adjust(Profile(model, tools, channel.instructions, channel.tools, workspace, driver))
 
             async with Engine.open(self.settings, profile_for, {**JOBS, "loop": iteration}, self.mask) as engine:
                 engine.listeners.append(log_journal)

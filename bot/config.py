@@ -98,7 +98,7 @@ def load_config(settings: Settings, env: Mapping[str, str]) -> Config:
     if text is None:
         if env.get(f"{PREFIX}CONFIG") or path != Settings.model_fields["config"].default:
             raise SetupError(f"{PREFIX}CONFIG names {path}, which is not a file. Create it, or remove the setting.")
-        return Config()
+        return _with_variables(Config(), settings, env)
     try:
         config = Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
@@ -124,6 +124,9 @@ def _mistake(place: tuple[int | str, ...], kind: str, message: str) -> str:
 def _with_variables(config: Config, settings: Settings, env: Mapping[str, str]) -> Config:
     """Checks every variable that the file names, and fills in each `${NAME}`."""
     own = _own_secrets(config, settings, env)
+    for name in env:
+        if name.startswith("FOR_AGENT_") and env[name] in own:
+            raise SetupError(f"{name} is one of the bot's own tokens or model keys. Give the agent a key of its own.")
 
     def value_of(name: str, key: str) -> str:
         place = f"{settings.config}: {key}"

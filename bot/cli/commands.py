@@ -53,7 +53,7 @@ async def _execute(options: Namespace) -> int:
         logs.configure(settings.log_level, assembly.mask)
         await serve(assembly)
         return 0
-    if options.command == "chat" and not assembly.has_model():
+    if options.command == "chat" and not assembly.model_name():
         return await tour.offer(assembly)
 
     # On the screen, a log line would land in the middle of the conversation.

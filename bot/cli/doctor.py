@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Awaitable, Iterable, Mapping
 from difflib import get_close_matches
 
+from bot.acp.driver import check_agent
+from bot.assembly import Assembly
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.config import Config, load_config
 from bot.core.errors import SetupError, SteerbotError
@@ -38,6 +40,7 @@ async def doctor(env: Mapping[str, str]) -> int:
         checks.append(_allowed(settings, [platform for platform in platforms if platform.configured(env)]))
         pending += [
             check_models(settings, config, env),
+            _agents(Assembly(settings, config, env)),
             _guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
             _guarded("Sandbox", _sandbox(settings)),
         ]
@@ -82,6 +85,14 @@ async def check_models(settings: Settings, config: Config, env: Mapping[str, str
     names = dict.fromkeys(channel.model or default_model(env) for channel in channels if not channel.agent)
     checks = [check for name in names for check in await _guarded("Model", probe(name))]
     return checks or [Check("Model", "none needed, since an external agent does the work")]
+
+
+async def _agents(assembly: Assembly) -> list[Check]:
+    async def probe(agent: str) -> list[Check]:
+        return [Check("Agent", f"{await check_agent(agent, assembly)} starts in the sandbox and opens a session")]
+
+    agents = {assembly.config.channel(key, assembly.settings).agent for key in ("", *assembly.config.channels)}
+    return [check for agent in sorted(agents - {""}) for check in await _guarded("Agent", probe(agent))]
 
 
 async def _guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
