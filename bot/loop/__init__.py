@@ -1,0 +1,1 @@
+"""The overnight loop: Ralph projects, one run for each iteration."""
