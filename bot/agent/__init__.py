@@ -1,0 +1,1 @@
+"""`Agent`: the engine as a library."""
