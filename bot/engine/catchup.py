@@ -54,8 +54,11 @@ class CatchUp:
             return thread.state.cursor < self._gap_ended
         return thread.caught_up_in != self._connection
 
-    def again(self, thread: "LiveThread") -> None:
+    def fell_behind(self, thread: "LiveThread") -> None:
         thread.caught_up_in = -1
+
+    def again(self, thread: "LiveThread") -> None:
+        self.fell_behind(thread)
         self._link.tasks.spawn(self.thread(thread))
 
     async def thread(self, thread: "LiveThread") -> None:

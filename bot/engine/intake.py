@@ -10,6 +10,7 @@ from bot.chat.budget import Urgency
 from bot.core import reports
 from bot.core.buttons import Action, action
 from bot.core.commands import Command, parse_command
+from bot.core.errors import StoreError
 from bot.core.events import MessageReceived
 from bot.core.inputs import Click, Deletion, Input, Message, Reaction, SlashCommand, ThreadRef
 from bot.core.posts import Button, Emoji, Post, notice
@@ -62,7 +63,11 @@ async def _message(link: "Link", message: Message) -> None:
     elif command.name in commands.FOR_THE_CHANNEL and routing.is_new(thread.state, message):
         received = MessageReceived(message.id, message.author, message.text, message.at, "command")
         reply = await _change_memories(link, message.thread.channel, command, received)
-    await thread.transact(lambda tx: routing.route(tx, message, reply), durable=True)
+    try:
+        await thread.transact(lambda tx: routing.route(tx, message, reply), durable=True)
+    except StoreError:
+        link.catch_up.fell_behind(thread)  # or a ✅ that comes after a lost "wait" would run
+        raise
 
 
 def refusal_mark(link: "Link", message: Message) -> str:
@@ -130,7 +135,8 @@ async def _in_channel(link: "Link", channel: str, command: Command, received: Me
         if not (run := thread.state.run):
             continue
         if command.name == "stop" and run.start.requester.id == received.author.id:
-            rule = partial(routing.route_slash, ref=ref, command=command, message=received)
+            stop = replace(received, at=max(received.at, run.start.requested_at))  # its time is by our clock
+            rule = partial(routing.route_slash, ref=ref, command=command, message=stop)
             stopped += not await thread.transact(rule, durable=True)
         else:
             number = len(lines) + 1

@@ -204,24 +204,41 @@ async def test_if_catch_up_fails_the_approval_is_asked_again(bot, chat, model, m
     assert (await model.next()).results == ["did prod"] and bot.events(CaughtUp) == []
 
 
-async def test_a_message_that_cannot_be_stored_gets_no_receipt_and_is_not_lost(bot, chat, model):
-    thread, first = await bot.begin()
-    await bot.card(thread, "thinking")
+def fill_disk(bot):
+    """No message can be stored until the patch is deleted."""
     database, refused = bot.engine.journal._db, []
     execute = database.execute_fetchall
 
     async def full_disk(sql, values):
         if "MessageReceived" in str(values):
             refused.append(sql)
-            chat.changed()
+            bot.stage.changed()
             raise sqlite3.OperationalError("database or disk is full")
         return await execute(sql, values)
 
     database.execute_fetchall = full_disk
+    return refused
+
+
+async def test_a_message_that_cannot_be_stored_gets_no_receipt_and_is_not_lost(bot, chat, model):
+    thread, first = await bot.begin()
+    await bot.card(thread, "thinking")
+    refused = fill_disk(bot)
     steer = await chat.say(thread, "use staging", wait=False)
     await bot.until(lambda: refused)
     await first.closed()
     assert "use staging" not in (await model.next()).text and steer.reactions == []
-    database.execute_fetchall = execute
+    del bot.engine.journal._db.execute_fetchall
     await model.until(lambda: "use staging" in model.requests[-1].text)
     assert model.requests[-1].text.count("use staging") == 1
+
+
+async def test_an_approval_does_not_pass_an_objection_that_could_not_be_stored(bot, chat, model):
+    thread, prompt = await gated(bot)
+    refused = fill_disk(bot)
+    await chat.say(thread, "wait", wait=False)
+    await bot.until(lambda: refused)
+    await bot.state(thread)
+    del bot.engine.journal._db.execute_fetchall
+    await chat.react(prompt, "✅")
+    assert "[USER GUIDANCE]: wait" in (await model.next()).last and bot.probes.started == []
