@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from contextvars import Context
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -129,7 +130,9 @@ class Host:
     def forget(self, thread: LiveThread) -> None:
         async def erase() -> None:
             await thread.until(lambda: thread.state.status != "live")
-            await thread.erase_if_idle(lambda: self.link.engine.workspaces.remove(thread.state.ref.key), time.time())
+            remove_files = partial(self.link.engine.workspaces.remove, thread.state.ref.key)
+            with suppress(RuntimeError):  # no thread starts in a process that is exiting, and then the folder goes
+                await thread.erase_if_idle(remove_files, time.time())
 
         self._loop.call_soon_threadsafe(lambda: self.link.tasks.spawn(erase()))
 
