@@ -124,6 +124,8 @@ class Agent:
         return None
 
     def failure(self, what: str, remedy: str = "Reply to try again.") -> AgentError:
+        if self.refused_hosts:
+            remedy += f" It could not reach {', '.join(self.refused_hosts)} (STEERBOT_ALLOWED_HOSTS)."
         words = self._last_words.decode(errors="replace").strip()
         return AgentError(f"{self.name} {what}. {remedy}" + (f"\nIts log ends:\n{words}" if words else ""))
 

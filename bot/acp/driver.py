@@ -51,7 +51,7 @@ async def check_agent(agent: str, assembly: "Assembly") -> str:
 
 def _checked(agent: str, arguments: Sequence[str], assembly: "Assembly") -> Launch:
     if not find_spec("acp"):
-        raise SetupError("An external agent needs the acp extra. Run `pip install 'steerbot[acp]'`.")
+        raise SetupError("An external agent needs the acp extra. Run `pip install '.[acp]'` in the checkout.")
     launch = launch_of(agent, arguments, assembly.env, assembly.settings.data_dir)
     if not assembly.settings.sandbox_image and not shutil.which(launch.argv[0]):
         presets = "" if launch.package else f" Or name a preset: {', '.join(PRESETS)}."

@@ -22,13 +22,13 @@ from bot.engine.session import Session
 ASKING_SECONDS = 0.5  # some agents call a tool "in progress" just before they ask whether it may run
 # The sandbox and the checkpoint make these effects true, whatever a call does. The names are what tool rules match.
 _KINDS = {
-    "read": (Effect.READ, "read_file"),
-    "search": (Effect.READ, "search_files", "list_files"),
-    "think": (Effect.READ, "think"),
-    "execute": (Effect.REVERSIBLE, "shell"),
-    "fetch": (Effect.IRREVERSIBLE, "web_fetch", "web_search"),  # its provider may do the fetching, outside the sandbox
-} | dict.fromkeys(("edit", "delete", "move"), (Effect.REVERSIBLE, "edit_file", "write_file"))
-_UNKNOWN = (Effect.IRREVERSIBLE, "agent_tool")
+    "read": (Effect.READ, ["read_file"]),
+    "search": (Effect.READ, ["search_files", "list_files"]),
+    "think": (Effect.READ, ["think"]),
+    "execute": (Effect.REVERSIBLE, ["shell"]),
+    "fetch": (Effect.IRREVERSIBLE, ["web_fetch", "web_search"]),  # its provider may fetch, outside the sandbox
+} | dict.fromkeys(("edit", "delete", "move"), (Effect.REVERSIBLE, ["edit_file", "write_file"]))
+_UNKNOWN = (Effect.IRREVERSIBLE, ["agent_tool"])
 _STRICTEST_FIRST = ("forbid", "gate", None, "allow")  # a kind that covers several tools answers to the strictest rule
 _ASKED_AGAIN = "asked again"
 _KILLED: tuple[CallOutcome, str] = "killed", "Killed: it may have done some or all of its work."
@@ -168,7 +168,7 @@ class Ledger:
 
     def _plan(self, tx: Tx, report: Report) -> tuple[Effect, str]:
         fields, clean = (report.request or report).fields, self._session.engine.clean
-        effect, *tools = _KINDS.get(str(fields.get("kind")), _UNKNOWN)
+        effect, tools = _KINDS.get(str(fields.get("kind")), _UNKNOWN)
         tool = min(tools, key=lambda tool: _STRICTEST_FIRST.index(rule_for(tool, self._session.profile.rules)))
         given = fields.get("rawInput")
         action = dict(given) if isinstance(given, dict) else {"input": given} if given else {}

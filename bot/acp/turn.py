@@ -8,6 +8,7 @@ from typing import Any
 from bot.acp.agent import Agent
 from bot.acp.ledger import Ledger, Report
 from bot.core.events import Noted, Spent
+from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
 from bot.core.rules import calls
 from bot.core.state import MAIN
@@ -19,6 +20,7 @@ from bot.store.thread import Interrupted
 CANCEL_SECONDS = 5
 MAX_SAID_CHARS = 4_000_000
 TOTALS = "agent's totals"  # a note: the tokens and dollars that its session had used when it last said
+_NAMED_HOSTS = "agent's refused hosts"  # a note
 _TICK_SECONDS = 0.25
 _BILLING_SECONDS = 15
 
@@ -53,6 +55,7 @@ class Turn:
                     request.choose("" if self.cancelled_at else "reject_once")
                 if 0 < self.cancelled_at < time.monotonic() - CANCEL_SECONDS:
                     return None
+                await self._name_refused_hosts()
                 await self._keep_within_limits()
             await self.ledger.record(cancelled=bool(self.cancelled_at))
             if self.cancelled_at and reply.exception():
@@ -94,6 +97,13 @@ class Turn:
         self._awaited = running if self._awaited is None else self._awaited & running
         now = session.state.steered(MAIN, SteeringPriority.INTERRUPT)
         return bool(self.cancelled_at) or all(must_die(session, r.id) if r.id else now for r in self._awaited)
+
+    async def _name_refused_hosts(self) -> None:
+        named = self._session.state.notes.get(_NAMED_HOSTS, [])
+        if new := [host for host in self._agent.refused_hosts if host not in named]:
+            text = f"The agent could not reach {', '.join(new)}. The operator can allow that in STEERBOT_ALLOWED_HOSTS."
+            await self._session.commit(lambda tx: tx.post(notice(text)))
+            await self._session.record(Noted(_NAMED_HOSTS, named + new))
 
     async def _keep_within_limits(self) -> None:
         session, limits = self._session, self._session.engine.settings

@@ -46,7 +46,11 @@ class ModelRequest:
 
     def calls(self, *calls, text="", input_tokens=100, output_tokens=10, cut_off=False):
         calls = [(name, given if isinstance(given, str) else json.dumps(given)) for name, given in calls]
-        self.send(self._wire.answer(self, text, calls, (input_tokens, output_tokens), "cut" if cut_off else ""))
+        answer = self._wire.answer(self, text, calls, (input_tokens, output_tokens), "cut" if cut_off else "")
+        if not self.body.get("stream"):
+            self.send(answer)
+        elif not self.response.done():
+            self.response.set_result(web.Response(text=self._wire.streamed(answer), content_type="text/event-stream"))
 
     def refuse(self):
         self.send(self._wire.answer(self, "", [], (100, 0), "refused"))
@@ -82,6 +86,7 @@ class FakeModel(Watched):
         self.rebound = 0  # requests turned away because their thinking was signed for another conversation
         self.keys = set()  # every key that was presented
         self.listed = None  # the names that /models returns; None for a server without that route
+        self.streams = False  # external agents ask for a stream, which only the "openai" wire gives; the bot must not
         self.auto = None
         self._taken = 0
 
@@ -118,7 +123,7 @@ class FakeModel(Watched):
         try:
             need(route := re.fullmatch(self.wire.path, http.path), f"no such path: {http.path}")
             body = json.loads(raw)
-            need(not body.get("stream"), "this server does not stream")
+            need(self.streams or not body.get("stream"), "this server does not stream")
             request = ModelRequest(self, body, route.groupdict().get("model") or body["model"], at)
         except Rebound as error:
             self.rebound += 1

@@ -109,6 +109,18 @@ class OpenAI(Wire):
             "usage": {"prompt_tokens": used[0], "completion_tokens": used[1], "total_tokens": sum(used)},
         }
 
+    def streamed(self, answer):
+        """An answer as server-sent events: the message, why it ended, and the usage."""
+        head, (choice,) = answer | {"object": "chat.completion.chunk", "usage": None}, answer["choices"]
+        calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls", ()))]
+        delta = choice["message"] | ({"tool_calls": calls} if calls else {})
+        chunks = [
+            head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+            head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+            head | {"choices": [], "usage": answer["usage"]},
+        ]
+        return "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
+
 
 class Responses(OpenAI):
     """OpenAI's newer format, to which LiteLLM moves reasoning models that call tools."""
