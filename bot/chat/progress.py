@@ -128,10 +128,13 @@ class Progress:
     async def _refresh(self, run_id: str) -> bool:
         """Whether the card is now as it will stay."""
         run = self._thread.state.cards[run_id]
-        if run.start.job == "undo" or run_id in self._refused:
+        refused = run_id in self._refused
+        if run.start.job == "undo" or (refused and not (run.end and run.card_id)):
             return run.end is not None
+        # Once the run is over a card is not reposted, but a repost that is in doubt is still looked for.
+        may_move = not refused and (run_id not in self._sure if run.end else not run.open_prompt)
         try:
-            if not run.card_id or (run.below_card >= _BURIED_UNDER and not run.open_prompt and not run.end):
+            if not run.card_id or (run.below_card >= _BURIED_UNDER and may_move):
                 await self._post(run_id, f"{run_id}-card{run.cards_posted}")
                 return not self._thread.state.cards[run_id].card_id
             await asyncio.sleep(max(self._next_edit - time.monotonic(), _SETTLE_SECONDS))
@@ -140,7 +143,7 @@ class Progress:
         except Refused:
             self._refused.add(run_id)
             self._cards.kick()
-            return False
+            return refused
 
     async def _post(self, run_id: str, key: str) -> None:
         thread, room = self._thread, self._room
@@ -166,6 +169,9 @@ class Progress:
             await record(sent)
         elif not thread.state.cards[run_id].end:
             sent = await room.budget.spend("send", ref, Urgency.PROGRESS, send)
+        else:
+            self._sure.add(run_id)
+            self._cards.kick()
         if sent and old_id not in ("", sent.id):
             with suppress(Refused):
                 await room.budget.spend("delete", ref, Urgency.PROGRESS, partial(room.adapter.delete, ref, old_id))

@@ -123,12 +123,17 @@ def _run(thread: Thread, event: e.RunEvent, at: float) -> None:
         case e.StopRequested():
             if event.then == "park":
                 thread.stopped_at = max(thread.stopped_at, event.at)
-            if thread.run and thread.run.start.requested_at <= event.at:
+            if thread.run and thread.run.start.requested_at <= event.at and not _overtaken(event, thread.run.stop):
                 thread.run.stop = event
         case e.RunEnded():
             _end(thread, thread.live_run, event, at)
         case _:
             assert_never(event)
+
+
+def _overtaken(stop: e.StopRequested, standing: e.StopRequested | None) -> bool:
+    """Of two stops or restarts, the one sent last decides, whichever arrived last."""
+    return standing is not None and standing.then != "interrupt" and stop.then != "fail" and stop.at < standing.at
 
 
 def _end(thread: Thread, run: Run, event: e.RunEnded, at: float) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bot.chat.adapter import CLOCK_SKEW, Operation, Refused, Unreachable
 from bot.chat.budget import Urgency
+from bot.chat.postroom import Lane
 from bot.core.errors import SteerbotError
 from bot.core.events import CaughtUp
 from bot.core.inputs import Message, Reaction, ThreadRef
@@ -36,6 +37,7 @@ class CatchUp:
         self._gap_ended = float("inf")
         self._sweep: asyncio.Task[None] | None = None
         self._reading: dict[str, asyncio.Task[None]] = {}
+        self._stale: set[str] = set()  # threads for which a reading that is under way began too early
 
     def connected(self) -> None:
         self._connection, self._gap_ended = self._connection + 1, time.time()
@@ -52,10 +54,11 @@ class CatchUp:
     def behind(self, thread: "LiveThread") -> bool:
         if thread.caught_up_in is None:
             return thread.state.cursor < self._gap_ended
-        return thread.caught_up_in != self._connection
+        return thread.caught_up_in != self._connection or thread.state.ref.key in self._stale
 
     def fell_behind(self, thread: "LiveThread") -> None:
         thread.caught_up_in = -1
+        self._stale.add(thread.state.ref.key)
 
     def again(self, thread: "LiveThread") -> None:
         self.fell_behind(thread)
@@ -72,18 +75,34 @@ class CatchUp:
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.online.wait(), _RECONNECT_SECONDS)
-            connection, until = self._connection, time.time()
+            connection = self._connection
+            self._stale.discard(thread.state.ref.key)
             try:
                 if not self.online.is_set():
                     raise Unreachable("The connection is still down.")
-                await self._apply_missed(thread)
-                await thread.transact(lambda tx: tx.emit(CaughtUp(until)))
+                await self._advance(thread)
             except SteerbotError as error:
                 log.warning("Cannot catch up. %s", error, extra={"thread_key": thread.state.ref.key})
                 await thread.persist(prompts.distrust_approval)
+                if self.online.is_set():  # otherwise the next connection does it
+                    self._keep_trying(partial(self._advance, thread))
             thread.caught_up_in = connection
         finally:
             del self._reading[thread.state.ref.key]
+
+    async def _advance(self, thread: "LiveThread") -> None:
+        until = time.time()
+        await self._apply_missed(thread)
+        await thread.transact(lambda tx: tx.emit(CaughtUp(until)))
+
+    def _keep_trying(self, work: Callable[[], Awaitable[None]]) -> None:
+        """In the background, since the next connection may be days away."""
+
+        async def attempt() -> None:
+            with suppress(Refused):
+                await work()
+
+        Lane(self._link.room, attempt).kick()
 
     async def _apply_missed(self, thread: "LiveThread") -> None:
         """Messages first, then stops and denials, and approvals last."""
@@ -138,12 +157,17 @@ class CatchUp:
         async def mentions() -> None:
             # Never past what retention may have removed, or an old request would look new.
             oldest = until - min(_LOOK_BACK, link.engine.settings.retention_days * 86_400 or _LOOK_BACK)
+            await self._submit(await link.adapter.missed(max(since, oldest), await journal.channels(name)))
+            await journal.advance_mark(mark, until)
+
+        async def mentions_or_later() -> None:
             try:
-                await self._submit(await link.adapter.missed(max(since, oldest), await journal.channels(name)))
-                await journal.advance_mark(mark, until)
+                await mentions()
             except SteerbotError as error:
                 log.warning("Cannot look for missed mentions on %s. %s", name, error)
+                self._keep_trying(mentions)
 
-        await asyncio.gather(mentions(), threads(await journal.threads(name, "live")))
+        live = await journal.threads(name, "live")
+        await asyncio.gather(mentions_or_later(), threads(live))
         for status in ("kept", "idle"):
             await threads(await journal.threads(name, status, after=until - _RECENTLY_IDLE))

@@ -30,5 +30,6 @@ async def drive(session: Session, context: str = MAIN) -> str:
         else:
             await session.check_budget()
             await read_inbox(session, context)
-            with suppress(Interrupted):
-                await think(session, context)
+            if session.state.contexts[context].owes_reply:  # what was unread may have been deleted since
+                with suppress(Interrupted):
+                    await think(session, context)

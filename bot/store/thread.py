@@ -45,7 +45,7 @@ class StoredThread:
         self._journal = journal
         self._lock = asyncio.Lock()
         self._loaded = False
-        self._watchers: set[Callable[[], None]] = set()
+        self._watchers: list[Callable[[], None]] = []  # woken in order, so that a schedule can be repeated
 
     def committed(self, records: Sequence[Record]) -> None:
         """Called after each stored transaction."""
@@ -116,11 +116,11 @@ class StoredThread:
 
     async def changed(self) -> None:
         change = asyncio.Event()
-        self._watchers.add(change.set)
+        self._watchers.append(change.set)
         try:
             await change.wait()
         finally:
-            self._watchers.discard(change.set)
+            self._watchers.remove(change.set)
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -137,13 +137,13 @@ class StoredThread:
             if scope.when() is None and condition():
                 scope.reschedule(0)
 
+        self._watchers.append(check)
         try:
             async with scope:
-                self._watchers.add(check)
                 yield
         except TimeoutError:
             if scope.expired():
                 raise Interrupted from None
             raise
         finally:
-            self._watchers.discard(check)
+            self._watchers.remove(check)

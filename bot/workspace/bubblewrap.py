@@ -3,16 +3,18 @@
 import asyncio
 import os
 import re
+import secrets
 import shutil
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from bot.settings import Settings
 from bot.workspace import toolchains
-from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, uninterrupted
-from bot.workspace.sandbox import MARK, Job, Mount, Sandbox
+from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, supervised, uninterrupted
+from bot.workspace.sandbox import MARK, Job, Mount, Sandbox, sweep
 
 CENSUS_INTERVAL = 0.1
 
@@ -50,10 +52,14 @@ class Bubblewrap(Sandbox):
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(writing)]
         argv += ["--", *self.limited(job.argv, processes=True)]
         # Variables travel in the environment, since every user of the host can read a command line.
-        env = {**self._env, **job.env, MARK: f"{job.name}/"}
-        with os.fdopen(reading, "rb", buffering=0) as pipe:
+        mark = f"{job.name}/{secrets.token_hex(8)}"
+        env = {**self._env, **job.env, MARK: mark}
+        async with AsyncExitStack() as stack:
+            pipe = stack.enter_context(os.fdopen(reading, "rb", buffering=0))
             try:
-                child = Child(job.on_host(argv), env, stdio, pass_fds=[writing])
+                # --die-with-parent takes hold only once the sandbox is built, and the bot may die before that.
+                launch = partial(Child, job.on_host(argv), env, stdio, pass_fds=[writing])
+                child = await stack.enter_async_context(supervised(launch, sweep(mark), needed=lambda _: False))
             finally:
                 os.close(writing)
             report = bytearray()

@@ -35,7 +35,7 @@ def admit(tx: Tx, id: str, effect: Effect, *, gated: bool, ready: bool = True) -
     """
     run, call = tx.run, tx.run.calls[id]
     gated = gated or call.prompt is not None
-    if _turn_away(tx, id, gated=gated):
+    if call.outcome is not None or _turn_away(tx, id, gated=gated):
         return "finished"
     if not ready:
         return "wait"

@@ -52,6 +52,8 @@ def run(tx: Tx, command: Command, message: MessageReceived) -> str:
                 return (
                     "That stop was sent before this run began, so it goes on." if thread.run else "Nothing is running."
                 )
+        case "restart" if message.at < thread.stopped_at:
+            return "That restart was overtaken by a later stop."
         case "restart" if thread.run:
             if not runs.request_stop(tx, StopRequested(message.author, message.at, "restart", text)):
                 return "That restart was sent before this run began, so it goes on."

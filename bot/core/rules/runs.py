@@ -58,7 +58,7 @@ def start_follow_ups(tx: Tx) -> None:
 def request_stop(tx: Tx, stop: StopRequested) -> bool:
     """Whether it applies to the live run: a stop is only for work that was requested before it was sent."""
     tx.emit(stop)
-    if not tx.thread.run or tx.run.stop is not stop:
+    if not tx.thread.run or tx.run.stop is None:
         return False
     prompts.withdraw(tx, "the run was stopped")
     return True
@@ -95,7 +95,9 @@ def end(tx: Tx, ending: Ending) -> bool:
         return False  # the stop was never stored
     if ending.answer and not stop:
         tx.post(Post("answer", (Block("markdown", ending.answer),)))
-    if not stop and ending.outcome in ("completed", "blocked") and tx.thread.unread():
+    # A run that is blocked inside a call would only block there again, so what it has not read is parked.
+    may_go_on = ending.outcome == "completed" or (ending.outcome == "blocked" and not tx.thread.unfinished_calls())
+    if not stop and may_go_on and tx.thread.unread():
         if tx.thread.contexts[MAIN].answer is not None:
             tx.emit(Told(MAIN, "[More arrived before the run ended.]"))
         return False
