@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import threading
+import warnings
 from concurrent.futures import Future
 from functools import cache
 from types import ModuleType
@@ -25,6 +26,8 @@ async def load_litellm() -> ModuleType:
 @cache
 def _start() -> Future[ModuleType]:
     os.environ.update(_SWITCHES)
+    # A steer can cut a call between LiteLLM's making its request and awaiting it.
+    warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response)\w*' was never awaited")
     loading: Future[ModuleType] = Future()
     loading.set_running_or_notify_cancel()  # a running future cannot be cancelled by one of its waiters
     threading.Thread(target=_load, args=(loading,), name="load-litellm", daemon=True).start()
@@ -33,6 +36,7 @@ def _start() -> Future[ModuleType]:
 
 def _load(loading: Future[ModuleType]) -> None:
     # Each collection of the growing heap would hold the interpreter lock, and with it the event loop.
+    collecting = gc.isenabled()
     gc.disable()
     try:
         import litellm
@@ -46,4 +50,5 @@ def _load(loading: Future[ModuleType]) -> None:
     except Exception as error:
         loading.set_exception(error)
     finally:
-        gc.enable()
+        if collecting:
+            gc.enable()

@@ -14,6 +14,7 @@ from bot.tools.engine_tools import ARGUMENTS
 from bot.tools.functions import Caller, FunctionTool
 
 AnyTool: TypeAlias = Callable[..., Any] | Tool | str
+_ROLE = "You are an agent that people can steer while it works. Follow the operator's instructions below."
 
 
 class Persona:
@@ -53,4 +54,5 @@ class Persona:
             instructions=f"{self.instructions}\n\n{base.instructions}".strip(),
             rules={**base.rules, **forbidden},
             driver=None,
+            role=_ROLE,
         )

@@ -11,6 +11,7 @@ from bot.engine.reading import read_earlier_messages
 from bot.engine.session import Session
 from bot.engine.system_prompt import system_prompt
 
+_WORKSPACE_TOOLS = {"shell", "read_file", "write_file", "edit_file", "list_files", "search_files"}
 _CUT_OFF = "That reply was cut off at the output limit (STEERBOT_MAX_OUTPUT_TOKENS). Reply “continue” for the rest."
 
 
@@ -41,8 +42,9 @@ async def prepare(session: Session) -> None:
         await read_earlier_messages(session)
         if not session.run.model:
             memories = (await session.link.channel_journal(session.state.ref.channel)).state.memories
-            system = system_prompt(workspace.describe(), profile.instructions, await workspace.instructions(), memories)
-            system = session.engine.clean(system)
+            place = workspace.describe() if session.tools.keys() & _WORKSPACE_TOOLS else ""
+            notes = await workspace.instructions()
+            system = session.engine.clean(system_prompt(place, profile.instructions, notes, memories, profile.role))
             await session.record(RunPrepared(profile.model.name, None if system == session.state.system else system))
 
 

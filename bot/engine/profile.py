@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from bot.core.effects import Rule
 from bot.core.rules.runs import Ending
+from bot.engine.system_prompt import CHAT_ROLE
 from bot.models.base import Model
 from bot.tools.base import Tool
 from bot.workspace.workspace import WorkspaceSpec
@@ -27,3 +28,4 @@ class Profile:
     workspace: WorkspaceSpec = field(default_factory=WorkspaceSpec)
     driver: Driver | None = None  # the built-in step loop, unless an external agent takes its place
     before_step: Callable[[], Awaitable[None]] | None = None  # fetches steers that wait outside the journal
+    role: str = CHAT_ROLE  # opens the system prompt
