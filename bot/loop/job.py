@@ -27,6 +27,7 @@ from bot.store.thread import Interrupted
 from bot.workspace.workspace import WorkspaceError, WorkspaceSpec
 
 UNDECIDED = "a person must decide: "
+_INSTRUCTIONS = "loop's instructions"  # a note
 _TRY_AGAIN = ("Try again",)
 
 
@@ -72,7 +73,13 @@ class _Iteration:
         return await asyncio.to_thread(project.read_tasks, self.folder)
 
     async def _items(self) -> list[str]:
-        return await asyncio.to_thread(steering.read_items, self.folder)
+        """With secrets masked, as the journal and the model have them."""
+        return [self.session.engine.clean(item) for item in await asyncio.to_thread(steering.read_items, self.folder)]
+
+    def _remove(self, loop: Loop) -> None:
+        for item in set(steering.read_items(self.folder)):
+            if self.session.engine.clean(item) == loop.item:
+                steering.remove(self.folder, item, loop.copies)
 
     async def _begin(self) -> None:
         session, folder, last = self.session, self.folder, self.session.state.last_run
@@ -80,23 +87,28 @@ class _Iteration:
             await session.workspace.prepare()
         await asyncio.to_thread(project.check, folder)
         await asyncio.to_thread(project.add_missing, folder, wording.working_files())
-        loop = self.loop.after(last) if last and last.id == self.loop.run else replace(self.loop, began=time.time())
+        loop = self.loop.after(last, last.heard) if last and self.loop.run else self.loop  # on Continue or a restart
+        restart = last.stop if last and last.stop and last.stop.then == "restart" else None
+        if restart and restart.by and restart.text:
+            loop = replace(loop, standing=[*loop.standing, f"{brief(restart.by.name)}: {restart.text}"])
         tasks, items = await self._tasks(), await self._items()
         still_there = {*items, *(task.id for task in tasks)}
         loop = replace(
             loop,
             run=session.run.id,
+            began=loop.began or time.time(),
             parked={what: why for what, why in loop.parked.items() if what in still_there},
             open_at_start=[task.id for task in tasks if not task.passes],
             log_at_start=await asyncio.to_thread(project.log_digest, folder),
         )
         text = wording.instructions(loop, folder.inside, await asyncio.to_thread(project.read_text, folder, PROMPT))
-        if last and last.stop and last.stop.then == "restart" and loop.iteration > 1:
+        if restart:
             text += f"\n\n{briefing.restarted(session.state.irreversible)}"
 
         def begin(tx: Tx) -> None:
             tx.emit(ContextCleared())
-            self._assign(tx, loop, items, tasks, session.engine.clean(text))
+            tx.emit(Noted(_INSTRUCTIONS, session.engine.clean(text)))
+            self._assign(tx, loop, items, tasks)
             for entry in tx.thread.entries("followup"):  # the run that they waited for was the last iteration
                 tx.emit(MessageMoved(entry.id, "task"))
             work = self.loop.item or next(map(str, loop.remaining(tasks)), "no task is open")
@@ -104,19 +116,16 @@ class _Iteration:
 
         await session.commit(begin)
 
-    def _assign(
-        self, tx: Tx, loop: Loop, items: list[str], tasks: list[Task], opening: str = "", said: str = ""
-    ) -> None:
+    def _assign(self, tx: Tx, loop: Loop, items: list[str], tasks: list[Task], said: str = "") -> None:
         """Gives the model the first steering item or, with none left, the tasks. `said` is its word on the last."""
         if said:
             tx.post(Post("answer", (Block("markdown", said),)))
-        clean = self.session.engine.clean
         item = next((item for item in items if item not in loop.parked), "")
         loop = replace(loop, item=item, copies=items.count(item))
-        told = "\n\n".join(filter(None, (opening, clean(wording.assignment(loop, tasks)))))
-        tx.emit(RunBriefed(f"{tx.run.briefing}\n\n{told}".strip(), asdict(loop)))
-        tx.emit(Noted(steering.SEEN, [clean(item) for item in items]))
-        tx.emit(Told(MAIN, told))
+        assignment = self.session.engine.clean(wording.assignment(loop, tasks))
+        tx.emit(RunBriefed(f"{tx.thread.notes[_INSTRUCTIONS]}\n\n{assignment}", asdict(loop)))
+        tx.emit(Noted(steering.SEEN, items))
+        tx.emit(Told(MAIN, assignment if tx.thread.contexts[MAIN].history else tx.run.briefing))
 
     async def _attempt(self) -> tuple[str, str]:
         """The iteration's answer, or else what cut it short. One that got nowhere ends the loop, as would the next."""
@@ -148,7 +157,7 @@ class _Iteration:
             if not loop.item:
                 loop = replace(loop, report=answer)
             elif _finishes_item(answer):
-                await asyncio.to_thread(steering.remove, self.folder, loop.item, loop.copies)
+                await asyncio.to_thread(self._remove, loop)
             elif loop.item in await self._items():
                 return answer
             items, tasks = await self._items(), await self._tasks()
@@ -191,7 +200,8 @@ class _Iteration:
         if loop.iteration == loop.last_iteration:
             return end("out of budget", f"the loop has used its {count(loop.iteration, 'iteration')}.")
         progress = f"Iteration {loop.iteration} ended: {loop.progress(tasks, session.run, time.time())}"
-        return Ending("completed", said, "\n".join(filter(None, (progress, *notes))), repeat_with=asdict(loop))
+        following = loop.after(session.run, session.state.entries("task", "steer", "answer"))
+        return Ending("completed", said, "\n".join(filter(None, (progress, *notes))), repeat_with=asdict(following))
 
 
 def _tags(answer: str) -> tuple[dict[str, Tag], str]:

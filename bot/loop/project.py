@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.core.errors import SetupError
-from bot.core.text import brief
+from bot.core.text import brief, visible
 from bot.workspace.folder import Folder
 from bot.workspace.workspace import WorkspaceError
 
@@ -71,7 +71,8 @@ def read_tasks(folder: Folder) -> list[Task]:
     try:
         listed = json.loads(_read(folder, TASKS, MAX_DATA_BYTES))
     except json.JSONDecodeError as error:
-        raise _broken(f"line {error.lineno}, column {error.colno}", f"this is not JSON ({error.msg})") from None
+        fault = f"this is not JSON ({error.msg}), which has no comments, fences or comma before a closing bracket"
+        raise _broken(f"line {error.lineno}, column {error.colno}", fault) from None
     except UnicodeDecodeError as error:
         raise _broken(f"byte {error.start}", "this is not UTF-8") from None
     except (ValueError, RecursionError):
@@ -82,12 +83,12 @@ def read_tasks(folder: Folder) -> list[Task]:
     for number, fields in enumerate(listed, 1):
         if not isinstance(fields, dict) or type(fields.get("id")) not in (str, int) or not str(fields["id"]).strip():
             raise _broken(f"task {number}", f'expected an object with an "id", such as {_EXAMPLE}')
-        id, passes = brief(str(fields["id"])), fields.get("passes")
+        id, passes = visible(brief(str(fields["id"]))), fields.get("passes")
         if id in tasks:
             raise _broken(f"task {number}", f"an earlier task has the id {id}")
         if not isinstance(passes, bool):
             raise _broken(f"task {number} ({id})", '"passes" must be true or false, without quotes')
-        tasks[id] = Task(id, brief(str(fields.get("title") or "")), passes)
+        tasks[id] = Task(id, visible(brief(str(fields.get("title") or ""))), passes)
     return list(tasks.values())
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.core import reports
 from bot.core.inputs import Person
 from bot.core.rules import runs
-from bot.core.state import Run
+from bot.core.state import Entry, Run
 from bot.core.text import brief, count, dollars, duration
 from bot.core.transaction import Tx
 from bot.loop.project import Task
@@ -53,18 +53,17 @@ class Loop:
     def owns(self, run: Run | None) -> bool:
         return run is not None and run.start.job == "loop" and run.start.arguments.get("folder") == self.folder
 
-    def after(self, run: Run) -> "Loop":
+    def after(self, run: Run, heard: list[Entry]) -> "Loop":
+        """Ready for the iteration that follows `run`."""
         said = [
             f"{brief(entry.author.name)}: {entry.text} {entry.saved.report if entry.saved else ''}".strip()
-            for entry in run.heard
-            if entry.author != AUTHOR
+            for entry in heard
+            if entry.read_by and entry.author != AUTHOR
         ]
         for prompt in run.prompts:
             if prompt.closed and prompt.closed.by and prompt.verdict == "answered":
                 question = brief(prompt.post.blocks[0].text.rpartition("\n\n")[2], 300)
                 said.append(f"{brief(prompt.closed.by.name)}, asked “{question}”: {prompt.closed.text}")
-        if run.stop and run.stop.by and run.stop.text:
-            said.append(f"{brief(run.stop.by.name)}: {run.stop.text}")
         return replace(
             self,
             iteration=self.iteration + 1,
@@ -72,6 +71,7 @@ class Loop:
             unpriced=self.unpriced or run.unpriced,
             standing=[*self.standing, *said],
             parked={} if run.end and run.end.outcome == "blocked" else self.parked,
+            run="",
             item="",
             report=None,
         )

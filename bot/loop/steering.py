@@ -35,7 +35,7 @@ def _spans(lines: list[str]) -> list[slice]:
     from markdown_it import MarkdownIt
 
     spans: list[slice] = []
-    section, heading_start, joins = "", None, False  # `section` is the tag of the heading that opened it
+    section, introduced = "", False  # the tag of the section's heading; whether a paragraph ended on a colon
     for token in MarkdownIt().parse("".join(lines)):
         is_list_item = token.type == "list_item_open" and token.level == 1
         if not token.map or not (is_list_item or token.level == 0) or token.type.endswith("_list_open"):
@@ -43,19 +43,15 @@ def _spans(lines: list[str]) -> list[slice]:
         start, end = token.map
         text = "".join(lines[start:end]).strip()
         if token.type == "heading_open" and (not section or token.tag <= section):
-            section, joins = ("" if token.tag == "h1" else token.tag), False
-            heading_start = start if section else None
+            section, introduced = ("" if token.tag == "h1" else token.tag), False
+            spans += [slice(start, end)] if section else []
         elif token.type == "hr" or (text.startswith("<!--") and text.endswith("-->")):
             continue
-        elif heading_start is not None:
-            spans.append(slice(heading_start, end))
-            heading_start = None
-        elif section or joins or (spans and token.type in ("fence", "code_block")):
+        elif section or (introduced and is_list_item) or (spans and token.type in ("fence", "code_block")):
             spans[-1] = slice(spans[-1].start, end)
-            joins = joins and is_list_item
         else:
             spans.append(slice(start, end))
-            joins = token.type == "paragraph_open" and text.endswith(":")
+            introduced = token.type == "paragraph_open" and text.endswith(":")
     return [span for span in spans if not _TICKED.match(lines[span.start])]
 
 
@@ -85,7 +81,7 @@ def remove(folder: Folder, item: str, copies: int) -> None:
     while read_items(folder).count(item) >= copies:
         with folder.locate(STEERING) as (parent, name, _):
             descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=parent)
-            with os.fdopen(descriptor, "rb", buffering=0) as file:
+            with os.fdopen(descriptor, "r+b", buffering=0) as file:
                 _lease(descriptor)
                 old = file.read()
                 lines = _LINE.findall(project.decode(old, STEERING))

@@ -1,0 +1,53 @@
+import shutil
+
+import pytest
+
+from bot.cli.main import parser
+from tests.loop.conftest import COMPLETE
+
+
+async def run(project, *words, typed=b""):
+    process = await project.launch(*words)
+    out, err = await process.communicate(typed)
+    return process.returncode, (out + err).decode()
+
+
+async def test_a_killed_loop_resumes_with_its_steers_and_its_sandbox_stays_warm(project, model):
+    process = await project.launch("loop", "--max-iterations=2")
+    await model.next()
+    process.stdin.write(b"never use jQuery\n")
+    (await model.next()).call("shell", command="echo warm > ~/cache")
+    await project.finish(1)
+    await model.next()
+    process.kill()
+    await process.wait()
+
+    process = await project.launch("loop")
+    resumed = await project.finish(2, words=COMPLETE)
+    shown = (await process.communicate())[0].decode()
+    assert process.returncode == 0 and "After 2 iterations: 2 done" in shown
+    assert "never use jQuery" in resumed.text
+    assert project.git("log", "--format=%s").splitlines() == ["TASK-2: Part 2", "TASK-1: Part 1", "Begin"]
+
+    _, name = await run(project, "loop", "--print-name")
+    code, shown = await run(project, "shell", name.strip(), typed=b"cat ~/cache; pwd; exit 7\n")
+    assert code == 7 and f"warm\n{project.root}\n" in shown
+
+
+async def test_init_adds_only_what_is_missing_and_the_result_runs(project, model):
+    shutil.rmtree(project.root / ".agent")
+    code, shown = await run(project, "loop")
+    assert code == 1 and "--init" in shown
+    (project.root / ".agent").mkdir()
+    project.write("PROMPT.md", "Mine.")
+    assert await project.start("--init") == 0
+    project.start()
+    request = await model.next()
+    assert "Mine." in request.text and "take TASK-1 Describe the project" in request.text
+
+
+@pytest.mark.parametrize("words", ["-n 0", "-n x", "-3", "--max-iterations=", "-a", "--ports"])
+def test_a_bad_flag_exits_1_since_2_means_blocked(words):
+    with pytest.raises(SystemExit) as exit:
+        parser().parse_args(["loop", *words.split()])
+    assert exit.value.code == 1
