@@ -1,0 +1,128 @@
+"""A model that does anything a model may, tools that take time to run and to die, and a workspace without files."""
+
+import asyncio
+import json
+import re
+from functools import partial
+from types import SimpleNamespace
+
+from bot.core.effects import Effect
+from bot.models.base import ContextTooLong, ModelFailed, Reply
+from bot.tools.base import Plan, Result, Tool
+from bot.workspace.workspace import WorkspaceError
+
+EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
+_MOVES = {"calls": 14, "answer": 4, "decide tag": 1, "blocked tag": 0.3, "cut off": 0.5, "too long": 0.7, "fail": 0.5}
+_CALLS = {"look": 2, "change": 3, "deploy": 5, "decide": 2, "delegate": 1.5, "no_such_tool": 0.3, "broken": 0.3}
+
+
+def whim(world, request):
+    """A reply's text, its calls as (tool, arguments), and whether it is cut off."""
+    pick = partial(_weighted, world.chance)
+    move = "answer" if world.calm or not request.tools else pick(_MOVES)
+    if move in ("too long", "fail"):
+        raise ContextTooLong("Too long.") if move == "too long" else ModelFailed("The provider is down.")
+    if move not in ("calls", "cut off"):
+        tags = {
+            "decide tag": "<promise>DECIDE:Which? (A vs B)</promise>",
+            "blocked tag": "<promise>BLOCKED:no</promise>",
+        }
+        return tags.get(move) or world.name("answer"), [], False
+    calls = []
+    held = re.findall(r"Held as (c\d+)", str(request.messages[-5:]))
+    if held and world.chance.random() < 0.6:
+        calls.append(("release", {"ids": held[-world.chance.randint(1, 3) :]}))
+    for _ in range(world.chance.choice((1, 1, 2, 3)) - len(calls)):
+        special = {
+            "decide": {"question": "Which?", "options": ["A", "B"]},
+            "delegate": {"tasks": ["one part", "another"]},
+        }
+        tool = pick(_CALLS)
+        calls.append(("look", "{") if tool == "broken" else (tool, special.get(tool) or {"what": world.name("act")}))
+    return "", calls, move == "cut off"
+
+
+def _weighted(chance, weights):
+    return chance.choices(list(weights), list(weights.values()))[0]
+
+
+class Agent:
+    """The model, the tools and the workspace of one life of the process."""
+
+    name = "scripted"
+
+    def __init__(self, life):
+        self._life, self._world, self._promises = life, life.world, life.world.promises
+
+    async def window(self):
+        return 10**9
+
+    async def reply(self, request):
+        if self._life.dead:
+            raise ModelFailed("The process is dead.")
+        world = self._world
+        with self._promises.model_call(request) as number:
+            self._life.reach("before", "model")
+            await asyncio.sleep(world.duration())
+            self._life.reach("after", "model")
+        text, calls, cut_off = world.script(world, request)
+        message = {"role": "assistant", "content": text, "request": number}
+        for tool, given in calls:
+            function = {"name": tool, "arguments": given if isinstance(given, str) else json.dumps(given)}
+            message.setdefault("tool_calls", []).append({"id": world.name("id"), "function": function})
+        return Reply(message, 10, 1, 0.0, cut_off)
+
+    async def tools(self):
+        return [Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS]
+
+    def _plan(self, tool, arguments, scene):
+        return Plan(EFFECTS[tool], arguments["what"], partial(self._run, tool, arguments["what"]))
+
+    async def _run(self, tool, what):
+        if self._life.dead:
+            raise WorkspaceError("The process is dead.")
+        action = self._promises.tool_started(tool, what)
+        self._life.reach("before", "tool")
+        outcome = "killed"
+        try:
+            await asyncio.sleep(self._world.duration())
+            outcome = "finished"
+        except asyncio.CancelledError:
+            await self._world.lag()
+            raise
+        finally:
+            if not self._life.dead:  # otherwise it is left running, until it is reaped
+                action.state = outcome
+        self._life.reach("after", "tool")
+        return Result(f"did {what}")
+
+    def get(self, key, spec):
+        return self
+
+    def describe(self):
+        return ""
+
+    async def instructions(self):
+        return ""
+
+    async def prepare(self):
+        await self._world.lag()
+
+    async def reap(self):
+        await self._world.lag()
+        if not self._life.dead:
+            for action in self._promises.running():
+                action.state = "reaped"
+
+    async def checkpoint(self, label):
+        await self._world.lag()
+        if self._life.dead or self._world.fails("checkpoint"):
+            raise WorkspaceError("The disk is full.")
+        self._promises.checkpoints.add(label)
+
+    async def restore(self, label, backup):
+        await self._world.lag()
+
+    async def changes(self):
+        await self._world.lag()
+        return SimpleNamespace(summary="", diff="")

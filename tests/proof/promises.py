@@ -1,0 +1,242 @@
+"""The six promises, checked against what people did, the model was sent, the tools ran and the thread shows.
+
+The journal says only what is stored, and when. No check calls one of the engine's rules.
+"""
+
+import re
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bot.core import events as e
+from bot.core.inputs import Click, Deletion, Message, Reaction
+from tests.fakes.model_wires import Fault, check_pairing
+from tests.proof.chat import ALLOWED, text_of
+
+WORD = re.compile(r"word\d+x")
+_IN_FLIGHT = 0.25  # seconds from the gate's decision, through the disk, to the tool
+_TIME_TO_STOP = 1
+
+
+class Broken(AssertionError):
+    def __init__(self, promise, what):
+        super().__init__(f"Promise {promise} is broken: {what}")
+        self.promise = promise
+
+
+@dataclass
+class Action:
+    tool: str
+    run: str
+    at: float
+    state: str = "running"
+
+
+class Promises:
+    def __init__(self, world):
+        self._world, self._chat, self._ledger = world, world.chat, world.ledger
+        self.broken = []
+        self.actions, self.checkpoints = {}, set()
+        self.requests = []  # the people's words in each
+        self.words = defaultdict(list)  # of each message, one for each version
+        self.owed = set()  # messages that are for the bot, and have not been taken back
+        self.missed = {}  # inputs whose event never arrived, and when that became certain
+        self._banned = set()  # words that no model may see
+        self._open_calls = {}
+        self._last_request, self._planned_in = {}, {}
+        self._denied, self._discarded = set(), set()
+        self._stopped, self._stop_sent, self._restart_sent = {}, 0, 0
+        self._overtaken = set()  # waiting messages that a stop was meant for too
+
+    def need(self, promise, kept, what):
+        if not kept:
+            self._world.note("BROKEN", what)
+            self.broken.append(Broken(promise, what))
+
+    def running(self):
+        return [action for action in self.actions.values() if action.state == "running"]
+
+    def _busy(self, run):
+        return run in self._open_calls.values() or any(action.run == run for action in self.running())
+
+    def written(self, message):
+        words = WORD.findall(message.text)
+        self.words[message.id] += words
+        if message.author.id not in ALLOWED:
+            self._banned.update(words)
+        elif message.edited_at is None and (message.names_bot or self._ledger.thread.since is not None):
+            self.owed.add(message.id)
+
+    @contextmanager
+    def delivery(self, item):
+        """The body ends normally only if the bot acknowledged `item`."""
+        ledger = self._ledger
+        run, id = ledger.thread.run, getattr(item, "id", None) or getattr(item, "message_id", None)
+        waiting, traceable = id in ledger.thread.inbox, id in ledger.known
+        yield
+        unread = waiting and id not in ledger.told
+        match item:
+            case Deletion() if unread:
+                self._banned.update(self.words[id])
+            case Message():
+                self.need(1, id not in self.owed or id in ledger.fates, f"{id} was acknowledged but is not stored")
+                if unread and item.edited_at and (words := WORD.findall(item.text)):
+                    self._banned.update(self.words[id][: self.words[id].index(words[0])])
+            case Reaction() | Click() if item.author.id in ALLOWED:
+                emoji, pressed = getattr(item, "emoji", ""), getattr(item, "action", "")
+                if emoji == "❌":
+                    self._denied.add(id)
+                elif run and run.id == ledger.run and ((emoji == "🛑" and traceable) or f"stop|{run.id}|" in pressed):
+                    self._stop(item.at)
+
+    def _stop(self, at):
+        thread = self._ledger.thread
+        self._stop_sent = max(self._stop_sent, at)
+        if thread.run and thread.run.start.requested_at <= at:
+            self._stopped.setdefault(thread.run.id, self._world.now)
+            if at > self._restart_sent:
+                self._overtaken |= {each.id for each in thread.entries("steer", "followup") if each.at < at}
+
+    def stored(self, event, together):
+        """Called before the ledger takes the event in. `together` is its whole commit."""
+        thread = self._ledger.thread
+        posts = [text_of(each.post) for each in together if isinstance(each, e.PostQueued)]
+        match event:
+            case e.MessageReceived():
+                self.need(1, event.id not in self._ledger.fates, f"{event.id} met a second fate")
+                self.need(1, event.fate != "aside" or not event.names_bot, f"{event.id} was taken for an aside")
+                late = event.at < self._stop_sent
+                self.need(4, not late or event.fate not in ("task", "steer"), f"{event.id} outlived a later stop")
+                if event.text in ("stop", "!stop"):
+                    self._stop(event.at)
+                elif event.text.startswith("!restart") and not late:
+                    self._overtaken, self._restart_sent = set(), max(self._restart_sent, event.at)
+            case e.MessageMoved(fate="task"):
+                self.need(4, event.id not in self._overtaken, f"{event.id} was started after a later stop")
+            case e.MessageMoved(fate="parked"):
+                self._overtaken.discard(event.id)
+            case e.MessageMoved(fate="withdrawn") if any("discarded" in post for post in posts):
+                self._discarded.add(event.id)
+            case e.ModelReplied():
+                self._last_request[event.context] = event.message["request"]
+            case e.CallPlanned():
+                self._planned_in[event.subject] = self.requests[self._last_request[event.context]]
+            case e.CallFinished():
+                self._result(thread.run.calls[event.id].plan, event.text)
+            case e.RunEnded():
+                self.need(4, not self._busy(thread.run.id), "a run was reported over while its work went on")
+                self.need(6, posts, "a run ended without a word")
+                self.need(6, not thread.unfinished_calls(), "a run ended with a call that has no result")
+                self.need(6, "internal error" not in event.text, event.text)
+
+    def _result(self, call, text):
+        state = self.actions[call.subject].state if call.subject in self.actions else "never started"
+        truths = {"never started": ("Not run", "May have run"), "finished": ("did", "May have run")}
+        truths |= {"killed": ("Killed", "May have run"), "reaped": ("May have run",), "running": ()}
+        if call.subject.startswith("act"):
+            self.need(6, text.startswith(truths[state]), f"{call.subject} ({state}) got the result: {text}")
+
+    @contextmanager
+    def model_call(self, request):
+        number, run = len(self.requests), self._ledger.run
+        self._world.note("model call", request.messages[-1:])
+        plain = [
+            {"role": each["role"], "text": each["content"], "id": each.get("tool_call_id")}
+            | {"calls": [call["id"] for call in each.get("tool_calls", ())]}
+            for each in request.messages
+        ]
+        try:
+            check_pairing(plain)
+        except Fault as fault:
+            self.need(6, False, f"a provider would reject the history: {fault}")
+        lines = [line for each in plain for line in each["text"].splitlines()]
+        self.requests.append(words := set(WORD.findall(" ".join(lines))))
+        unquoted = Counter(WORD.findall(" ".join(line for line in lines if not line.startswith(">"))))
+        self.need(1, not request.tools or max(unquoted.values(), default=1) == 1, "the model read a message twice")
+        self.need(1, not words & self._banned, f"the model saw {words & self._banned}")
+        self.need(4, run not in self._stopped, "a model call began after a stop")
+        self._open_calls[number] = run
+        try:
+            yield number
+        finally:
+            del self._open_calls[number]
+
+    def tool_started(self, tool, what):
+        world, thread, run = self._world, self._ledger.thread, self._ledger.run
+        world.note("tool starts", f"{tool} {what}")
+        self.need(3 if tool == "deploy" else 5, what not in self.actions, f"{what} ran twice")
+        self.need(4, run and run not in self._stopped, f"{what} began after a stop")
+        gated = tool == "deploy" or (tool == "change" and run not in self.checkpoints)
+        for steer in thread.entries("steer"):
+            if gated or steer.priority > 1:
+                known = set(WORD.findall(steer.text)) <= self._planned_in[what]
+                self.need(2, known, f"{what} was planned without the steer {steer.text}")
+        unheard = {item: at for item, at in self.missed.items() if at < world.now - _IN_FLIGHT and self._unheard(item)}
+        for item, at in unheard.items():
+            if isinstance(item, Message):
+                self.need(5, world.trouble_since(at), f"{what} began before {item.id} was caught up")
+        if gated:
+            self._approved(what, unheard)
+        self.actions[what] = Action(tool, run, world.now)
+        return self.actions[what]
+
+    def _unheard(self, item):
+        if isinstance(item, Message):
+            return item.id in self.owed and item.id not in self._ledger.fates
+        return isinstance(item, Reaction) and item.emoji == "❌" and item.author.id in ALLOWED
+
+    def _approved(self, what, unheard):
+        prompts = [shown for shown in self._chat.of_kind("approval") if f"what: {what}\n" in shown.text]
+        self.need(3, prompts, f"{what} ran unasked")
+        for prompt in prompts[-1:]:
+            self.need(3, self.approved(prompt), f"{what} ran unapproved")
+            self.need(3, prompt.id not in self._denied, f"{what} ran though it was denied")
+            for item, at in unheard.items():
+                objects = at > prompt.at if isinstance(item, Message) else item.message_id == prompt.id
+                self.need(3, not objects, f"{what} ran past a missed objection, {item}")
+            for waiting in self._ledger.thread.entries("followup"):
+                self.need(3, waiting.text in prompt.text, f"{what} was approved without sight of {waiting.text}")
+            writes = [each for each in self.actions.values() if each.tool != "look"]
+            changed = any(each.at > prompt.at or each.state == "running" for each in writes)
+            self.need(3, not changed, f"the files changed after {what} was shown")
+
+    def approver(self):
+        run = self._ledger.thread.run
+        return self._world.approver or (run.start.requester.id if run else ALLOWED[0])
+
+    def approved(self, prompt):
+        given = [(each.message_id, each.author.id, each.emoji) for each in self._chat.reactions]
+        return (prompt.id, self.approver(), "✅") in given
+
+    def posted(self, shown):
+        self._world.note("posted", f"{shown.id} {shown.post.kind} {shown.text[:100]!r}")
+        for earlier in self._chat.shown:
+            twin = shown.post.kind == "answer" and earlier.text == shown.text
+            self.need(5, earlier.key != shown.key and not twin, f"posted twice: {shown.text}")
+
+    def after_step(self, live):
+        """`live` is the engine's own state, unless the process is dead or in mid-write."""
+        self.need(5, live in (None, self._ledger.thread), "replaying the journal does not give the live state")
+        for run, at in self._stopped.items():
+            if live and max(at, self._world.life.born) < self._world.now - _TIME_TO_STOP:
+                self.need(4, not self._busy(run), "work goes on after a stop")
+
+    def at_rest(self):
+        ledger, read = self._ledger, set().union(*self.requests)
+        shown = "\n".join(each.text for each in self._chat.of_kind("answer", "notice", "question"))
+        dropped = {event.key for event in ledger.of_kind(e.PostDropped)}
+        for id in sorted(self.owed):
+            self.need(1, id in ledger.fates, f"{id} was never stored")
+            versions = {each for each in ledger.fates if each.partition("@")[0] == id}
+            words = self.words[id]
+            if words and not versions & self._discarded and ledger.fates.get(id) not in ("aside", "command"):
+                told = any(re.search(f"(chose: |Not taken: “).*{word}", shown) for word in words)
+                cleared = versions & ledger.told and ledger.of_kind(e.ContextCleared)
+                refused = dropped and ledger.fates.get(id) in ("declined", "answer")
+                self.need(1, read & set(words) or told or cleared or refused, f"{id} met no fate that anyone saw")
+        keys = {each.key for each in self._chat.shown}
+        for queued in ledger.of_kind(e.PostQueued):
+            self.need(5, f"{queued.key}-0" in keys or queued.key in dropped, f"never posted: {text_of(queued.post)}")
+        self.need(4, not self.running(), "a tool is still running")
+        self.need(6, not any(each.open for each in self._chat.shown), "a prompt still looks open")
+        self.need(6, not any(each.post.buttons for each in self._chat.of_kind("card")[-1:]), "a card still looks live")

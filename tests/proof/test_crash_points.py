@@ -1,0 +1,75 @@
+"""A crash on each side of every commit and every send of one run, which has a steer, a question and an approval."""
+
+import asyncio
+import itertools
+from contextlib import closing
+
+import pytest
+
+from tests.proof.traffic import NO_FAULTS, traffic_on
+from tests.proof.world import World
+
+PLACES = [(side, kind) for kind in ("commit", "send") for side in ("before", "after")]
+_STEPS = [("change", {"what": "act1"}), ("decide", {"question": "Which?"}), ("deploy", {"what": "act2"})]
+
+
+def _script(world, request):
+    step = sum(message["role"] == "assistant" for message in request.messages)
+    return ("", [_STEPS[step]], False) if step < len(_STEPS) else ("the answer", [], False)
+
+
+def crash_simulated(point, downtime):
+    """Whether the run reached the point. People carry on while the process is down."""
+    with closing(World(script=_script)) as world:
+        world.calm, world.doom, world.downtime = True, point, downtime
+        world.say("{}", names_bot=True)
+        world.run(30, until=("before", "model"))
+        steer, replied = world.say("{}"), False
+        for _ in range(60):
+            world.run(0.2)
+            if world.chat.of_kind("approval"):
+                world.cooperate()
+            elif world.chat.of_kind("question") and not replied:
+                replied = world.say("{}")
+        world.come_to_rest()
+        assert world.ledger.fates[steer.id] == "steer"
+        assert [len(world.chat.of_kind(kind)) for kind in ("card", "question", "approval", "answer")] == [1, 1, 1, 1]
+        doubts = [shown.text for shown in world.chat.of_kind("notice") if "may have run" in shown.text]
+        assert "act2" in world.promises.actions or "act2" in str(doubts)
+        return world.crashes > 0
+
+
+@pytest.mark.parametrize("downtime", [0, 2])
+@pytest.mark.parametrize(("side", "kind"), PLACES)
+def test_a_run_survives_a_crash_at_every_point(side, kind, downtime):
+    beyond = next(number for number in itertools.count(1) if not crash_simulated((side, kind, number), downtime))
+    assert beyond > {"commit": 25, "send": 4}[kind]
+
+
+async def crash_for_real(platform, folder, point):
+    """As `crash_simulated`, with SIGKILL, the real adapter, LiteLLM and the sandbox."""
+    async with traffic_on(platform, folder) as traffic:
+        bot, steered = traffic.bot, asyncio.Event()
+
+        async def reply(request):
+            """The first call stays open until a steer cuts it."""
+            if not steered.is_set():
+                steered.set()
+                await asyncio.shield(traffic.say(*traffic.threads))
+            elif traffic.sent[1] in request.text:
+                traffic.reply(request)
+
+        bot.model.auto = reply
+        await bot.fork(point)
+        await bot.in_service()
+        await traffic.begin()
+        crashed = await traffic.wind_down()
+        assert await traffic.faults() == NO_FAULTS, (platform, point, bot.log)
+        assert [len(traffic.shown(text)) for text in ("question-", "Approval needed", "answer-")] == [1, 1, 1], point
+        assert traffic.deployed() or traffic.shown(r"(?s)may have run.*deploy-"), point
+        return crashed
+
+
+@pytest.mark.parametrize(("platform", "send"), [("slack", 3), ("discord", 4)])
+async def test_a_real_process_killed_as_it_posts_does_not_post_again(platform, send, tmp_path):
+    assert await crash_for_real(platform, tmp_path, ("after", "send", send))

@@ -1,0 +1,101 @@
+"""Narrow races that shuffling meets only once in hundreds of schedules, each played on purpose."""
+
+from contextlib import closing
+
+import pytest
+
+from bot.core.events import CallFinished
+from tests.proof.world import World
+
+# Each pause is tried in turn, so that the input lands between every pair of the engine's waits.
+PAUSES = [milliseconds / 1000 for milliseconds in range(0, 200, 10)]
+DEPLOY = ("deploy", {"what": "act"})
+
+
+def begun(*calls, seed=0):
+    """A world whose model first makes these calls, one a step, and from then on answers."""
+    steps = iter(calls)
+
+    def script(world, request):
+        call = next(steps, None)
+        return ("", [call], False) if call else (world.name("answer"), [], False)
+
+    world = World(seed, script=script)
+    world.calm = True
+    world.say("{}", names_bot=True)
+    return closing(world)
+
+
+def test_a_task_deleted_just_before_it_is_read_causes_no_model_call():
+    for pause in PAUSES:
+        with begun() as world:
+            world.run(pause)
+            world.delete(*world.chat.messages.values())
+            world.come_to_rest()
+
+
+def test_a_steer_while_an_approval_is_being_prepared_holds_the_call_once():
+    for seed, pause in enumerate(PAUSES):
+        with begun(DEPLOY, seed=seed) as world:
+            world.run(1, until=("after", "model"))
+            world.run(pause / 2)
+            world.say("{}")
+            world.come_to_rest()
+            assert [result.outcome for result in world.ledger.of_kind(CallFinished)] == ["held"]
+
+
+def test_a_steer_just_as_a_question_expires_does_not_keep_the_run_from_ending():
+    for pause in PAUSES[:5]:
+        with begun(("decide", {"question": "Which?"})) as world:
+            world.run(1)
+            world.run(world.ledger.thread.run.prompt.opened.expires_at - world.now + pause)
+            world.say("!urgent {}")
+            world.come_to_rest()
+
+
+@pytest.mark.parametrize("fault", ["read", "write"])
+def test_a_catch_up_that_fails_is_tried_again_without_a_new_connection(fault):
+    with begun() as world:
+        world.run(1)
+        world.disconnect()
+        missed = world.say("{}")
+        world.faults[fault] = 7
+        world.connect()
+        world.run(120)
+        assert world.ledger.fates[missed.id] == "task"
+
+
+def test_a_reaction_on_a_prompt_in_doubt_is_found_though_a_catch_up_is_under_way():
+    for seed in range(20):
+        with begun(DEPLOY, seed=seed) as world:
+            world.doom, world.downtime = ("after", "send", 2), 2
+            world.run(1)
+            world.cooperate()
+            world.come_to_rest()
+            assert "act" in world.promises.actions
+
+
+@pytest.mark.parametrize("older", ["stop", "!restart"])
+def test_a_stop_is_not_undone_by_an_older_command_that_arrives_after_it(older):
+    for pause in PAUSES:
+        with begun(DEPLOY) as world:
+            world.run(1)
+            world.say(older, late=0.1 + pause)
+            world.say("!later {}")
+            world.say("stop", late=0.1)
+            world.run(10)
+            assert len(world.promises.requests) == 1
+
+
+def test_a_card_reposted_in_doubt_as_its_run_ended_is_still_closed():
+    with begun(("look", {"what": "act"})) as world:
+        world.duration = lambda: 20
+        world.run(1)
+        world.faults["send's reply"] = 1
+        for _ in range(6):
+            world.say("{}", "bob")
+        world.run(1, until=("after", "send"))
+        del world.duration
+        world.say("stop")
+        world.run(1)
+        world.come_to_rest()

@@ -1,0 +1,172 @@
+"""Hypothesis shuffles everything that can happen to a thread, and the promises are checked after every step."""
+
+from collections import Counter
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from bot.core.inputs import SlashCommand
+from tests.proof.chat import PEOPLE, THREAD
+from tests.proof.world import WAIT_TIMEOUT, World
+
+one_of = st.sampled_from
+POINTS = [(side, kind) for kind in ("commit", "send", "model", "tool") for side in ("before", "after")]
+# What passes after a step: a time, or the time until the engine is in the middle of something.
+THEN = one_of([(0.3,), (0,), (0.003,), (0.02,), (0.1,), (1,), (3,), *((3, point) for point in POINTS)])
+LATE = one_of([0, 0, 0, 0, 0.01, 0.1, 1.5])
+WHO = one_of(["alice", "alice", "alice", "bob", "bob", "mallory"])
+AGO = one_of([1, 1, 1, 2, 2, 3, 5, 9])
+WORK = one_of(["{}", "{}", "{}", "!fyi {}", "!urgent {}", "!now {}", "!later {}"])
+COMMANDS = ["!restart", "!restart afresh", "!new", "!undo", "!mute", "!status", "!remember it", "yes", "thanks", "1"]
+COMMANDS += [f"!mode {mode}" for mode in ("steer", "queue", "interrupt")]
+FAULTS = ["write", "write", "send", "send's reply", "send's reply", "read", "edit", "rate", "refusal", "checkpoint"]
+
+
+def recent(items, ago):
+    """A list of the one item that is `ago` from the end, or of the oldest, or of none."""
+    return list(items)[-ago:][:1]
+
+
+class Schedule(RuleBasedStateMachine):
+    world = None
+
+    def __init__(self, seen):
+        super().__init__()
+        self.seen = seen
+
+    @initialize(
+        chance=st.integers(0, 2**32),
+        mode=one_of(["steer", "steer", "queue", "interrupt"]),
+        approver=one_of([None, "bob"]),
+        then=THEN,
+    )
+    def begin(self, chance, mode, approver, then):
+        self.world = World(chance, mode, approver)
+        self.world.say("{}", names_bot=True)
+        self.world.run(*then)
+
+    @rule(text=WORK, who=WHO, to=one_of(["", "", "names_bot", "opens_with_other"]), late=LATE, then=THEN)
+    def say(self, text, who, to, late, then):
+        self.world.say(text, who, late, **({to: True} if to else {}))
+        self.world.run(*then)
+
+    @rule(text=WORK, then=THEN)
+    def mention(self, text, then):
+        self.say(text, "alice", "names_bot", 0, then)
+
+    @rule(text=one_of(COMMANDS), who=WHO, late=LATE, then=THEN)
+    def command(self, text, who, late, then):
+        self.say(text, who, "", late, then)
+
+    @rule(how=one_of(["message", "slash", "reaction"]), who=WHO, ago=AGO, late=LATE, then=THEN)
+    def stop(self, how, who, ago, late, then):
+        world = self.world
+        if how == "message":
+            world.say("stop", who, late)
+        elif how == "slash":
+            world.deliver(
+                SlashCommand(world.name("slash"), THREAD.channel, THREAD, PEOPLE[who], "stop", world.now), late
+            )
+        else:
+            for target in recent([*world.chat.messages, *(shown.id for shown in world.chat.shown)], ago):
+                world.react(target, "🛑", who, late)
+        world.run(*then)
+
+    @rule(how=one_of(["{}", "{}", "!now {}", "stop", "delete", "delete", "repeat"]), ago=AGO, late=LATE, then=THEN)
+    def revisit(self, how, ago, late, then):
+        for message in recent(self.world.chat.messages.values(), ago):
+            if how == "delete":
+                self.world.delete(message, late)
+            elif how == "repeat":
+                self.world.deliver(message, late)
+            elif "word" in message.text:
+                self.world.edit(message, how, late)
+        self.world.run(*then)
+
+    @rule(emoji=one_of("✅✅❌"), who=WHO, ago=AGO, late=LATE, then=THEN)
+    def react(self, emoji, who, ago, late, then):
+        for prompt in recent(self.world.chat.of_kind("approval"), ago):
+            self.world.react(prompt.id, emoji, who, late)
+        self.world.run(*then)
+
+    @rule(who=WHO, ago=AGO, late=LATE, then=THEN)
+    def click(self, who, ago, late, then):
+        for button in recent(self.world.chat.buttons, ago):
+            self.world.click(button.action, who, late)
+        self.world.run(*then)
+
+    @rule(rounds=one_of([1, 2, 3]), then=THEN)
+    def cooperate(self, rounds, then):
+        for _ in range(rounds - 1):
+            self.world.cooperate()
+            self.world.run(1)
+        self.world.cooperate()
+        self.world.run(*then)
+
+    @rule(seconds=one_of([2, 25, 65, WAIT_TIMEOUT]))
+    def wait(self, seconds):
+        self.world.run(seconds)
+
+    @rule(fault=one_of(FAULTS), times=one_of([1, 1, 2, 7]), then=THEN)
+    def fail(self, fault, times, then):
+        self.world.faults[fault] = times
+        self.world.run(*then)
+
+    @rule(then=THEN)
+    def drop_or_reconnect(self, then):
+        world = self.world
+        world.cut_off = not world.cut_off
+        (world.disconnect if world.cut_off else world.connect)()
+        world.run(*then)
+
+    @rule(point=one_of([None, *POINTS]), ahead=one_of([1, 1, 2, 3]), downtime=one_of([0, 0.5, 4, 200]), then=THEN)
+    def crash(self, point, ahead, downtime, then):
+        world = self.world
+        world.downtime = max(downtime, world.downtime if world.life.dead else 0)
+        if point:
+            world.doom = (*point, world.points[point] + ahead)
+        else:
+            world.crash()
+        world.run(*then)
+
+    def teardown(self):
+        if world := self.world:
+            try:
+                if not world.promises.broken:
+                    world.come_to_rest()
+                    world.take_one_more()
+                    self._count(world)
+            finally:
+                world.close()
+
+    def _count(self, world):
+        self.seen.update(schedules=1, crashes=world.crashes, messages=len(world.promises.words))
+        self.seen.update(action.tool for action in world.promises.actions.values())
+        for event in world.ledger.events:
+            detail = next((getattr(event, name) for name in ("fate", "outcome", "verdict") if hasattr(event, name)), "")
+            self.seen[f"{type(event).__name__} {detail}".strip()] += 1
+
+
+def explore(schedules, start=0, shrink=True):
+    """Raises `Broken`, or returns how often each thing happened."""
+    seen = Counter()
+    options = settings(
+        max_examples=schedules,
+        stateful_step_count=40,
+        deadline=None,
+        database=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate, *([Phase.shrink] if shrink else [])],
+    )
+    run_state_machine_as_test(seed(start)(lambda: Schedule(seen)), settings=options)
+    return seen
+
+
+def test_the_six_promises_hold_in_shuffled_schedules():
+    seen = explore(150, shrink=False)
+    reached = ["deploy", "crashes", "WorkerClosed", "Compacted", "MessageEdited", "MessageMoved parked"]
+    reached += [f"CallFinished {outcome}" for outcome in ("held", "denied", "killed", "may have run")]
+    assert not [name for name in reached if not seen[name]]

@@ -1,0 +1,256 @@
+"""The real engine and store in a simulated world, in which the process can die at any commit, send or call."""
+
+import asyncio
+import itertools
+import logging
+import random
+import tempfile
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bot.core.buttons import action
+from bot.core.errors import SteerbotError
+from bot.core.inputs import Click, Deletion, Message, Reaction
+from bot.engine.engine import Engine
+from bot.engine.jobs import JOBS
+from bot.engine.link import Link
+from bot.engine.profile import Profile
+from bot.settings import load_settings
+from bot.store import database
+from bot.store.journal import Journal
+from tests.proof.agent import Agent, whim
+from tests.proof.chat import ALLOWED, PEOPLE, THREAD, Chat, MemoryAdapter
+from tests.proof.ledger import Ledger
+from tests.proof.promises import WORD, Promises
+from tests.proof.simulation import Disk, Loop, simulated_time
+
+WAIT_TIMEOUT = 900
+_DEFAULTS = load_settings({"STEERBOT_ALLOWED_USERS": ",".join(ALLOWED)})
+_LIMITS = {"max_runs": 1, "max_steers": 3, "max_steps": 15, "wait_timeout": WAIT_TIMEOUT}  # low enough to be reached
+_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+_REDELIVERY_SECONDS = 3
+_PATIENCE = 60  # the engine's, with a connection that is down
+
+
+class Life:
+    """One process. Once it is `dead`, nothing that it does reaches the disk, the platform, the model or a tool."""
+
+    def __init__(self, world):
+        self.world, self.born, self.dead, self.link = world, world.now, False, None
+        self.task = world.loop.create_task(self._live())
+
+    async def _live(self):
+        world, agent = self.world, Agent(self)
+        with closing(database._open(world.settings.data_dir / database.FILE_NAME)) as db:
+            profile = Profile(agent, agent.tools)
+            engine = Engine(world.settings, Journal(Disk(db, self)), agent, lambda thread: profile, JOBS, str)
+            with suppress(SteerbotError):
+                async with Link.open(
+                    engine, MemoryAdapter(self), lambda policy: replace(policy, max_waiting=6)
+                ) as link:
+                    self.link = link
+                    await world.lag()
+                    world.connect()
+                    await link.adapter.run(link)
+
+    def reach(self, side, kind):
+        world = self.world
+        if not self.dead:
+            world.points[side, kind] += 1
+            if world.doom == (side, kind, world.points[side, kind]):
+                world.crash()
+            if world.awaited == (side, kind):
+                world.loop.stop()
+
+
+class World(logging.Handler):
+    """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
+
+    def __init__(self, seed=0, mode="steer", approver=None, script=whim):
+        super().__init__(logging.WARNING)
+        self.loop, self.chance, self.script, self.approver = Loop(), random.Random(seed), script, approver
+        self.chat, self.ledger, self.trace = Chat(), Ledger(self), []
+        self.promises = Promises(self)
+        self.faults, self.points = Counter(), Counter()
+        self.doom = self.awaited = None
+        self.calm = self.online = self.cut_off = False
+        self.downtime = self.crashes = 0
+        self._serial, self._deliveries, self._trouble, self._offline_since = itertools.count(1), {}, 0, self.now
+        self._exit = ExitStack()
+        self._exit.enter_context(simulated_time())
+        folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY)))
+        chosen = {"data_dir": folder, "busy_mode": mode, "approvers": (approver,) if approver else ()}
+        self.settings = _DEFAULTS.model_copy(update=_LIMITS | chosen)
+        log = logging.getLogger("bot")
+        self._exit.callback(setattr, log, "propagate", log.propagate)
+        self._exit.callback(log.removeHandler, self)
+        log.addHandler(self)
+        log.propagate = False
+        self.life = Life(self)
+        self._supervisor = self.loop.create_task(self._supervise())
+        self.run(1)
+
+    def close(self):
+        self._supervisor.cancel()
+        self.crash()
+        while tasks := asyncio.all_tasks(self.loop):
+            self.loop.run_until_complete(asyncio.wait(tasks))
+        self.loop.close()
+        self._exit.close()
+
+    def emit(self, record):
+        if not self.life.dead:
+            self.note("log", record.getMessage())
+            unexpected = record.exc_info and not isinstance(record.exc_info[1], SteerbotError)
+            self.promises.need(6, not unexpected, f"the engine tripped: {unexpected and self.format(record)}")
+
+    @property
+    def now(self):
+        return self.loop.wall_clock()
+
+    def note(self, what, detail=""):
+        self.trace.append((self.loop.time(), what, detail))
+
+    def name(self, kind):
+        return f"{kind}{next(self._serial)}x"
+
+    async def lag(self):
+        await asyncio.sleep(self.chance.choice((0.001, 0.001, 0.004, 0.02)))
+
+    def duration(self):
+        return 0.01 if self.calm else self.chance.choice((0.002, 0.03, 0.03, 0.3, 0.3, 2, 20))
+
+    def fails(self, fault):
+        if self.faults[fault] <= 0:
+            return False
+        self.faults[fault] -= 1
+        self.note("fault", fault)
+        if fault in ("read", "write"):
+            self._trouble = self.now
+        return True
+
+    def trouble_since(self, at):
+        """Whether catching up may have failed since then."""
+        return self._trouble >= at or (not self.online and self.now - self._offline_since >= _PATIENCE)
+
+    def run(self, seconds, until=None):
+        """Lets time pass, but no further than a point such as ("before", "tool"). Raises `Broken`."""
+        self.awaited, timer = until, self.loop.call_later(seconds, self.loop.stop)
+        self.loop.run_forever()
+        self.awaited = timer.cancel()
+        thread = self.life.link._threads.get(THREAD.key) if self.life.link and not self.life.dead else None
+        self.promises.after_step(thread.state if thread and thread._loaded and not thread._lock.locked() else None)
+        for broken in self.promises.broken[:1]:
+            broken.add_note("\n".join(f"{at:9.3f} {what} {str(detail)[:200]}" for at, what, detail in self.trace[-80:]))
+            raise broken
+
+    async def _supervise(self):
+        while True:
+            await asyncio.wait([self.life.task])
+            await asyncio.sleep(self.downtime)
+            self.note("start")
+            self.life = Life(self)
+
+    def crash(self):
+        if not self.life.dead:
+            self.note("CRASH")
+            self.life.dead, self.crashes = True, self.crashes + 1
+            self.life.task.cancel()
+            self.disconnect()
+
+    def connect(self):
+        if self.life.link and not (self.online or self.cut_off or self.life.dead):
+            self.note("connected")
+            self._trouble = self.now if self.trouble_since(self.now) else self._trouble
+            self.online = True
+            self.loop.call_soon(self.life.link.connected)
+
+    def disconnect(self):
+        if self.online:
+            self.note("disconnected")
+            self.online, self._offline_since = False, self.now
+            self.loop.call_soon(self.life.link.disconnected)
+        for task, item in self._deliveries.items():
+            self.promises.missed.setdefault(item, self.now)
+            task.cancel()
+
+    def deliver(self, item, late=0):
+        self.note("sent", item)
+        self.loop.run_until_complete(asyncio.sleep(0))  # no two inputs have the same time
+        if not self.online:
+            self.promises.missed.setdefault(item, self.now)
+            return
+        task = self.loop.create_task(self._deliver(item, late))
+        self._deliveries[task] = item
+        task.add_done_callback(self._deliveries.pop)
+
+    async def _deliver(self, item, late):
+        while True:
+            await asyncio.sleep(late)
+            with suppress(SteerbotError), self.promises.delivery(item):
+                await self.life.link.submit(item)
+                return
+            late = _REDELIVERY_SECONDS
+
+    def say(self, text, who="alice", late=0, **fields):
+        """A `{}` in the text becomes a word that no other message has."""
+        message = Message(THREAD, self.name("message"), PEOPLE[who], text.format(self.name("word")), self.now, **fields)
+        self._write(message, late)
+        return message
+
+    def edit(self, message, text, late=0):
+        if not WORD.search(text := text.format(self.name("word"))):
+            self.promises.owed.discard(message.id)
+        self._write(replace(message, text=text, edited_at=self.now), late)
+
+    def _write(self, message, late):
+        self.chat.messages[message.id] = message
+        self.promises.written(message)
+        self.deliver(message, late)
+
+    def delete(self, message, late=0):
+        del self.chat.messages[message.id]
+        self.promises.owed.discard(message.id)
+        self.deliver(Deletion(message.id), late)
+
+    def react(self, target, emoji, who="alice", late=0):
+        self.chat.reactions.append(Reaction(target, PEOPLE[who], emoji, self.now))
+        self.deliver(self.chat.reactions[-1], late)
+
+    def click(self, pressed, who="alice", late=0):
+        self.deliver(Click(pressed, PEOPLE[who], self.now), late)
+
+    def cooperate(self):
+        """Approves and answers what the thread shows as open. Nobody reacts twice to one prompt."""
+        for prompt in [shown for shown in self.chat.shown if shown.open]:
+            if prompt.post.buttons:
+                self.click(prompt.post.buttons[0].action)
+            elif not self.promises.approved(prompt):
+                self.react(prompt.id, "✅", self.promises.approver())
+
+    def come_to_rest(self):
+        """The faults end and people cooperate. Without a stop, a time-out or a restart, all work must finish."""
+        self.note("coming to rest")
+        self.faults.clear()
+        self.doom, self.calm, self.cut_off = None, True, False
+        self.connect()
+        self.run(self.downtime + 70)  # the longest back-off
+        for _ in range(60):
+            if self.ledger.thread.status == "idle":
+                break
+            self.cooperate()
+            if self.ledger.thread.status == "kept":
+                self.click(action("run", "", THREAD))
+            self.run(5)
+        self.promises.need(6, self.ledger.thread.status == "idle", "the thread does not come to rest")
+        self.promises.at_rest()
+        self.run(0)
+
+    def take_one_more(self):
+        answers = len(self.chat.of_kind("answer"))
+        self.say("{}", names_bot=True)
+        self.run(5)
+        self.promises.need(6, len(self.chat.of_kind("answer")) == answers + 1, "the next message got no answer")
+        self.run(0)
