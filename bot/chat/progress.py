@@ -29,6 +29,7 @@ from bot.store.thread import StoredThread
 
 _BURIED_UNDER = 6  # messages
 _TICK_SECONDS = 15  # keeps the elapsed time moving during a long call
+_RECEIPT_SECONDS = 120  # a later one tells nobody anything, and a backlog of them would grow without bound
 _SETTLE_SECONDS = 0.05  # lets a steer's model request go first, and a 🧭 overtake its 👀
 
 
@@ -90,7 +91,14 @@ class Progress:
     async def _add_receipts(self) -> None:
         await asyncio.sleep(_SETTLE_SECONDS)
         while self._owed:
-            await self._room.budget.spend("react", self._thread.state.ref, Urgency.PROGRESS, self._add_receipt)
+            state = self._thread.state
+            # Whoever steers is watching for the receipt; a task's is only a courtesy.
+            urgency = Urgency.ANSWER if state.entries("steer", "followup") else Urgency.PROGRESS
+            try:
+                async with asyncio.timeout(_RECEIPT_SECONDS):
+                    await self._room.budget.spend("react", state.ref, urgency, self._add_receipt)
+            except TimeoutError:
+                self._owed.clear()
 
     async def _add_receipt(self) -> None:
         message_id, emoji = next(iter(self._owed.items()))

@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from contextvars import Context
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -27,6 +28,7 @@ from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
 _KEPT_WARM = 128  # threads; any other that nothing is working on costs no memory
+_NO_CONTEXT = Context()  # or each alarm would keep a copy of its run's context variables
 
 
 class LiveThread(StoredThread):
@@ -127,7 +129,9 @@ class Link:
         if alarm := self._alarms.pop(ref.key, None):
             alarm.cancel()
         if at is not None:
-            self._alarms[ref.key] = asyncio.get_running_loop().call_later(at - time.time(), self._ring, ref)
+            self._alarms[ref.key] = asyncio.get_running_loop().call_later(
+                at - time.time(), self._ring, ref, context=_NO_CONTEXT
+            )
 
     def _ring(self, ref: ThreadRef) -> None:
         async def expire() -> None:
