@@ -56,6 +56,7 @@ class Agent:
     def __init__(self, process: Process, launch: Launch, folder: str) -> None:
         self.name, self.session_id, self.refused_hosts = launch.argv[0], "", process.refused_hosts
         self.can: dict[str, Any] = {}
+        self.gone = False
         self.listener: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
         self._process, self._launch, self._lines = process, launch, _Lines(process)
         self._place = {"cwd": folder, "mcpServers": []}
@@ -110,6 +111,7 @@ class Agent:
                 raise self.failure(f"is not signed in ({said})", self._launch.how_to_sign_in) from None
             raise self.failure(f"reported an error ({said})", "Reply to try again, or use !new first.") from None
         except ConnectionError:
+            self.gone = True
             raise await self._why_gone() from None
 
     async def cancel(self) -> None:

@@ -101,7 +101,7 @@ async def _work(session: Session, launch: Launch) -> None:
             await turn.bill()
     if ending in _ENDINGS:
         raise AgentError(f"{agent.name} {_ENDINGS[ending]}. Reply to carry on, or use !new first.")
-    text = "".join(turn.ledger.said).strip()
+    text = "".join(turn.ledger.said).strip() or turn.ledger.remark
     await session.commit(lambda tx: _answer(tx, session, text, told, cut_off=ending == "max_tokens"))
 
 

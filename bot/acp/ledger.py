@@ -74,7 +74,8 @@ class Ledger:
         self.open: list[Report] = []  # those without a result
         self.refused: list[Request] = []
         self.said: list[str] = []  # since its last call
-        self._session, self._news, self._remark = session, news, ""
+        self.remark = ""  # what it last said before a call
+        self._session, self._news = session, news
         self._latest: dict[str, Report] = {}  # by the agent's id
         self._warned: set[str] = set()
 
@@ -88,7 +89,7 @@ class Ledger:
             if earlier and not earlier.ended:  # each request is a call of its own: one approval covers one action
                 report.fields = earlier.fields | {"status": "pending"}
                 earlier.fields["status"] = _ASKED_AGAIN
-            self._remark, self.said = "".join(self.said), []
+            self.remark, self.said = "".join(self.said).strip() or self.remark, []
         report.fields |= {name: value for name, value in update.items() if value is not None}
         if options is not None:
             report.request = Request(dict(report.fields), options)
@@ -174,7 +175,7 @@ class Ledger:
         action = dict(given) if isinstance(given, dict) else {"input": given} if given else {}
         shown = ("title", "kind", "locations", "content") if report.request else ("title",)
         action |= {f"[{name}]": fields[name] for name in shown if fields.get(name)}
-        tx.emit(ModelReplied(MAIN, {"role": "assistant", "content": brief(clean(self._remark), 200)}, working=True))
+        tx.emit(ModelReplied(MAIN, {"role": "assistant", "content": brief(clean(self.remark), 200)}, working=True))
         subject = brief(clean(str(action.get("command") or fields.get("title", ""))), 200)
         report.id = calls.plan(tx, MAIN, tool, clean(json.dumps(action)), subject)
         if not report.request:

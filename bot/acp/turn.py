@@ -19,6 +19,7 @@ from bot.store.thread import Interrupted
 
 CANCEL_SECONDS = 5
 MAX_SAID_CHARS = 4_000_000
+MAX_OPEN_CALLS = 500
 TOTALS = "agent's totals"  # a note: the tokens and dollars that its session had used when it last said
 _NAMED_HOSTS = "agent's refused hosts"  # a note
 _TICK_SECONDS = 0.25
@@ -58,11 +59,12 @@ class Turn:
                 await self._name_refused_hosts()
                 await self._keep_within_limits()
             await self.ledger.record(cancelled=bool(self.cancelled_at))
-            if self.cancelled_at and reply.exception():
-                return None
+            if self.cancelled_at and reply.exception():  # some agents report their aborted model call as an error
+                return None if agent.gone else "cancelled"
             return str(reply.result().get("stopReason"))
         finally:
             agent.listener = None
+            session.thread.progress.doing("")
             reply.cancel()
             await asyncio.gather(reply, self.ledger.leave_gate(), return_exceptions=True)
 
@@ -79,7 +81,8 @@ class Turn:
 
     async def _wait(self) -> None:
         began, thinking = time.monotonic(), not self.ledger.open
-        with self._session.doing("thinking" if thinking else ""), suppress(Interrupted, TimeoutError):
+        self._session.thread.progress.doing("thinking" if thinking else "")
+        with suppress(Interrupted, TimeoutError):
             async with self._session.unless(lambda: not self.cancelled_at and self._must_cancel()):
                 await asyncio.wait_for(self._news.wait(), _TICK_SECONDS)
         self._news.clear()
@@ -114,6 +117,8 @@ class Turn:
             )
         if self._said_chars > MAX_SAID_CHARS:
             raise self._agent.failure(f"wrote more than {MAX_SAID_CHARS:,} characters in one turn, so I ended it")
+        if len(self.ledger.open) > MAX_OPEN_CALLS:
+            raise self._agent.failure(f"began more than {MAX_OPEN_CALLS} calls at once, so I ended it")
         busy = sum(time.time() - call.started_at for call in session.state.unfinished_calls() if call.running)
         if session.run.seconds + self._thinking + busy >= limits.max_run_seconds:
             self.cancelled_at = self.cancelled_at or time.monotonic()  # the next prompt finds the budget spent

@@ -74,7 +74,7 @@ async def test_steer_approval_denial_stop_and_restart(name, bot, chat, model):
     await approve(request, "touch started; until test -e go; do sleep 0.1; done; echo first result", 1)
     await bot.file_appears("started")
     steer = await chat.say(thread, "and be quick")
-    await bot.card(thread, button="Interrupt now")
+    await bot.card(thread, "and be quick (waiting)")
     assert "🧭" not in steer.reactions
     (bot.workspace() / "go").touch()
     request = await request_with("and be quick")

@@ -55,6 +55,7 @@ async def test_each_priority_of_steer_reaches_the_agent_when_it_should(bot, chat
     request = await model.next()
     await bot.receipt(steer, "🧭")
     assert "and be quick" in request.last and "use staging" not in request.last and outcomes(bot)[0] == "ok"
+    assert "already made these calls" not in request.text  # which only an agent that was started again is told
     assert not (bot.workspace() / "overtaken").exists()
 
     await chat.say(thread, "!fyi it is Friday")

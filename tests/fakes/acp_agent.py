@@ -1,7 +1,7 @@
 """A small coding agent on the real ACP SDK, to be run in the sandbox. The fake model tells it what to do.
 
-Its one tool takes `command` and, optionally, `kind`, `asks` and `announces` (in progress before it asks). It exits on the
-command "die", and if the client breaks the protocol or allows anything for good.
+Its one tool takes `command` and, optionally, `kind`, `asks` and `announces` (in progress before it asks). It exits on
+the command "die", and if the client breaks the protocol or allows anything for good.
 """
 
 import asyncio
@@ -45,7 +45,7 @@ async def ask_model(messages):
 
 
 class FakeAgent:
-    turn, cost = None, 0
+    turn, cost, thinking = None, 0, False
 
     def on_connect(self, client):
         self.client = client
@@ -76,6 +76,8 @@ class FakeAgent:
         try:
             await self.turn
         except asyncio.CancelledError:
+            if self.thinking:  # as Qwen Code does
+                raise acp.RequestError.internal_error({"details": "Request was aborted."}) from None
             return schema.PromptResponse(stop_reason="cancelled")
         finally:
             self.turn = None
@@ -94,7 +96,9 @@ class FakeAgent:
 
     async def work(self):
         while True:
+            self.thinking = True
             reply = await ask_model(self.messages)
+            self.thinking = False
             if price := float(os.environ.get("PRICE", 0)):
                 self.cost += price
                 cost = schema.Cost(amount=self.cost, currency="USD")
