@@ -1,5 +1,6 @@
 """Keeping a sandbox from the files that the host trusts, inside folders that the sandbox can otherwise change."""
 
+import asyncio
 import fcntl
 import os
 import re
@@ -8,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from bot.workspace.process import Child
 from bot.workspace.sandbox import Mount
 from bot.workspace.spec import WorkspaceError
 
 PLACEHOLDER = stat.S_ISVTX | 0o705  # the mode by which one is known, after a crash too
+WATCH_INTERVAL = 0.02
 _SETTING = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+)', re.IGNORECASE | re.MULTILINE)
 
 
@@ -87,6 +90,22 @@ def placeholders(folder: Path, paths: Sequence[Path]) -> Iterator[None]:
                     if stat.S_IMODE(path.lstat().st_mode) == PLACEHOLDER:
                         path.rmdir() if path.is_dir() else path.unlink()
         os.close(lock)
+
+
+def identities(paths: Sequence[Path]) -> dict[Path, int]:
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            found[path] = path.lstat().st_ino
+    return found
+
+
+async def kill_when_replaced(child: Child, guarded: dict[Path, int]) -> None:
+    """A mount holds on to a file, not its name, so it comes off when the host saves the file by renaming another."""
+    while not (replaced := guarded.items() - identities(list(guarded)).items()):  # noqa: ASYNC110
+        await asyncio.sleep(WATCH_INTERVAL)
+    child.breach = f"{min(replaced)[0].name} was replaced while it ran, which lifts the file's guard. Run it again"
+    child.signal()
 
 
 def _holds(mount: Mount, path: Path) -> bool:

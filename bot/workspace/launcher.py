@@ -90,7 +90,16 @@ class Launcher:
             # A guard holds on to a file, not its name, so one made for an earlier job may have come off since.
             ordinary = home == "home" and not (network or stdio[0] is None or self.spec.in_place)
             job = Job(self.name, argv, self.inside, {**variables, **(env or {})}, given, network, ordinary, terminal)
-            yield await stack.enter_async_context(self.sandbox.start(job, stdio)), refused
+            trusted = guards.identities(self._trusted_by_host()) if self.spec.in_place and confined else {}
+            child = await stack.enter_async_context(self.sandbox.start(job, stdio))
+            if trusted:
+                stack.callback(asyncio.create_task(guards.kill_when_replaced(child, trusted)).cancel)
+            yield child, refused
+
+    def _trusted_by_host(self) -> list[Path]:
+        """The guarded paths, but for the project's own (named relative to it), which people save during a run."""
+        own = [_absolute(self.root / path) for path in self.spec.protected if not path.is_absolute()]
+        return [path for path in self.protected() + self.hidden() if path.is_relative_to(self.root) and path not in own]
 
     def _guarded(self, mounts: list[Mount], outside: bool) -> AbstractContextManager[list[Mount]]:
         protected, repositories = self.protected(), []

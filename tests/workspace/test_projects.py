@@ -140,3 +140,14 @@ async def test_in_place_a_link_that_cannot_be_protected_is_refused(make, checkou
     workspace = await make(WorkspaceSpec(in_place=checkout, protected=(checkout / "steerbot.toml",)))
     with pytest.raises(WorkspaceError, match="symbolic link"):
         await workspace.run("true")
+
+
+@confining
+async def test_in_place_a_process_dies_when_a_save_lifts_the_guard_from_a_hidden_file(open_workspaces, checkout):
+    (checkout / ".env").write_text("old")
+    workspace = (await open_workspaces()).get("t", WorkspaceSpec(in_place=checkout, hidden=(checkout / ".env",)))
+    async with workspace.spawn(["sh", "-c", "echo up; sleep 100"]) as process:
+        await process.stdout.readline()
+        (checkout / "saved").write_text("new")
+        (checkout / "saved").replace(checkout / ".env")
+        assert await process.wait() == 137
