@@ -37,15 +37,18 @@ def _message(entry: Entry, interrupting: bool) -> str:
     return f"{header}: {text}\nFrom {author}. {closing}"
 
 
-def request_of(thread: Thread, run: Run) -> str:
+def request_of(thread: Thread, run: Run, context: str = MAIN) -> str:
     """The run's task and the steers that it has read, word for word."""
-    heard = run.heard if run.end else [entry for entry in thread.entries("task", "steer") if entry.read_by]
+    heard = run.heard
+    if not run.end:  # a steer that only another context has read is still to come for this one
+        unread = thread.unread(context)
+        heard = [entry for entry in thread.entries("task", "steer") if entry.read_by and entry not in unread]
     return "\n\n".join(filter(None, (run.start.inherited, messages(heard, interrupting=False))))
 
 
 def pinned(thread: Thread, context: str) -> str:
     """What compaction keeps word for word."""
-    request = f"{thread.live_run.briefing}\n\n{request_of(thread, thread.live_run)}".strip()
+    request = f"{thread.live_run.briefing}\n\n{request_of(thread, thread.live_run, context)}".strip()
     return request if context == MAIN else f"{request}\n\nYour own part, as a worker:\n{thread.contexts[context].task}"
 
 
