@@ -44,7 +44,7 @@ def parse():
         metavar="SCENARIO",
         help=f"default: {' '.join(usual)}; on request: {' '.join(others)}",
     )
-    parser.add_argument("--platform", nargs="+", choices=COLUMNS, default=list(COLUMNS), type=str.lower)
+    parser.add_argument("--platform", action="append", choices=COLUMNS, type=str.lower, help="repeatable; default: all")
     parser.add_argument("--peer", action="store_true", help=f"also run nanobot, installed into {peer.ENVIRONMENT}")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that a scenario works")
     options = parser.parse_args()
@@ -54,14 +54,16 @@ def parse():
 
 
 async def measure(options):
-    benches = {name: Bench(Library if name == "api" else Bot, name, options.quick) for name in options.platform}
+    platforms = options.platform or COLUMNS
+    benches = {name: Bench(Library if name == "api" else Bot, name, options.quick) for name in platforms}
     if options.peer:
         benches[report.PEER] = Bench(peer.Nanobot, "slack", options.quick)
     rows, broken = defaultdict(dict), False
     for name in options.scenarios:
         scenario, supported = SCENARIOS[name]
         chosen = {COLUMNS.get(column, column): bench for column, bench in benches.items() if column in supported}
-        for column, bench in (chosen if supported else {"Slack": Bench(Bot, quick=options.quick)}).items():
+        once = {"Slack" if scenario in USUAL else "Alone": Bench(Bot, quick=options.quick)}
+        for column, bench in (chosen if supported else once).items():
             gc.collect()
             gc.freeze()  # so that the driver's own collections stay short
             began, cpu = time.perf_counter(), time.process_time()

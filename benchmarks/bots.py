@@ -75,7 +75,13 @@ class Bot(Served):
             request.say("OK.")
 
     async def launch(self, **settings):
-        await self.start(command=self.command, **settings)
+        starting = asyncio.create_task(self.start(command=self.command, **settings))
+        try:
+            while not (await asyncio.wait([starting], timeout=0.1))[0]:
+                expect(not self.process or self.process.returncode is None, "it exited before it connected")
+            starting.result()
+        finally:
+            starting.cancel()
 
     async def begin(self):
         run = Run(next(self._numbers))
@@ -121,7 +127,7 @@ class Bot(Served):
 
     @contextmanager
     def timing(self):
-        """Gives the seconds spent in the block: `wall`, and `cpu` of the bot, its `sandboxes` and this `driver`."""
+        """Gives the seconds spent in the block: `wall`, and `cpu` of the bot, its `commands` and this `driver`."""
 
         def read():
             times = self.usage.cpu_times()
@@ -129,7 +135,7 @@ class Bot(Served):
 
         spent, before = SimpleNamespace(), read()
         yield spent
-        spent.wall, spent.cpu, spent.sandboxes, spent.driver = (b - a for a, b in zip(before, read(), strict=True))
+        spent.wall, spent.cpu, spent.commands, spent.driver = (b - a for a, b in zip(before, read(), strict=True))
 
 
 class Unpaced(Bot):

@@ -1,4 +1,4 @@
-"""nanobot, in an environment of its own, on the same loopback Slack and model. It runs without a sandbox."""
+"""nanobot, in an environment of its own, on the same loopback Slack and model. By default it has no sandbox."""
 
 import json
 import shutil
@@ -37,7 +37,7 @@ class Nanobot(Bot):
     command = (str(ENVIRONMENT / "bin/python"), "-P", str(PROGRAMS / "peer.py"), "gateway")
     shell, stop_word = "exec", "/stop"
 
-    async def launch(self, **settings):
+    async def launch(self, sandbox="", **settings):
         slack = {"bot_token": self.env["SLACK_BOT_TOKEN"], "app_token": self.env["SLACK_APP_TOKEN"]}
         agent = {"model": "gpt-4.1", "provider": "custom", "dream": {"enabled": False}, "langfuse_enabled": False}
         config = {
@@ -47,6 +47,7 @@ class Nanobot(Bot):
                 "slack": slack | {"enabled": True, "allow_from": ["*"], "group_policy": "open"},
                 "websocket": {"enabled": False, "host": "127.0.0.1", "port": _free_port()},
             },
+            "tools": {"exec": {"sandbox": sandbox}},
             "gateway": {"host": "127.0.0.1", "port": _free_port(), "heartbeat": {"enabled": False}},
         }
         (self.folder / ".nanobot").mkdir(exist_ok=True)

@@ -12,6 +12,8 @@ from benchmarks.control import GENERATION
 from benchmarks.peer import Nanobot
 from benchmarks.report import Figure
 
+_SANDBOXED = "A shell step, with bubblewrap on in every column"
+
 
 async def _steps(bot, tool, count):
     """One run on an instant model. Gives the wall and CPU time from each of its answers to the next request."""
@@ -40,12 +42,14 @@ async def _in_turn(bench, bots, tool):
 
 
 async def step(bench):
+    if bench.kind is Nanobot:
+        async with bench.running() as bot, bench.running(sandbox="bwrap") as confined:
+            [read] = await _in_turn(bench, [bot], "read")
+            shell, sandboxed = await _in_turn(bench, [bot, confined], "shell")
+        for label, (wall, cpu) in {"A read step": read, "A shell step": shell, _SANDBOXED: sandboxed}.items():
+            yield Figure(label, wall, "ms", cpu=cpu)
+        return
     async with bench.running() as bot, replace(bench, kind=BareLoop).idle() as bare:
-        if bench.kind is Nanobot:
-            for tool in ("read", "shell"):
-                [(wall, cpu)] = await _in_turn(bench, [bot], tool)
-                yield Figure(f"A {tool} step", wall, "ms", cpu=cpu)
-            return
         (bare.folder / "opening.json").write_text(json.dumps(bot.first_request.body))
         await bare.launch()
         await bare.warm_up()
@@ -55,6 +59,8 @@ async def step(bench):
             yield Figure(f"A {tool} step of a bare LiteLLM loop", floor, "ms", cpu=floor_cpu)
             if tool == "read":
                 yield Figure("A read step, above that loop", wall - floor, "ms", 0.004)
+            else:
+                yield Figure(_SANDBOXED, wall, "ms", cpu=cpu)
 
 
 async def _five_generations(bot):
@@ -85,6 +91,7 @@ async def threads(bench):
             yield Figure(label, spent.wall, "s", *targets, spent.cpu)
             yield Figure(f"{label}: lost", sum(end is not None for end in ends), limit=0)
             if slots == count:
+                yield Figure(f"{label}: CPU of the commands", spent.commands, "s")
                 yield Figure(f"{label}: CPU of the driver and fakes", spent.driver, "s")
 
 
