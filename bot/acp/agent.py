@@ -89,13 +89,12 @@ class Agent:
                 if hello.get("protocolVersion") != PROTOCOL_VERSION:
                     raise AgentError(f"{self.name} does not speak ACP {PROTOCOL_VERSION}. Install a version that does.")
                 self.can = hello.get("agentCapabilities") or {}
-                # Loading replays the whole conversation, and resuming does not.
-                resumes = (self.can.get("sessionCapabilities") or {}).get("resume") is not None
-                if earlier and (resumes or self.can.get("loadSession")):
+                # Resuming spares a replay of the conversation, but Qwen Code offers it and then refuses it.
+                ways = {"resume": "resume" in (self.can.get("sessionCapabilities") or ())}
+                ways["load"] = bool(self.can.get("loadSession"))
+                for way in (way for way, offered in ways.items() if offered and earlier):
                     with suppress(AgentError):
-                        await self.request(
-                            f"session/{'resume' if resumes else 'load'}", sessionId=earlier, **self._place
-                        )
+                        await self.request(f"session/{way}", sessionId=earlier, **self._place)
                         self.session_id = earlier
                         return
                 self.session_id = (await self.request("session/new", **self._place))["sessionId"]
@@ -106,9 +105,9 @@ class Agent:
         try:
             return await self._connection.send_request(method, params) or {}
         except RequestError as error:
-            said = brief(f"{error} {json.dumps(error.data) if error.data else ''}", 1000)
             if error.code == _SIGNED_OUT:
-                raise self.failure(f"is not signed in ({said})", self._launch.how_to_sign_in) from None
+                raise AgentError(f"{self.name} is not signed in. {self._launch.how_to_sign_in}") from None
+            said = brief(f"{error} {json.dumps(error.data) if error.data else ''}", 1000)
             raise self.failure(f"reported an error ({said})", "Reply to try again, or use !new first.") from None
         except ConnectionError:
             self.gone = True

@@ -52,6 +52,7 @@ class FakeAgent:
 
     async def initialize(self, protocol_version, **_):
         can = schema.AgentCapabilities(load_session=True, prompt_capabilities=schema.PromptCapabilities(image=True))
+        can.session_capabilities = schema.SessionCapabilities(resume={})  # offered and refused, as by Qwen Code
         return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=can)
 
     async def new_session(self, cwd, **_):
