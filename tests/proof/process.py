@@ -7,8 +7,10 @@ import os
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,6 +20,8 @@ from adapters.slack.adapter import SlackAdapter
 from bot.cli.main import main
 from bot.store.database import FILE_NAME
 from bot.store.journal import Journal
+from bot.workspace import bubblewrap
+from bot.workspace.process import Child
 from tests.rig import Served, clean_environment
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -46,9 +50,20 @@ def _serve(env, folder, crash):
         adapter.limits = replace(adapter.limits, rates={}, card_interval=0)
     if crash:
         side, kind, number = crash
-        for owner, name in _DOORS[kind]:
-            setattr(owner, name, _fatal(getattr(owner, name), side, number))
+        if kind == "launch":
+            bubblewrap.Child = partial(_launch_and_die, number / 1000)
+        else:
+            for owner, name in _DOORS[kind]:
+                setattr(owner, name, _fatal(getattr(owner, name), side, number))
     sys.exit(main(["serve"]))
+
+
+def _launch_and_die(seconds, argv, *arguments, **options):
+    child = Child(argv, *arguments, **options)
+    if "sleep" in argv[-1]:  # the model's command, and not the probe at start-up
+        time.sleep(seconds)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return child
 
 
 def _fatal(call, side, number):
@@ -73,7 +88,7 @@ class Mortal(Served):
         self._fork = None
 
     async def fork(self, crash=None):
-        """Does not wait for a connection. `crash` is a point such as ("after", "send", 3)."""
+        """Returns at once. `crash` is a point such as ("after", "send", 3), or ("after", "launch", ms)."""
         self._fork = FORKS.Process(target=_serve, args=(clean_environment() | self.env, self.folder, crash))
         await asyncio.to_thread(self._fork.start)
 

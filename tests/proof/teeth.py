@@ -43,7 +43,7 @@ def bite(owner, name, replacement, schedules=2_000):
     """What the schedules found broken, if anything."""
     with patch.object(owner, name, replacement):
         try:
-            explore(schedules, shrink=False)
+            explore(schedules)
         except Broken as broken:
             return broken
     return None

@@ -72,3 +72,14 @@ async def test_kill_9_under_traffic_loses_repeats_and_leaves_nothing(platform, t
     faults, counts = await kill_repeatedly(platform, tmp_path, kills=2)
     assert faults == NO_FAULTS
     assert counts["with a live thread"] and counts["answers"]
+
+
+@pytest.mark.parametrize("milliseconds", [2, 5])
+async def test_a_sandbox_that_is_still_being_built_dies_with_the_bot(milliseconds, tmp_path):
+    async with traffic_on("slack", tmp_path) as traffic:
+        await traffic.bot.fork(("after", "launch", milliseconds))
+        await traffic.bot.in_service()
+        await traffic.begin()
+        assert await eventually(lambda: not traffic.bot.alive)
+        await traffic.kill()
+        assert traffic.strays == []

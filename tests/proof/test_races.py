@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from bot.core.events import CallFinished
+from bot.core.events import CallFinished, Compacted
+from bot.models.base import ContextTooLong
 from tests.proof.world import World
 
 # Each pause is tried in turn, so that the input lands between every pair of the engine's waits.
@@ -99,3 +100,24 @@ def test_a_card_reposted_in_doubt_as_its_run_ended_is_still_closed():
         world.say("stop")
         world.run(1)
         world.come_to_rest()
+
+
+def test_a_worker_that_compacts_does_not_get_a_steer_twice_because_another_read_it_first():
+    def script(world, request):
+        opening, steps = request.messages[0]["content"], len(request.messages)
+        if not request.tools or "compacted" in opening or steps > 8:
+            return world.name("answer"), [], False
+        if "Your part:\nlong" in opening:
+            raise ContextTooLong("Too long.")
+        if "Your part:" in opening:
+            return "", [("look", {"what": world.name("act")})], False
+        return ("", [("delegate", {"tasks": ["long", "busy"]})], False) if steps == 1 else ("done", [], False)
+
+    for seed in range(20):
+        with closing(World(seed, script=script)) as world:
+            world.say("{}", names_bot=True)
+            while len(world.promises.requests) < 3:
+                world.run(1, until=("before", "model"))
+            world.say("!fyi {}")
+            world.run(100)
+            assert world.ledger.of_kind(Compacted)

@@ -14,6 +14,8 @@ one_of = st.sampled_from
 POINTS = [(side, kind) for kind in ("commit", "send", "model", "tool") for side in ("before", "after")]
 # What passes after a step: a time, or the time until the engine is in the middle of something.
 THEN = one_of([(0.3,), (0,), (0.003,), (0.02,), (0.1,), (1,), (3,), *((3, point) for point in POINTS)])
+# Small parts, since Hypothesis draws larger numbers from the constants of whichever modules happen to be loaded.
+CHANCE = st.tuples(*[st.integers(0, 99)] * 4).map(str)
 LATE = one_of([0, 0, 0, 0, 0.01, 0.1, 1.5])
 WHO = one_of(["alice", "alice", "alice", "bob", "bob", "mallory"])
 AGO = one_of([1, 1, 1, 2, 2, 3, 5, 9])
@@ -36,7 +38,7 @@ class Schedule(RuleBasedStateMachine):
         self.seen = seen
 
     @initialize(
-        chance=st.integers(0, 2**32),
+        chance=CHANCE,
         mode=one_of(["steer", "steer", "queue", "interrupt"]),
         approver=one_of([None, "bob"]),
         then=THEN,
@@ -148,7 +150,7 @@ class Schedule(RuleBasedStateMachine):
             self.seen[f"{type(event).__name__} {detail}".strip()] += 1
 
 
-def explore(schedules, start=0, shrink=True):
+def explore(schedules, start=0):
     """Raises `Broken`, or returns how often each thing happened."""
     seen = Counter()
     options = settings(
@@ -159,14 +161,14 @@ def explore(schedules, start=0, shrink=True):
         derandomize=False,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate, *([Phase.shrink] if shrink else [])],
+        phases=[Phase.generate],  # removing a step shifts every later race, so a failure comes with a trace instead
     )
     run_state_machine_as_test(seed(start)(lambda: Schedule(seen)), settings=options)
     return seen
 
 
 def test_the_six_promises_hold_in_shuffled_schedules():
-    seen = explore(150, shrink=False)
+    seen = explore(300)
     reached = ["deploy", "crashes", "WorkerClosed", "Compacted", "MessageEdited", "MessageMoved parked"]
     reached += [f"CallFinished {outcome}" for outcome in ("held", "denied", "killed", "may have run")]
     assert not [name for name in reached if not seen[name]]

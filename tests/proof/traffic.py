@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import uuid
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -37,7 +38,7 @@ class Traffic:
         self.model.auto = self.reply
         self.threads, self.sent, self.approved, self.strays = {}, [], set(), []
         self._handled, self._serial = set(), itertools.count(1)
-        self._daemon = f"daemon-of-{bot.folder.parent.name}-{bot.folder.name}"
+        self._daemon = f"daemon-{uuid.uuid4().hex}"
 
     def reply(self, request):
         """Depends on the history alone, so that a step made twice shows as a repeat."""
@@ -122,9 +123,9 @@ class Traffic:
         return bool(self._survivors([]))
 
     def _survivors(self, children):
-        marked = [
-            each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [""])[0] == self._daemon
-        ]
+        """Of these, and of all processes whose command line has this traffic's mark."""
+        everyone = psutil.process_iter(["cmdline"])
+        marked = [each for each in everyone if self._daemon in " ".join(each.info["cmdline"] or ())]
         alive = []
         for process in {*children, *marked}:
             with suppress(psutil.NoSuchProcess):
