@@ -58,11 +58,16 @@ def _serve(env, folder, crash):
     sys.exit(main(["serve"]))
 
 
+def _die():
+    Path("crashed").touch()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def _launch_and_die(seconds, argv, *arguments, **options):
     child = Child(argv, *arguments, **options)
     if "sleep" in argv[-1]:  # the model's command, and not the probe at start-up
         time.sleep(seconds)
-        os.kill(os.getpid(), signal.SIGKILL)
+        _die()
     return child
 
 
@@ -72,10 +77,10 @@ def _fatal(call, side, number):
     async def counted(*arguments):
         chosen = next(calls) == number
         if chosen and side == "before":
-            os.kill(os.getpid(), signal.SIGKILL)
+            _die()
         result = await call(*arguments)
         if chosen:
-            os.kill(os.getpid(), signal.SIGKILL)
+            _die()
         return result
 
     return counted
@@ -96,13 +101,18 @@ class Mortal(Served):
     def alive(self):
         return self._fork.is_alive() if self._fork else bool(self.process and self.process.returncode is None)
 
+    @property
+    def crashed(self):
+        return (self.folder / "crashed").exists()
+
     async def kill(self):
         """Returns the processes that it had started."""
         children = []
         if self.alive:
-            process = psutil.Process((self._fork or self.process).pid)
-            children = process.children(recursive=True)
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # it has just reached its crash point
+                process = psutil.Process((self._fork or self.process).pid)
+                children = process.children(recursive=True)
+                process.kill()
             assert await eventually(lambda: not self.alive)
         self._fork = None
         return children

@@ -63,11 +63,11 @@ async def crash_for_real(platform, folder, point):
         await bot.fork(point)
         await bot.in_service()
         await traffic.begin()
-        crashed = await traffic.wind_down()
+        await traffic.wind_down()
         assert await traffic.faults() == NO_FAULTS, (platform, point, bot.log)
         assert [len(traffic.shown(text)) for text in ("question-", "Approval needed", "answer-")] == [1, 1, 1], point
         assert traffic.deployed() or traffic.shown(r"(?s)may have run.*deploy-"), point
-        return crashed
+        return bot.crashed
 
 
 @pytest.mark.parametrize(("platform", "send"), [("slack", 3), ("discord", 4)])

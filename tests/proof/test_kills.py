@@ -80,6 +80,6 @@ async def test_a_sandbox_that_is_still_being_built_dies_with_the_bot(millisecond
         await traffic.bot.fork(("after", "launch", milliseconds))
         await traffic.bot.in_service()
         await traffic.begin()
-        assert await eventually(lambda: not traffic.bot.alive)
+        assert await eventually(lambda: traffic.bot.crashed and not traffic.bot.alive)
         await traffic.kill()
         assert traffic.strays == []

@@ -136,8 +136,7 @@ class Schedule(RuleBasedStateMachine):
         if world := self.world:
             try:
                 if not world.promises.broken:
-                    world.come_to_rest()
-                    world.take_one_more()
+                    world.come_to_rest(one_more=True)
                     self._count(world)
             finally:
                 world.close()

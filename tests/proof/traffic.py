@@ -134,13 +134,11 @@ class Traffic:
         return alive
 
     async def wind_down(self, seconds=60):
-        """Says yes to everything until the work is done, restarting the bot if it dies. Returns whether it died."""
-        died = False
+        """Says yes to everything until the work is done, restarting the bot if it reaches its crash point."""
         with suppress(TimeoutError):  # `faults` says what is left
             async with asyncio.timeout(seconds):
                 while not (self.bot.idle and not self.unread() and not self.unanswered()):
-                    if not self.bot.alive:
-                        died = True
+                    if self.bot.crashed and not self.bot.alive:
                         await self.kill()
                         await self.bot.fork()
                     for prompt in self.waiting():
@@ -148,7 +146,6 @@ class Traffic:
                     if self.bot.idle:
                         await self._revive()
                     await asyncio.sleep(0.02)
-        return died
 
     async def _revive(self):
         """A run that three kills in a row have failed parks what it had not read, and keeps what it had."""

@@ -230,7 +230,7 @@ class World(logging.Handler):
             elif not self.promises.approved(prompt):
                 self.react(prompt.id, "✅", self.promises.approver())
 
-    def come_to_rest(self):
+    def come_to_rest(self, one_more=False):
         """The faults end and people cooperate. Without a stop, a time-out or a restart, all work must finish."""
         self.note("coming to rest")
         self.faults.clear()
@@ -245,12 +245,13 @@ class World(logging.Handler):
                 self.click(action("run", "", THREAD))
             self.run(5)
         self.promises.need(6, self.ledger.thread.status == "idle", "the thread does not come to rest")
+        if one_more:  # it also shows the model whatever joined the history just before a stop
+            self._take_one_more()
         self.promises.at_rest()
         self.run(0)
 
-    def take_one_more(self):
+    def _take_one_more(self):
         answers = len(self.chat.of_kind("answer"))
         self.say("{}", names_bot=True)
         self.run(5)
         self.promises.need(6, len(self.chat.of_kind("answer")) == answers + 1, "the next message got no answer")
-        self.run(0)
