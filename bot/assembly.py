@@ -29,7 +29,7 @@ from bot.tools.web import web_tools
 from bot.workspace.workspace import WorkspaceSpec
 
 NO_MODEL = (
-    "No model is set. Put a provider's key in .env, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY,\n"
+    "No model is set. Put a provider's key in .env, such as ANTHROPIC_API_KEY or OPENAI_API_KEY,\n"
     "or name any LiteLLM model in STEERBOT_MODEL (with STEERBOT_API_BASE for a server of your own)."
 )
 
