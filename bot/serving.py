@@ -62,7 +62,8 @@ class Server:
     async def _check_models(self) -> None:
         # Importing LiteLLM takes seconds of CPU, and messages should be getting stored by then.
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._connected.wait(), _HEAD_START_SECONDS)
+            async with asyncio.timeout(_HEAD_START_SECONDS):
+                await self._connected.wait()
         await self._assembly.check_models()
 
     async def _keep_up(self, platform: Platform) -> None:

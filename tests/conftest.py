@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from tests.fakes.model import FakeModel
+from tests.fakes.site import FakeSite
 from tests.rig import Rig, Served
 from tests.stages.discord import DiscordStage
 from tests.stages.slack import SlackStage
@@ -59,3 +60,11 @@ async def served(chat, model, tmp_path):
     process = Served(chat, model, tmp_path)
     yield process
     await process.stop()
+
+
+@pytest.fixture
+async def site():
+    server = FakeSite()
+    await server.start()
+    yield server
+    await server.close()

@@ -121,7 +121,8 @@ class Agent:
         """Gives it a moment to save its session and exit. Its exit code, if it did."""
         await self._lines.close()
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self._process.wait(), EXIT_SECONDS)
+            async with asyncio.timeout(EXIT_SECONDS):
+                return await self._process.wait()
         return None
 
     def failure(self, what: str, remedy: str = "Reply to try again.") -> AgentError:

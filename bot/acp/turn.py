@@ -84,7 +84,8 @@ class Turn:
         self._session.thread.progress.doing("thinking" if thinking else "")
         with suppress(Interrupted, TimeoutError):
             async with self._session.unless(lambda: not self.cancelled_at and self._must_cancel()):
-                await asyncio.wait_for(self._news.wait(), _TICK_SECONDS)
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await self._news.wait()
         self._news.clear()
         if self._session.run.open_prompt:
             self._heard_at = time.monotonic()

@@ -174,7 +174,8 @@ class Turn:
     async def before_step(self) -> None:
         if (backend := self.mailbox.backend) is not None:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.caller.call(partial(self.mailbox.drain, backend)), BACKEND_SECONDS)
+                async with asyncio.timeout(BACKEND_SECONDS):
+                    await self.caller.call(partial(self.mailbox.drain, backend))
         if self._stopping or self.mailbox.in_state("waiting"):
             await self._thread.persist(self._deliver)
 

@@ -97,7 +97,8 @@ async def _agents(assembly: Assembly) -> list[Check]:
 
 async def _guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
     try:
-        return await asyncio.wait_for(check, CHECK_SECONDS)
+        async with asyncio.timeout(CHECK_SECONDS):
+            return await check
     except TimeoutError:
         return [Check(subject, f"no answer in {CHECK_SECONDS} s", "Check the network and any proxy, then try again.")]
     except (SteerbotError, OSError) as error:

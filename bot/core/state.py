@@ -215,6 +215,11 @@ class Thread:
             return "live"
         return "kept" if self.memories or self.entries("parked") else "idle"
 
+    @property
+    def deadline(self) -> float | None:
+        """When its open prompt expires."""
+        return self.run.open_prompt.opened.expires_at if self.run and self.run.open_prompt else None
+
     def entries(self, *fates: Fate) -> list[Entry]:
         """In the order sent, which need not be the order of arrival."""
         return sorted((entry for entry in self.inbox.values() if entry.fate in fates), key=lambda entry: entry.at)

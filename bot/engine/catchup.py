@@ -74,7 +74,9 @@ class CatchUp:
     async def _read_thread(self, thread: "LiveThread") -> None:
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.online.wait(), _RECONNECT_SECONDS)
+                async with asyncio.timeout(_RECONNECT_SECONDS):
+                    while not self.online.is_set():  # it may drop again before this task wakes
+                        await self.online.wait()
             connection = self._connection
             self._stale.discard(thread.state.ref.key)
             try:

@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from contextvars import Context
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -18,17 +16,16 @@ from bot.core.events import PostQueued, Record
 from bot.core.inputs import Input, ThreadRef
 from bot.core.policy import Policy
 from bot.core.posts import Post
-from bot.core.rules import prompts
 from bot.engine import intake, retention
 from bot.engine.catchup import CatchUp
 from bot.engine.engine import Engine, Tasks
+from bot.engine.expiry import Expiry
 from bot.engine.runner import work_on
 from bot.store.database import own
 from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
 _KEPT_WARM = 128  # threads; any other that nothing is working on costs no memory
-_NO_CONTEXT = Context()  # or each alarm would keep a copy of its run's context variables
 
 
 class LiveThread(StoredThread):
@@ -56,7 +53,8 @@ class LiveThread(StoredThread):
     def _wake(self, *, recovering: bool = False) -> None:
         run = self.state.run
         prompt = run.open_prompt if run else None
-        self.link.set_alarm(self.state.ref, prompt.opened.expires_at if prompt else None)
+        if prompt:
+            self.link.expiry.expect(prompt.opened.expires_at)
         # A run that waits for a person has no task, unless one of its calls is still to be accounted for.
         if run and not self._runner and (not prompt or any(call.acting for call in self.state.unfinished_calls())):
             self._runner = self.link.tasks.spawn(work_on(self, recovering=recovering))
@@ -76,10 +74,10 @@ class Link:
         self.tasks = Tasks()
         self.room = Postroom(adapter, engine.clean, self.tasks.spawn)
         self.catch_up = CatchUp(self)
+        self.expiry = Expiry(self)
         self.refusing = asyncio.Lock()
         self._threads: WeakValueDictionary[str, LiveThread] = WeakValueDictionary()
         self._warm: OrderedDict[str, LiveThread] = OrderedDict()
-        self._alarms: dict[str, asyncio.TimerHandle] = {}
         self._unresumed: set[str] = set()
 
     @classmethod
@@ -94,12 +92,11 @@ class Link:
                 live = await engine.journal.threads(adapter.name, "live")
                 link._unresumed = {ref.key for ref in live}
                 link.tasks.spawn(link._resume(live))
+                link.tasks.spawn(link.expiry.watch())
                 link.tasks.spawn(retention.sweep_daily(link))
                 yield link
             finally:
                 await link.tasks.close()
-                for alarm in link._alarms.values():
-                    alarm.cancel()
 
     async def _resume(self, live: Sequence[ThreadRef]) -> None:
         for ref in live:
@@ -124,25 +121,6 @@ class Link:
     async def channel_journal(self, channel: str) -> LiveThread:
         """Holds what a channel was told to remember."""
         return await self.thread(ThreadRef(self.adapter.name, f"#{channel}", channel))
-
-    def set_alarm(self, ref: ThreadRef, at: float | None) -> None:
-        if alarm := self._alarms.pop(ref.key, None):
-            alarm.cancel()
-        if at is not None:
-            self._alarms[ref.key] = asyncio.get_running_loop().call_later(
-                at - time.time(), self._ring, ref, context=_NO_CONTEXT
-            )
-
-    def _ring(self, ref: ThreadRef) -> None:
-        async def expire() -> None:
-            thread = await self.thread(ref)
-            await self.catch_up.thread(thread)  # an answer may be waiting in the gap
-            await thread.persist(prompts.expire)
-            run = thread.state.run
-            if run and run.open_prompt:  # the wall clock is behind the timer's
-                self.set_alarm(ref, run.open_prompt.opened.expires_at)
-
-        self.tasks.spawn(expire())
 
     async def submit(self, item: Input) -> Post | None:
         reply = await intake.submit(self, item)

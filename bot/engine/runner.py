@@ -22,6 +22,8 @@ _PAUSE_AFTER_FAULT = 5
 async def work_on(thread: "LiveThread", *, recovering: bool) -> None:
     session = Session(thread)
     try:
+        if not await session.commit(lambda tx: tx.thread.run):  # woken for a run whose start was then not stored
+            return
         while True:
             ending = await _attempt(session, recovering)
             if await session.commit(lambda tx: runs.end(tx, ending)):  # noqa: B023 (called at once)

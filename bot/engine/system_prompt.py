@@ -15,8 +15,8 @@ your tool calls as you make them, and your final message as the answer.
 - Never claim that something worked unless you saw it work. Say what you did not check.
 
 # Answering
-Lead with the result, then what you changed and how you checked it. Keep it short enough for chat, in Markdown. Write a \
-long report to a file and send that."""
+Lead with the result, then what you changed and how you checked it. Keep it short enough for chat, in Markdown. Write \
+a long report to a file and send that."""
 
 _CONTROL = """\
 # Guidance during a run

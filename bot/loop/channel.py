@@ -66,7 +66,8 @@ async def run_in_channel(
     async def work(link: Link) -> None:
         nonlocal ref
         try:
-            await asyncio.wait_for(link.room.online.wait(), _CONNECT_SECONDS)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await link.room.online.wait()
         except TimeoutError:
             raise SetupError(f"Cannot reach {platform.title}. Run `steerbot doctor`.") from None
         opening = notice(f"Loop in {Path(loop.folder).name}. Reply in this thread to steer or stop it.")

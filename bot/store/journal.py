@@ -18,7 +18,7 @@ from bot.core.state import Status, Thread
 from bot.store import codec
 from bot.store.database import connect
 
-_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(10))
+_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(11))
 _APPEND = f"INSERT INTO writes SELECT {_COLUMNS} FROM json_each(?)"
 _DECODE_INLINE = 100_000  # characters; more than this is decoded off the event loop
 
@@ -56,7 +56,7 @@ class Journal:
             for r in records
         ]
         if not isinstance(records[0].event, CaughtUp):  # catching up is no sign of life, for retention
-            rows[-1] += [ref.platform, ref.id, ref.channel, thread.status]
+            rows[-1] += [ref.platform, ref.id, ref.channel, thread.status, thread.deadline]
         self._next.rows += rows
         self._next.durable |= durable
         self._next.waiters.append(written := asyncio.get_running_loop().create_future())
@@ -112,6 +112,13 @@ class Journal:
 
     async def live_threads_in(self, platform: str, channel: str) -> list[ThreadRef]:
         return await self._threads("platform = ? AND status = 'live' AND channel = ?", platform, channel)
+
+    async def threads_due(self, platform: str, now: float) -> list[ThreadRef]:
+        return await self._threads("platform = ? AND deadline <= ?", platform, now)
+
+    async def next_deadline(self, platform: str, now: float) -> float | None:
+        sql = "SELECT deadline FROM threads WHERE platform = ? AND deadline > ? ORDER BY deadline LIMIT 1"
+        return next((deadline for (deadline,) in await self._query(sql, platform, now)), None)
 
     async def _threads(self, where: str, *values: object) -> list[ThreadRef]:
         rows = await self._query(f"SELECT platform, id, channel FROM threads WHERE {where}", *values)

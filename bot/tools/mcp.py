@@ -47,7 +47,8 @@ class McpServers:
                 self._connect(name, LATER_WAIT)
         for name, connection in self._connections.items():
             with suppress(TimeoutError):
-                await asyncio.wait_for(connection.settled.wait(), self._wait_until[name] - time.monotonic())
+                async with asyncio.timeout(self._wait_until[name] - time.monotonic()):
+                    await connection.settled.wait()
             self._listed[name] = connection.tools or self._listed.get(name, [])
         tools = [self._tool(name, listed) for name, listing in self._listed.items() for listed in listing]
         return sorted({tool.name: tool for tool in tools}.values(), key=lambda tool: tool.name)
@@ -80,7 +81,8 @@ class McpServers:
             self._connect(server, LATER_WAIT)
         connection, timeout = self._connections[server], self._servers[server].timeout
         with suppress(TimeoutError):
-            await asyncio.wait_for(connection.settled.wait(), max(timeout, FIRST_WAIT))
+            async with asyncio.timeout(max(timeout, FIRST_WAIT)):
+                await connection.settled.wait()
         if connection.client is None:
             raise ToolError(f"Not run: the MCP server {server} is unavailable ({connection.failure}).")
         try:

@@ -80,7 +80,8 @@ class Bubblewrap(Sandbox):
                 await child.kill()
                 # Killed in its first moment, bubblewrap may have forked a process that it never reported.
                 for pid in [first] if (first := first_process()) else group(child.popen.pid):
-                    await asyncio.wait_for(dead(pid), DEATH_TIMEOUT)
+                    async with asyncio.timeout(DEATH_TIMEOUT):
+                        await dead(pid)
 
             watcher = asyncio.create_task(watch())
             try:

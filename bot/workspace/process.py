@@ -49,7 +49,8 @@ class Child:
     async def kill(self) -> int:
         """End its process group, and give its exit code as a shell would."""
         self.signal()
-        await asyncio.wait_for(self.ended(), DEATH_TIMEOUT)
+        async with asyncio.timeout(DEATH_TIMEOUT):
+            await self.ended()
         code = self.popen.wait()
         return code if code >= 0 else 128 - code
 
@@ -110,7 +111,9 @@ async def supervised(
 ) -> AsyncIterator[Child]:
     """A child whose group is killed, and the shell script `cleanup` run, when the block ends or the bot dies."""
     # The watcher acts when its input closes, which the kernel sees to even after a `kill -9`.
-    script = f'read -r pid; read -r orderly || kill -9 "-$pid"; {cleanup}'
+    # With no id, the bot died while starting the child, which one look can miss as it forks.
+    script = f"clean() {{ {cleanup or ':'}; }}; read -r pid || {{ clean; sleep 1; }}; "
+    script += 'read -r orderly || kill -9 "-$pid"; clean'
     watcher = Child(
         ["/bin/sh", "-c", script], None, (subprocess.PIPE, subprocess.DEVNULL, subprocess.DEVNULL), bufsize=0
     )
@@ -124,7 +127,8 @@ async def supervised(
             if child and needed(child):
                 with suppress(BrokenPipeError, TimeoutError):
                     lifeline.write(b"\n")
-                    await asyncio.wait_for(watcher.ended(), DEATH_TIMEOUT)
+                    async with asyncio.timeout(DEATH_TIMEOUT):
+                        await watcher.ended()
             await watcher.kill()
 
     try:

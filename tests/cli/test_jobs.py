@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.fakes.site import FakeSite
-
 pytestmark = pytest.mark.on("slack", "discord")
 
 
@@ -68,14 +66,6 @@ async def test_fix_a_failing_test_and_push_a_branch(served, chat, model, remote)
     await served.post(thread, "Pushed.")
     assert git(remote, "log", "--format=%an: %s", "--branches=steerbot/*", "^main") == "Release Bot: Fix add\n"
     assert len(served.said(thread, "Approval needed")) == 1
-
-
-@pytest.fixture
-async def site():
-    server = FakeSite()
-    await server.start()
-    yield server
-    await server.close()
 
 
 async def test_research_and_send_a_report(served, chat, model, site):

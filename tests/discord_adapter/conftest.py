@@ -3,40 +3,8 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from tests.stages.base import Watched
 from tests.stages.discord import DiscordStage
-
-
-class RecordingPort(Watched):
-    """Like the engine, it knows a thread once the bot is addressed in it."""
-
-    def __init__(self):
-        super().__init__()
-        self.items, self.states, self.threads = [], [], set()
-        self.reply = self.error = self.gate = None
-
-    async def submit(self, item):
-        if gate := self.gate:
-            self.gate = None
-            await gate.wait()
-        if self.error:
-            raise self.error
-        if getattr(item, "names_bot", False):
-            self.threads.add(item.thread)
-        self.items.append(item)
-        self.changed()
-        return self.reply
-
-    async def knows(self, thread):
-        return thread in self.threads
-
-    def connected(self):
-        self.states.append("up")
-        self.changed()
-
-    def disconnected(self):
-        self.states.append("down")
-        self.changed()
+from tests.stages.port import Recorder
 
 
 @asynccontextmanager
@@ -63,7 +31,7 @@ async def stage(request):
 
 @pytest.fixture
 def port():
-    return RecordingPort()
+    return Recorder()
 
 
 @pytest.fixture
@@ -75,4 +43,4 @@ async def adapter(stage, port):
 @pytest.fixture
 async def thread(stage, port, adapter):
     await stage.mention("fix the build")
-    return port.items.pop().thread
+    return port.inputs.pop().thread

@@ -67,7 +67,7 @@ async def test_only_the_posts_mentions_ping_and_nothing_is_previewed_even_after_
 async def test_the_first_send_makes_the_thread_even_after_a_restart_or_in_a_race(stage, port):
     async with running(stage, port):
         await stage.mention("fix\nthe " + "😀" * 200)
-    thread = port.items[0].thread
+    thread = port.inputs[0].thread
     async with running(stage, port) as adapter:
         assert len(await adapter.history(thread, 0)) == 1
         adapter.client.reader.titles.clear()
@@ -80,12 +80,12 @@ async def test_a_channel_that_allows_no_threads_is_one_conversation(stage, port)
     stage.fake.permissions &= ~d.MAKE_THREADS
     async with running(stage, port) as adapter:
         await stage.mention("go")
-        thread = port.items[0].thread
+        thread = port.inputs[0].thread
         await adapter.send(thread, notice("on it"), "k")
         await stage.post(stage.channel, "use staging")
         await stage.slash("stop")
     assert [seen.text for seen in stage.posts(stage.channel)] == ["on it"]
-    assert [item.thread for item in port.items] == [thread] * 3
+    assert [item.thread for item in port.inputs] == [thread] * 3
 
 
 async def test_when_a_thread_is_refused_the_bot_replies_in_place_and_hears_replies(stage, port, adapter, thread):
@@ -93,7 +93,7 @@ async def test_when_a_thread_is_refused_the_bot_replies_in_place_and_hears_repli
     sent = await adapter.send(thread, notice("on it"), "k")
     assert await adapter.find(thread, notice("on it"), "k", 0) == sent
     await stage.post(stage.channel, "use staging", reply_to=sent.id.split("/")[1])
-    assert [(message.thread, message.text) for message in port.items] == [(thread, "use staging")]
+    assert [(message.thread, message.text) for message in port.inputs] == [(thread, "use staging")]
 
 
 async def test_a_doubtful_post_is_never_doubled_and_is_found_after_its_nonce_has_lapsed(stage, adapter, thread):
@@ -137,7 +137,7 @@ async def test_files_go_both_ways_within_the_limit(stage, port, adapter, thread,
     assert stage.posts(thread.id)[0].files == {"report.bin": b"\x00report"}
     assert await adapter.find(thread, post, "k", 0) == sent
     await stage.say(thread.id, "", files={"a.txt": b"hello", "big": bytes(MAX_FILE_BYTES + 1)})
-    small, big = port.items[0].files
+    small, big = port.inputs[0].files
     assert await adapter.download(small) == b"hello"
     for file in big, replace(big, size=1):
         with pytest.raises(Refused, match="over 10 MiB"):
@@ -153,7 +153,7 @@ async def test_a_whisper_is_a_dm_or_a_reply_if_dms_are_closed(stage, port, adapt
     stage.fake.closed_dms.add(stage.ids["guest"])
     for user in "mallory", "guest":
         await stage.mention("hi", user)
-        await adapter.whisper(port.items[-1], f"No, {user}.")
+        await adapter.whisper(port.inputs[-1], f"No, {user}.")
     assert stage.whispers("mallory") == ["No, mallory."]
     reply = list(stage.fake.messages[stage.channel].values())[-1]
     assert (reply["content"], reply["_pings"]) == ("No, guest.", [])

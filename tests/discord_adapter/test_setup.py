@@ -51,7 +51,7 @@ async def test_a_wrong_token_or_a_missing_intent_ends_the_run_with_its_fix(stage
 async def test_an_outage_at_start_is_outlasted(stage, port):
     stage.fake.outages.update(get_user=2, gateway=1)
     task = asyncio.create_task(stage.adapter().run(port))
-    await port.until(lambda: "up" in port.states)
+    await port.until(lambda: "up" in port.links)
     task.cancel()
     await asyncio.wait([task])
     assert task.cancelled() and not +stage.fake.outages

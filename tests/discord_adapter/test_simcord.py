@@ -27,8 +27,8 @@ async def simulated(port):
 async def test_a_task_from_mention_to_answer(port, tmp_path):
     async with simulated(port) as (adapter, env, channel, alice, role):
         await alice.send(channel, f"{adapter.client.user.mention} fix the build")
-        task = port.items.pop()
-        assert (task.text, task.author.groups, port.states) == ("fix the build", (str(role.id),), ["up"])
+        task = port.inputs.pop()
+        assert (task.text, task.author.groups, port.links) == ("fix the build", (str(role.id),), ["up"])
         question = notice("Which *one*?", Button("First", "pick:1"), mentions=(task.author.id,))
         sent = await adapter.send(task.thread, question, "k")
         await adapter.react(sent.id, Emoji.APPROVE)
@@ -44,7 +44,7 @@ async def test_a_task_from_mention_to_answer(port, tmp_path):
         await alice.edit(steer, "use production")
         port.reply = notice("Queued.", Button("Undo", "undo"))
         reply = await alice.slash(thread, "later", text="run the tests")
-        click, reaction, said, edited, command = port.items
+        click, reaction, said, edited, command = port.inputs
         assert (click.action, reaction.message_id, edited.text) == ("pick:1", sent.id, "use production")
         assert (said.thread, command.thread, command.text) == (task.thread, task.thread, "later run the tests")
         assert reply.response.content == "Queued." and reply.response.ephemeral
@@ -58,13 +58,13 @@ async def test_a_task_from_mention_to_answer(port, tmp_path):
         await adapter.send(task.thread, Post("answer", file=Upload("a.txt", str(tmp_path / "a"))), "k2")
         assert thread.last_message.attachments[0].filename == "a.txt"
         await alice.delete(steer)
-        assert port.items[-1] == Deletion(said.id)
+        assert port.inputs[-1] == Deletion(said.id)
 
 
 async def test_a_dm_carries_the_roles_from_the_shared_server(port):
     async with simulated(port) as (adapter, _, _, alice, role):
         await alice.send_dm("hello")
-        (message,) = port.items
+        (message,) = port.inputs
         assert message.thread.direct and message.author.groups == (str(role.id),)
         await adapter.send(message.thread, notice("hi"), "k")
         reply = alice.user.dm_channel.last_message

@@ -3,37 +3,8 @@ from contextlib import AsyncExitStack, suppress
 
 import pytest
 
-from tests.stages.base import Watched
+from tests.stages.port import Recorder
 from tests.stages.slack import SlackStage
-
-
-class Recorder(Watched):
-    """The engine's side of the port. It knows every thread in which the bot was addressed."""
-
-    def __init__(self):
-        super().__init__()
-        self.inputs, self.links, self.threads = [], [], set()
-        self.reply = self.before_submit = None
-
-    async def submit(self, item):
-        if self.before_submit:
-            await self.before_submit(item)
-        if getattr(item, "names_bot", False):
-            self.threads.add(item.thread)
-        self.inputs.append(item)
-        self.changed()
-        return self.reply
-
-    async def knows(self, thread):
-        return thread in self.threads
-
-    def connected(self):
-        self.links.append("up")
-        self.changed()
-
-    def disconnected(self):
-        self.links.append("down")
-        self.changed()
 
 
 @pytest.fixture

@@ -9,15 +9,6 @@ from bot.settings import Settings
 from bot.tools import fetch
 from bot.tools.base import Scene, ToolError
 from bot.tools.web import web_tools
-from tests.fakes.site import FakeSite
-
-
-@pytest.fixture
-async def site():
-    site = FakeSite()
-    await site.start()
-    yield site
-    await site.close()
 
 
 def plan(url, hosts=None, **scene):
