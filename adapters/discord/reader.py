@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import discord
 
 from adapters.discord.client import Client
-from bot.core.inputs import Attachment, Message, Person, ThreadRef
+from bot.core.inputs import Attachment, Message, Person, Quote, ThreadRef
 
 _MENTION = re.compile(r"<(@[!&]?|#)([0-9]+)>")
 _MEMBER_SECONDS = 60  # how long a lost role can still count where an event does not carry roles
@@ -45,6 +45,15 @@ def opens_threads(channel: object) -> bool:
 def thread_of(channel: Any) -> ThreadRef:
     parent = channel.parent_id if isinstance(channel, discord.Thread) else channel.id
     return ThreadRef("discord", str(channel.id), str(parent), isinstance(channel, discord.DMChannel))
+
+
+def _all_text(message: discord.Message) -> str:
+    lines = [message.content]
+    lines += ["> " + forwarded.content.replace("\n", "\n> ") for forwarded in message.message_snapshots]
+    for embed in message.embeds if message.author.bot else ():  # a person's embeds are only link previews
+        fields = (f"{field.name}: {field.value}" for field in embed.fields)
+        lines += filter(None, [embed.author.name, embed.title, embed.description, *fields, embed.footer.text])
+    return "\n".join(lines)
 
 
 class Reader:
@@ -112,12 +121,12 @@ class Reader:
             named = guild and (guild.get_role(id) or guild.get_channel_or_thread(id))
             return f"{mention[1][0]}{named.name}" if named else mention[0]
 
-        lines = [message.content]
-        lines += ["> " + forwarded.content.replace("\n", "\n> ") for forwarded in message.message_snapshots]
-        for embed in message.embeds if message.author.bot else ():  # a person's embeds are only link previews
-            fields = (f"{field.name}: {field.value}" for field in embed.fields)
-            lines += filter(None, [embed.author.name, embed.title, embed.description, *fields, embed.footer.text])
-        text = _MENTION.sub(decode, "\n".join(lines)).strip()
+        text = _MENTION.sub(decode, _all_text(message)).strip()
+        other = message.reference and message.reference.resolved
+        quotes, to_colleague = [], False
+        if isinstance(other, discord.Message) and self.is_talk(other):
+            quotes.append(Quote(await self.person(other.author, guild), _MENTION.sub(decode, _all_text(other))))
+            to_colleague = not other.author.bot and other.author != message.author
         opening = _MENTION.match(message.content)
         thread = self.thread(message, channel)
         if thread.id == str(message.id) and not self._client.get_channel(message.id):
@@ -129,10 +138,11 @@ class Reader:
             text,
             message.created_at.timestamp(),
             names_bot=self.names_bot(message),
-            opens_with_other=bool(opening and opening[1] != "#" and int(opening[2]) not in own),
+            opens_with_other=to_colleague or bool(opening and opening[1] != "#" and int(opening[2]) not in own),
             has_earlier=isinstance(channel, discord.Thread) and message.id != channel.id,
             files=tuple(Attachment(a.filename, a.url, a.size, a.content_type or "") for a in message.attachments),
             edited_at=message.edited_at.timestamp() if message.edited_at else None,
+            quotes=tuple(quotes),
         )
 
     def _own_ids(self, message: discord.Message) -> set[int]:

@@ -11,7 +11,7 @@ from xml.sax.saxutils import unescape
 
 from adapters.slack.api import Identity, Json
 from adapters.slack.people import People
-from bot.core.inputs import Attachment, Message, Person, ThreadRef
+from bot.core.inputs import Attachment, Message, Person, Quote, ThreadRef
 from bot.core.posts import Emoji
 
 EMOJI_NAMES = {
@@ -93,7 +93,15 @@ async def to_message(channel: str, raw: Json, me: Identity, people: People) -> M
         has_earlier=raw.get("thread_ts", raw["ts"]) != raw["ts"],
         files=tuple(_attachment(file) for file in raw.get("files") or () if file.get("mode") != "tombstone"),
         edited_at=float(raw["edited"]["ts"]) if raw.get("edited") else None,
+        quotes=tuple([await _quote(each, people) for each in raw.get("attachments") or () if each.get("is_share")]),
     )
+
+
+async def _quote(shared: Json, people: People) -> Quote:
+    user = shared.get("author_id", "")
+    by_bot = Person(user, shared.get("author_name") or "a bot", member=False, bot=True)
+    text = _TOKEN.sub(lambda token: _readable(token[1], token[2], {}), shared.get("text") or shared.get("fallback", ""))
+    return Quote(await people.get(user) if user.startswith(("U", "W")) else by_bot, unescape(text))
 
 
 def _attachment(file: Json) -> Attachment:

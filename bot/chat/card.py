@@ -1,7 +1,5 @@
 """A run's progress message, rendered from the state of the moment."""
 
-from itertools import islice
-
 from bot.chat.pages import defang
 from bot.core import reports
 from bot.core.buttons import action
@@ -25,10 +23,7 @@ def card(thread: Thread, run: Run, policy: Policy, now: float, activity: str, st
     lines = [" · ".join(filter(None, heading))]
     if run.remark and not run.end:
         lines.append(f"“{brief(run.remark, 120)}”")
-    latest = list(islice(reversed(run.calls.values()), 2 * _CALLS_SHOWN))[::-1]
-    if len(run.calls) > _CALLS_SHOWN:
-        lines.append(f"… {count(len(run.calls) - _CALLS_SHOWN, 'earlier call')}")
-    lines += [_call_line(call, now) for call in latest[-_CALLS_SHOWN:]]
+    lines += _call_lines(list(run.calls.values()), now)
     steers = [entry for entry in (run.heard if run.end else thread.entries("steer")) if entry.fate == "steer"]
     for steer in steers[-_STEERS_SHOWN:]:
         mark, fate = (Emoji.READ, "read") if steer.read_by else (Emoji.STORED, "waiting")
@@ -37,7 +32,7 @@ def card(thread: Thread, run: Run, policy: Policy, now: float, activity: str, st
 
     buttons = []
     if not run.end:
-        if warning := drift(latest):
+        if warning := drift([call for call in run.calls.values() if call.outcome]):
             lines.append(f"⚠️ {warning}")
         if steers and len(steers) >= policy.max_steers - 1:
             lines.append("Much has changed: !restart begins again with a clean context and keeps the files.")
@@ -50,6 +45,17 @@ def card(thread: Thread, run: Run, policy: Policy, now: float, activity: str, st
 
 def stop_button(thread: Thread, run: Run) -> Button:
     return Button("Stop", action("stop", run.id, thread.ref), "danger")
+
+
+def _call_lines(calls: list[Call], now: float) -> list[str]:
+    """What is running, the next that waits, and as many of the latest finished as there is room for."""
+    running = [call for call in calls if call.running][-_CALLS_SHOWN:]
+    waiting = [call for call in calls if not call.outcome and not call.running]
+    finished = [call for call in calls if call.outcome]
+    earlier = max(0, len(finished) - max(2, _CALLS_SHOWN - len(running) - bool(waiting)))
+    lines = [f"… {count(earlier, 'earlier call')}"] if earlier else []
+    lines += [_call_line(call, now) for call in (*finished[earlier:], *running, *waiting[:1])]
+    return lines + ([f"… {len(waiting) - 1} more waiting"] if len(waiting) > 1 else [])
 
 
 def _call_line(call: Call, now: float) -> str:

@@ -12,9 +12,9 @@ from bot.chat.budget import Urgency
 from bot.chat.pages import defang
 from bot.chat.postroom import Lane, Postroom
 from bot.core import reports
-from bot.core.events import PageSent, PostDropped, PromptShown
+from bot.core.events import PageSent, PromptShown
 from bot.core.posts import Emoji, Post, plain
-from bot.core.rules.outbox import drop_refused
+from bot.core.rules.outbox import drop_if_closed, drop_refused
 from bot.core.state import Outgoing, Prompt
 from bot.core.transaction import Tx
 from bot.store.thread import StoredThread
@@ -51,10 +51,6 @@ class Courier:
         thread, post = self._thread, outgoing.post
         doubtful = key not in self._queued_here
         self._queued_here.discard(key)
-        prompt = thread.state.prompts.get(key)
-        if prompt and prompt.closed and not doubtful:
-            await thread.persist(lambda tx: tx.emit(PostDropped(key, "closed before it was sent")))
-            return
         pages = await self._pages(post)
         for number in range(min(outgoing.pages_sent, len(pages) - 1), len(pages)):
             page, page_key, last = pages[number], f"{key}-{number}", number == len(pages) - 1
@@ -62,8 +58,10 @@ class Courier:
             since = max(outgoing.queued_at - CLOCK_SKEW, thread.state.posted_at)
             if doubtful and (sent := await look_up(self._room, thread, page, page_key, since)):
                 await self._record(key, sent, last)
-                if prompt and last:
+                if key in thread.state.prompts:
                     self._found_late()
+            elif await thread.persist(partial(drop_if_closed, key=key)):
+                return
             else:
                 urgency = _URGENCY.get(post.kind, Urgency.ANSWER)
                 send = partial(self._send, key, page, page_key, last)

@@ -47,7 +47,9 @@ _ASSENT = re.compile(
     r"|sounds good|looks good|please) ?)+"
 )
 _THANKS = re.compile(r"((ok|great|perfect|nice|cool|many) )?(thanks|thank you|thx|ty|cheers)( (a lot|so much))?")
-_LONGEST_PHRASE = 40
+_APPROVING_EMOJI = re.compile(r"([👍✅][🏻-🏿\ufe0f]?|\+1|:(\+1|thumbsup|white_check_mark):(:skin-tone-\d:)?)")
+_WORD = re.compile(r":[\w+-]+:|([^\W_]+)")  # Slack spells emoji as :name:, and those are no words
+_LONGEST_PHRASE = 60
 
 
 def parse_command(text: str) -> Command | None:
@@ -59,13 +61,13 @@ def parse_command(text: str) -> Command | None:
         name, rest = match[1].lower(), (match[2] or "").strip()
         if name in COMMANDS and not (rest and COMMANDS[name].text == "none"):
             return Command(name, rest)
-    if _is_only(_STOP, text) or text in ("🛑", ":octagonal_sign:"):
+    if _is_only(_STOP, text) or text in ("🛑", ":octagonal_sign:", ":stop_sign:"):
         return Command("stop")
     return None
 
 
 def is_assent(text: str) -> bool:
-    return _is_only(_ASSENT, text) or text.strip() in ("👍", "✅", "+1", ":+1:", ":white_check_mark:")
+    return _is_only(_ASSENT, text) or bool(_APPROVING_EMOJI.fullmatch(text.strip()))
 
 
 def is_thanks(text: str) -> bool:
@@ -73,4 +75,4 @@ def is_thanks(text: str) -> bool:
 
 
 def _is_only(phrase: re.Pattern[str], text: str) -> bool:
-    return len(text) <= _LONGEST_PHRASE and bool(phrase.fullmatch(" ".join(re.findall(r"[^\W_]+", text.lower()))))
+    return len(text) <= _LONGEST_PHRASE and bool(phrase.fullmatch(" ".join(filter(None, _WORD.findall(text.lower())))))

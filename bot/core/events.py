@@ -40,6 +40,7 @@ class MessageReceived:
     files: tuple[Attachment, ...] = ()
     edited_at: float = 0
     names_bot: bool = False
+    command: str = ""  # with which its text was typed, such as "later"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class Told:
     context: str
     text: str
     ids: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()  # data URLs, besides those of the entries
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +168,8 @@ class RunEnded:
 @dataclass(frozen=True, slots=True)
 class UndoSkipped:
     """The last run changed no files, so the next `undo` means the one before it."""
+
+    run: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ def _thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
         case e.CaughtUp():
             thread.cursor = event.until
         case e.UndoSkipped():
-            thread.undo_points.pop()
+            thread.undo_points = [point for point in thread.undo_points if point.run != event.run]
         case _:
             assert_never(event)
 
@@ -66,21 +66,13 @@ def _inbox(thread: Thread, event: e.InboxEvent) -> None:
             if event.names_bot or event.fate in ("task", "steer", "followup", "parked", "answer"):
                 thread.participants.add(event.author.id)
                 _keep_urls(thread, event.text)
+            said = event.id, event.source, event.author, event.text, event.at
+            entry = Entry(*said, event.fate, event.priority, event.files, event.edited_at, event.command)
             # An answer's text travels in its prompt, so only its files need the inbox.
-            if event.fate in ("task", "steer", "followup", "parked", "aside") or (
-                event.fate == "answer" and event.files
-            ):
-                thread.inbox[event.id] = Entry(
-                    event.id,
-                    event.source,
-                    event.author,
-                    event.text,
-                    event.at,
-                    event.fate,
-                    event.priority,
-                    event.files,
-                    event.edited_at,
-                )
+            if event.fate in ("command", "thanks", "declined") or (event.fate == "answer" and not event.files):
+                thread.last_consumed = entry
+            else:
+                thread.inbox[event.id] = entry
         case e.MessageMoved(fate="withdrawn"):
             del thread.inbox[event.id]
         case e.MessageMoved():
@@ -145,7 +137,8 @@ def _end(thread: Thread, run: Run, event: e.RunEnded, at: float) -> None:
         thread.last_run = run
     irreversible = tuple(call.title for call in run.calls.values() if call.effect is Effect.IRREVERSIBLE)
     thread.irreversible += irreversible
-    thread.undo_points = [*thread.undo_points[-_UNDO_DEPTH:], UndoPoint(run.id, run.checkpointed, irreversible)]
+    if run.checkpointed or run.start.job != "undo":
+        thread.undo_points = [*thread.undo_points[-_UNDO_DEPTH:], UndoPoint(run.id, run.checkpointed, irreversible)]
     main = replace(thread.contexts[MAIN], batch=[], unprompted=[], owes_reply=False, answer=None, just_compacted=False)
     if event.outcome == "failed":
         # An image that the provider rejects would otherwise fail every later run too.
@@ -166,11 +159,11 @@ def _context(thread: Thread, event: e.ContextEvent) -> None:
     context = thread.contexts[event.context]
     match event:
         case e.Told():
-            images: list[dict[str, Any]] = []
+            urls = list(event.images)
             for entry in (thread.inbox[id] for id in event.ids):
                 entry.read_by.add(event.context)
-                if entry.saved:
-                    images += [{"type": "image_url", "image_url": {"url": url}} for url in entry.saved.images]
+                urls += entry.saved.images if entry.saved else ()
+            images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
             content = [{"type": "text", "text": event.text}, *images] if images else event.text
             context.history.append({"role": "user", "content": content})
             context.owes_reply, context.answer, context.unprompted = thread.run is not None, None, []
@@ -266,7 +259,9 @@ def _outbox(thread: Thread, event: e.OutboxEvent, at: float) -> None:
                 thread.run.below_card += 1
             if event.last:
                 del thread.outbox[event.key]
-                if prompt := thread.prompts.get(event.key):
+            if prompt := thread.prompts.get(event.key):
+                prompt.pages.append(event.message_id)
+                if event.last:
                     prompt.message_id, prompt.posted_at = event.message_id, event.at
         case e.PostDropped():
             del thread.outbox[event.key]

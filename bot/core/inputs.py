@@ -38,6 +38,14 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """Another message that a message replies to or forwards."""
+
+    author: Person
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """A message, or its current text after an edit. Times are seconds since the epoch, on the platform's clock."""
 
@@ -47,10 +55,11 @@ class Message:
     text: str  # decoded, without the bot's own mention
     at: float
     names_bot: bool = False
-    opens_with_other: bool = False  # its first word mentions someone else
+    opens_with_other: bool = False  # its first word mentions someone else, or it is a reply to them
     has_earlier: bool = False  # it is a reply in a thread, so there may be messages before it
     files: tuple[Attachment, ...] = ()
     edited_at: float | None = None
+    quotes: tuple[Quote, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

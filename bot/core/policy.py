@@ -24,6 +24,10 @@ class Policy:
     def allows(self, person: Person) -> bool:
         return _listed(person, self.allowed)
 
+    def may_quote(self, person: Person) -> bool:
+        """Whether their words may reach the model as data. A bot's alert may; a stranger's words never do."""
+        return person.bot or self.allows(person)
+
     def may_approve(self, person: Person, requester: Person) -> bool:
         if self.approvers:
             return _listed(person, self.approvers)

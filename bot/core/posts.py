@@ -20,6 +20,10 @@ class Emoji(StrEnum):
     QUEUED = "⏭️"
 
 
+APPROVING = (Emoji.APPROVE, Emoji.THUMBS_UP)
+DENYING = (Emoji.DENY, Emoji.THUMBS_DOWN)
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
     """`plain` is shown letter for letter, `verbatim` likewise in a fixed font, and `markdown` is formatted.

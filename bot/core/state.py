@@ -39,6 +39,7 @@ class Entry:
     priority: int
     files: tuple[Attachment, ...]
     edited_at: float
+    command: str
     saved: FilesSaved | None = None
     read_by: set[str] = field(default_factory=set)
 
@@ -74,6 +75,7 @@ class Prompt:
     post: Post
     closed: PromptClosed | None = None
     spent: bool = False
+    pages: list[str] = field(default_factory=list)  # the ids of their messages
     message_id: str = ""  # of its last page, once all of it is delivered
     posted_at: float = 0
     shown: PromptShown | None = None
@@ -185,6 +187,7 @@ class Thread:
     seen: set[str] = field(default_factory=set)
     participants: set[str] = field(default_factory=set)
     inbox: dict[str, Entry] = field(default_factory=dict)
+    last_consumed: Entry | None = None  # the latest message that the bot itself dealt with, in case it is edited
     system: str = ""
     contexts: dict[str, Context] = field(default_factory=lambda: {MAIN: Context()})
     run: Run | None = None

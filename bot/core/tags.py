@@ -16,13 +16,13 @@ class Tag:
 
 
 def closing_tag(text: str) -> Tag | None:
-    text = text.rstrip()
+    text = text.rstrip().rstrip(".*")
     start = text.rfind("<promise>")
     match = _LAST_TAG.fullmatch(text, max(start, 0))
     before = text[:start]
     if not match or before.rpartition("\n")[2].lstrip().startswith(">") or _inside_fence(before):
         return None
-    return Tag(match[1].upper(), (match[2] or "").strip(), before.strip())
+    return Tag(match[1].upper(), (match[2] or "").strip(), before.removesuffix("**").strip())
 
 
 def _inside_fence(text: str) -> bool:
@@ -34,4 +34,4 @@ def question_and_options(payload: str) -> tuple[str, list[str]]:
     if (match := _OPTIONS.search(payload)) and len(options := _BETWEEN_OPTIONS.split(match[1])) > 1:
         return payload[: match.start()].strip() or payload, [option.strip() for option in options]
     question, *options = (part.strip() for part in payload.split("|"))
-    return (question, options) if len(options) > 1 and all(options) else (payload, [])
+    return (question, options) if len(options) > 1 and all(options) and "`" not in payload else (payload, [])

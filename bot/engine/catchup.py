@@ -14,7 +14,7 @@ from bot.chat.postroom import Lane
 from bot.core.errors import SteerbotError
 from bot.core.events import CaughtUp
 from bot.core.inputs import Message, Reaction, ThreadRef
-from bot.core.posts import Emoji
+from bot.core.posts import APPROVING
 from bot.core.rules import prompts
 from bot.engine.intake import refusal_mark
 
@@ -115,16 +115,18 @@ class CatchUp:
         if not (run := thread.state.run):
             return
         task = next((entry.source for entry in thread.state.entries("task")), "")
-        prompt = run.prompt.message_id if run.prompt else ""
+        pages = list(run.prompt.pages) if run.prompt else []
         reactions: list[Reaction] = []
-        for message_id in filter(None, (prompt, run.card_id, task)):
+        for message_id in filter(None, (*pages, run.card_id, task)):
             try:
                 reactions += await self.read("reactions", state.ref, urgency, partial(adapter.reactions, message_id))
             except Refused:
-                if message_id == prompt:  # any other message may simply have been deleted
+                if message_id in pages:  # any other message may simply have been deleted
                     raise
-        for reaction in sorted(reactions, key=lambda reaction: reaction.emoji in (Emoji.APPROVE, Emoji.THUMBS_UP)):
-            await self._link.submit(reaction)
+        for reaction in sorted(reactions, key=lambda reaction: reaction.emoji in APPROVING):
+            # On an earlier page, an approval may have been given before the rest was there to read.
+            if reaction.emoji not in APPROVING or [reaction.message_id] == pages[-1:]:
+                await self._link.submit(reaction)
 
     async def read(self, operation: Operation, ref: ThreadRef, urgency: Urgency, call: Callable[[], Awaitable[T]]) -> T:
         """A request that is safe to repeat."""

@@ -11,7 +11,7 @@ from bot.core import briefing
 from bot.core.effects import Effect, rule_for
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallPlanned, Told, WorkerClosed, WorkerOpened
-from bot.core.rules import calls, prompts
+from bot.core.rules import calls
 from bot.core.state import MAIN
 from bot.core.text import brief
 from bot.engine import gate
@@ -84,8 +84,10 @@ async def settle(session: Session, call: CallPlanned, drive: Drive) -> None:
     elif session.run.calls[call.id].running or await gate.admit(session, call.id, Effect.READ):
         match understood:
             case Decide(question=question, options=options):
-                prompt = await ask(session, call.id, call.context, question, options)
-                await session.record(CallFinished(call.id, "ok", prompts.told_to_model(prompt)))
+                history = session.state.contexts[call.context].history
+                said = next(message["content"] for message in reversed(history) if message["role"] == "assistant")
+                prompt = await ask(session, call.id, call.context, f"{said}\n\n{question}".strip(), options)
+                await session.record(CallFinished(call.id, "ok", briefing.answer(prompt)))
             case Release(ids=ids):
                 await session.commit(lambda tx: calls.release(tx, call.id, ids))
             case Delegate(tasks=tasks):

@@ -13,14 +13,15 @@ from bot.core.commands import Command, parse_command
 from bot.core.errors import StoreError
 from bot.core.events import MessageReceived
 from bot.core.inputs import Click, Deletion, Input, Message, Reaction, SlashCommand, ThreadRef
-from bot.core.posts import Button, Emoji, Post, notice
+from bot.core.posts import APPROVING, DENYING, Button, Emoji, Post, notice
 from bot.core.rules import commands, controls, routing
 from bot.core.text import brief
 
 if TYPE_CHECKING:
     from bot.engine.link import Link
 
-_MEANINGFUL = (Emoji.APPROVE, Emoji.DENY, Emoji.THUMBS_UP, Emoji.THUMBS_DOWN, Emoji.STOP)
+_MEANINGFUL = (*APPROVING, *DENYING, Emoji.STOP)
+_ABOUT_RUNS = ("stop", "status")
 _RUNS_LISTED = 10
 
 
@@ -55,14 +56,20 @@ async def _message(link: "Link", message: Message) -> None:
         if addressed or command:
             await _refuse(link, message)
         return
-    message = replace(message, text=link.engine.clean(message.text))
+    clean = link.engine.clean
+    quotes = [replace(quote, text=clean(quote.text)) for quote in message.quotes if link.policy.may_quote(quote.author)]
+    message = replace(message, text=clean(message.text), quotes=tuple(quotes))
     thread = await link.thread(message.thread)
-    reply = ""
+    reply = None
     if command is None:
         await link.room.recorded("question", message.thread.key)
-    elif command.name in commands.FOR_THE_CHANNEL and routing.is_new(thread.state, message):
+    elif routing.is_new(thread.state, message):
         received = MessageReceived(message.id, message.author, message.text, message.at, "command")
-        reply = await _change_memories(link, message.thread.channel, command, received)
+        at_top_level = thread.state.since is None and not (message.has_earlier or message.thread.direct)
+        if command.name in commands.FOR_THE_CHANNEL:
+            reply = await _change_memories(link, message.thread.channel, command, received)
+        elif command.name in _ABOUT_RUNS and at_top_level:
+            reply = await _in_channel(link, message.thread.channel, command, received)
     try:
         await thread.transact(lambda tx: routing.route(tx, message, reply), durable=True)
     except StoreError:
@@ -110,23 +117,25 @@ async def _slash_command(link: "Link", slash: SlashCommand) -> Post:
     if command is None or command.name == "help":
         return notice(reports.help_text())
     if command.name in commands.FOR_THE_CHANNEL:
-        return notice(await _change_memories(link, slash.channel, command, received))
+        return await _change_memories(link, slash.channel, command, received)
     if ref := slash.thread:
         thread = await link.thread(ref)
         reply = await thread.transact(lambda tx: routing.route_slash(tx, ref, command, received), durable=True)
         return notice(reply or f"Taken: {brief(text)}")
-    if command.name in ("stop", "status"):
-        return await _in_channel(link, slash.channel, command, received)
+    if command.name in _ABOUT_RUNS:
+        return await _in_channel(link, slash.channel, command, received, live=True)
     return notice(f"That works inside a run's thread. Reply there with {brief(text)}")
 
 
-async def _change_memories(link: "Link", channel: str, command: Command, received: MessageReceived) -> str:
+async def _change_memories(link: "Link", channel: str, command: Command, received: MessageReceived) -> Post:
     journal = await link.channel_journal(channel)
-    return await journal.transact(lambda tx: commands.change_memories(tx, command, received), durable=True)
+    return notice(await journal.transact(lambda tx: commands.change_memories(tx, command, received), durable=True))
 
 
-async def _in_channel(link: "Link", channel: str, command: Command, received: MessageReceived) -> Post:
-    """Stops the caller's runs in the channel, or else lists everyone's."""
+async def _in_channel(
+    link: "Link", channel: str, command: Command, received: MessageReceived, *, live: bool = False
+) -> Post:
+    """Stops the caller's runs in the channel, or else lists everyone's. A `live` one cannot predate any of them."""
     lines: list[str] = []
     buttons: list[Button] = []
     stopped = 0
@@ -135,7 +144,7 @@ async def _in_channel(link: "Link", channel: str, command: Command, received: Me
         if not (run := thread.state.run):
             continue
         if command.name == "stop" and run.start.requester.id == received.author.id:
-            stop = replace(received, at=max(received.at, run.start.requested_at))  # its time is by our clock
+            stop = replace(received, at=max(received.at, run.start.requested_at)) if live else received
             rule = partial(routing.route_slash, ref=ref, command=command, message=stop)
             stopped += not await thread.transact(rule, durable=True)
         else:

@@ -2,6 +2,7 @@
 
 from bot.core.effects import rule_for
 from bot.core.events import Checkpointed, RunPrepared, Told
+from bot.core.rules.commands import skip_undo
 from bot.core.rules.runs import Ending
 from bot.core.state import MAIN
 from bot.core.tags import closing_tag, question_and_options
@@ -51,7 +52,9 @@ async def prepare(session: Session) -> None:
 async def undo(session: Session) -> Ending:
     """An undo is a run with a checkpoint of its own, so undoing it brings back what it replaced."""
     arguments = session.run.start.arguments
-    await session.workspace.restore(arguments["run"], backup=session.run.id)
+    if not await session.workspace.restore(arguments["run"], backup=session.run.id):
+        reason = await session.commit(lambda tx: skip_undo(tx, arguments["run"]))
+        return Ending("completed", reason=reason + arguments["lasting"])
     await session.record(Checkpointed(), Told(MAIN, "[A person restored the workspace to before the last run.]"))
     done = "The files are as they were before the last run. !undo again brings back what this replaced."
     return Ending("completed", reason=done + arguments["lasting"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +20,7 @@ from bot.engine.session import Session
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the least that providers take
 _FETCH_SECONDS = 60
+_EARLIER_FILES = 5
 _EARLIER_READ = "earlier messages read"
 
 
@@ -48,25 +50,32 @@ def _read(tx: Tx, context: str) -> bool:
 
 
 async def _save_files(session: Session, entry: Entry) -> None:
+    report, images, failures = await _fetch(session, entry.files)
+
+    def record(tx: Tx) -> None:
+        if entry.id in tx.thread.inbox and not tx.thread.inbox[entry.id].saved:
+            tx.emit(FilesSaved(entry.id, report, images))
+            if failures and entry.fate != "aside":
+                tx.post(notice(failures))
+
+    await session.commit(record)
+
+
+async def _fetch(session: Session, files: Sequence[Attachment]) -> tuple[str, tuple[str, ...], str]:
+    """Saves them to the workspace. Returns what to tell the model, the images to show it, and what went wrong."""
     lines, images, failures = [], [], []
-    for file in entry.files:
+    for file in files:
         try:
             async with session.unless():
                 data = await _download(session, file)
                 lines.append(f"[Attached: {await session.workspace.save(file.name, data)}]")
         except SteerbotError as error:
             failures.append(f"I could not take {brief(file.name)}. {error}")
+            lines.append(f"[{failures[-1]}]")
             continue
         if file.media_type in _IMAGE_TYPES and len(data) <= _MAX_IMAGE_BYTES:
             images.append(f"data:{file.media_type};base64,{base64.b64encode(data).decode()}")
-
-    def record(tx: Tx) -> None:
-        if entry.id in tx.thread.inbox and not tx.thread.inbox[entry.id].saved:
-            tx.emit(FilesSaved(entry.id, "\n".join(lines + [f"[{failure}]" for failure in failures]), tuple(images)))
-            if failures and entry.fate != "aside":
-                tx.post(notice("\n".join(failures)))
-
-    await session.commit(record)
+    return "\n".join(lines), tuple(images), "\n".join(failures)
 
 
 async def _download(session: Session, file: Attachment) -> bytes:
@@ -93,10 +102,8 @@ async def read_earlier_messages(session: Session) -> None:
     except (SteerbotError, TimeoutError):
         told = [Told(MAIN, "[This thread has earlier messages, which could not be read. Ask for what you need.]")]
     else:
-        earlier = [
-            message
-            for message in messages
-            if message.at < (state.since or 0) and (message.author.bot or link.policy.allows(message.author))
-        ]
-        told = [Told(MAIN, session.engine.clean(briefing.earlier_messages(earlier)))] if earlier else []
+        earlier = [each for each in messages if each.at < (state.since or 0) and link.policy.may_quote(each.author)]
+        report, images, _ = await _fetch(session, [file for each in earlier for file in each.files][-_EARLIER_FILES:])
+        text = session.engine.clean(f"{briefing.earlier_messages(earlier)}\n{report}".strip())
+        told = [Told(MAIN, text, images=images)] if earlier else []
     await session.record(*told, Noted(_EARLIER_READ, True))

@@ -79,7 +79,8 @@ class Checkpoints:
     def first(self) -> Tree | None:
         return self._load(self._store / "first")
 
-    def restore(self, label: str, backup: str) -> None:
+    def restore(self, label: str, backup: str) -> bool:
+        """Whether the backup differs from what was restored."""
         wanted = self._load(self._path(label))
         if wanted is None:
             raise WorkspaceError("There is no such checkpoint, so nothing was restored.")
@@ -99,6 +100,7 @@ class Checkpoints:
         for path, entry in reversed(wanted.items()):
             if path in folders and stat.S_ISDIR(entry.mode):
                 self._set_mode(path, entry.mode)
+        return bool(paths or differing(self._load(self._path(backup)) or {}, wanted))
 
     def scan(self) -> Tree:
         """The workspace as it is now, with every content in the pack."""

@@ -173,8 +173,9 @@ class Workspace:
         await self.prepare()
         await self._with_checkpoints(lambda store: store.take(label))
 
-    async def restore(self, label: str, *, backup: str) -> None:
-        await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
+    async def restore(self, label: str, *, backup: str) -> bool:
+        """Whether there was anything to undo."""
+        return await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
 
     async def changes(self) -> Changes:
         """What differs from the first checkpoint."""

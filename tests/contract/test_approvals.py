@@ -1,3 +1,7 @@
+import asyncio
+
+import pytest
+
 from bot.workspace.workspace import Workspace, WorkspaceError
 from tests.contract import everywhere, in_teams
 
@@ -134,13 +138,35 @@ async def test_with_approvers_set_only_their_group_approves(bot, chat, model):
 
 
 @in_teams
-async def test_a_long_action_is_shown_whole_and_only_its_last_page_approves(bot, chat, model):
+async def test_a_long_action_is_shown_whole_and_any_of_its_pages_takes_the_verdict(bot, chat, model):
     lines = [f"step-{number}" for number in range(1500)]
     thread, request = await bot.begin()
     request.call("deploy", what="\n".join(lines))
-    last = await bot.approval(thread)
+    await bot.approval(thread)
     pages = bot.said(thread, "step-")
     assert len(pages) > 1 and set(lines) <= set(" ".join(page.text for page in pages).split())
-    await chat.react(pages[0], "✅")
-    await chat.react(last, "❌")
+    await chat.react(pages[0], "❌")
     assert "denied" in (await model.next()).results[0]
+
+
+@in_teams
+@pytest.mark.parametrize("then", ["approve", "stop"])
+async def test_a_half_delivered_prompt_cannot_be_approved_and_does_not_delay_a_stop(bot, chat, model, then):
+    second_page, may_send, send = asyncio.Event(), asyncio.Event(), bot.link.adapter.send
+
+    async def slow_send(thread, post, key):
+        if key.endswith("-1"):
+            second_page.set()
+            await may_send.wait()
+        return await send(thread, post, key)
+
+    bot.link.adapter.send = slow_send
+    thread, request = await bot.begin()
+    request.call("deploy", what="\n".join(f"step-{number}" for number in range(5000)))
+    await second_page.wait()
+    await chat.react(await bot.post(thread, "step-0"), "✅")
+    if then == "stop":
+        await chat.say(thread, "stop")
+    may_send.set()
+    await (bot.post(thread, "Stopped by") if then == "stop" else bot.approval(thread))
+    assert bot.probes.started == [] and (len(bot.said(thread, "step-")) <= 3) == (then == "stop")

@@ -141,3 +141,20 @@ async def test_after_mute_only_mentions_count(bot, chat, model):
     await chat.say(thread, "now you", mention=True)
     request = await model.next()
     assert "> talking among ourselves" in request.last and "now you" in request.last and len(model.requests) == 2
+
+
+async def test_undo_says_when_the_last_run_changed_nothing_and_then_goes_further_back(bot, chat, model):
+    thread = await finished(bot, ("write_file", {"path": "bad", "content": "x"}))
+    await chat.say(thread, "have a look")
+    (await model.next()).call("shell", command="ls")
+    (await model.next()).say("looked")
+    await bot.idle(thread)
+    await chat.say(thread, "!undo")
+    await bot.post(thread, "no file changes to undo. !undo again")
+    await chat.say(thread, "!undo")
+    await bot.post(thread, "as they were")
+    assert not (bot.workspace() / "bad").exists()
+
+
+async def test_a_dm_cannot_be_muted(bot, chat, model):
+    await bot.post((await chat.dm("!mute")).thread, "nothing to mute")

@@ -5,6 +5,7 @@ import pytest
 from bot.core.events import RunStarted
 from bot.core.inputs import MAX_FILE_BYTES
 from tests.contract import in_teams
+from tests.fakes.slack import BOT_USER
 
 pytestmark = in_teams
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
@@ -179,3 +180,48 @@ async def test_a_buried_card_is_posted_again(bot, chat, model):
     for number in range(6):
         await chat.say(thread, f"chat {number}", to="bob")
     await bot.until(lambda: [post.id != old.id for post in chat.posts(thread)] == [True], thread)
+
+
+async def test_an_edit_that_changes_the_command_changes_the_fate(bot, chat, model):
+    thread = await busy(bot)
+    await chat.edit(await chat.say(thread, "delete the branch"), "!later delete the branch")
+    await chat.edit(await chat.say(thread, "!later look at the outage"), "!now look at the outage")
+    request = await model.next()
+    assert bot.probes.killed == ["a"] and "outage" in request.last and "delete the branch" not in request.text
+    request.say("done")
+    assert "delete the branch" in (await model.next()).last
+
+
+async def test_a_bare_mention_that_is_edited_into_a_task_runs(bot, chat, model):
+    await chat.edit(await chat.mention(""), "fix the test")
+    assert "fix the test" in (await model.next()).last
+
+
+async def test_files_from_earlier_in_the_thread_reach_the_workspace(bot, chat, model):
+    root = await chat.chatter("it crashed")
+    await chat.say(root.thread, "the log", files={"crash.log": b"boom"})
+    await chat.say(root.thread, "mine", "mallory", files={"plant.txt": b"x"})
+    await chat.say(root.thread, "read the log above", mention=True)
+    request = await model.next()
+    (saved,) = bot.workspace().glob(".steerbot/*-*")
+    assert saved.read_bytes() == b"boom" and saved.name in request.text
+
+
+@pytest.mark.parametrize(("author", "is_shown"), [("alertbot", True), ("bob", True), ("mallory", False)])
+async def test_a_message_that_is_pointed_at_is_quoted_unless_it_is_a_strangers(bot, chat, model, author, is_shown):
+    if chat.name == "slack":
+        shared = {"is_share": True, "author_id": chat.ids[author], "text": "disk full on db-7"}
+        await chat.write(chat.channel, None, f"<@{BOT_USER}> look into this", attachments=[shared])
+    else:
+        original = await chat.post(chat.channel, "disk full on db-7", author)
+        await chat.post(chat.channel, f"<@{chat.fake.bot}> look into this", reply_to=original.id.partition("/")[2])
+    assert ("\n> disk full on db-7" in (await model.next()).last) == is_shown
+
+
+@pytest.mark.on("discord")
+async def test_a_reply_to_a_colleague_is_an_aside(bot, chat, model):
+    thread = await busy(bot)
+    question = await chat.say(thread, "drop the old table too?", "bob")
+    await chat.post(thread, "yes, tomorrow", reply_to=question.id.partition("/")[2])
+    last = (await next_step(bot)).last
+    assert "> yes, tomorrow" in last and "GUIDANCE" not in last

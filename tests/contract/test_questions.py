@@ -104,3 +104,35 @@ async def test_long_options_with_one_prefix_get_distinct_buttons_and_full_text(b
     options = [f"{'Migrate the customer database and then verify it ' * 3}{when}" for when in ("today", "next week")]
     _, question = await asked(bot, options)
     assert len(set(question.buttons)) == 2 and all(option in question.text for option in options)
+
+
+async def test_a_label_is_matched_whole(bot, chat, model):
+    thread, _ = await asked(bot, ["C", "C#"])
+    await chat.say(thread, "c")
+    assert (await model.next()).last.endswith("answered: C")
+
+
+async def test_what_the_model_says_beside_a_question_is_part_of_it(bot, chat, model):
+    thread, request = await bot.begin()
+    request.calls(
+        ("decide", {"question": "Which plan?"}), text="Plan A is slow. " * 20 + "Plan B drops the audit rows."
+    )
+    assert "Plan B drops the audit rows." in (await bot.post(thread, "Which plan?")).text
+
+
+async def test_a_restart_keeps_the_answers(bot, chat, model):
+    thread, _ = await asked(bot)
+    await chat.say(thread, "neither, and never touch prod")
+    await model.next()
+    await chat.say(thread, "!restart")
+    fresh = await model.next()
+    assert fresh.results == [] and "Where to?" in fresh.text and "never touch prod" in fresh.text
+
+
+@in_teams
+async def test_editing_an_answer_steers(bot, chat, model):
+    thread, _ = await asked(bot)
+    typed = await chat.say(thread, "Production")
+    await model.next()
+    await chat.edit(typed, "Staging")
+    assert "edited to read:) Staging" in (await model.next()).last

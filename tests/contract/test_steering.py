@@ -264,3 +264,10 @@ async def test_steers_are_one_message_in_the_order_sent_each_with_its_author(bot
     await chat.say(thread, "!urgent second", "bob", mention=True)
     bot.probes.let_finish("a")
     assert re.search(r"first\nFrom alice.*second\nFrom bob", (await model.next()).last, re.DOTALL)
+
+
+async def test_the_card_shows_the_running_call_of_a_long_batch(bot, chat, model):
+    bot.probes.hold("part 1")
+    thread, first = await bot.begin()
+    first.calls(*(("look", {"what": f"part {number}"}) for number in range(12)))
+    assert "… 9 more waiting" in (await bot.card(thread, "▸ look part 1")).text

@@ -143,3 +143,24 @@ async def test_someone_not_allowed_cannot_stop(bot, chat, model):
     await chat.slash("stop", thread, "mallory")
     request.say("finished")
     await bot.post(thread, "finished")
+
+
+@in_teams
+async def test_a_mention_that_says_stop_at_the_top_level_stops_the_callers_run(bot, chat, model):
+    thread, _ = await bot.begin()
+    await bot.post((await chat.mention("stop")).thread, "Stopping your run")
+    await bot.post(thread, "Stopped by alice")
+
+
+@in_teams
+async def test_an_old_discard_button_leaves_messages_that_it_did_not_list(bot, chat, model):
+    thread, _ = await bot.begin()
+    await chat.say(thread, "!later first")
+    await chat.say(thread, "stop")
+    old = await bot.post(thread, "parked")
+    await chat.click(old, "Run")
+    await model.next()
+    await chat.say(thread, "!later second", "bob")
+    await chat.say(thread, "stop")
+    await bot.post(thread, "parked", 2)
+    assert "no longer applies" in (await chat.click(old, "Discard")).text

@@ -6,7 +6,20 @@ from bot.core.tags import closing_tag, question_and_options
 
 @pytest.mark.parametrize(
     "text",
-    ["stop", " STOP!! ", "/stop", "!Stop.", "please stop", "cancel that", "stop, stop", "`!stop`", "*stop*", "🛑"],
+    [
+        "stop",
+        " STOP!! ",
+        "/stop",
+        "!Stop.",
+        "please stop",
+        "cancel that",
+        "stop, stop",
+        "`!stop`",
+        "*stop*",
+        "🛑",
+        "stop :pray:",
+        ":stop_sign:",
+    ],
 )
 def test_these_are_stops(text):
     assert parse_command(text) == Command("stop")
@@ -35,7 +48,7 @@ def test_a_command_keeps_its_text_however_it_is_typed(text):
 
 
 def test_only_a_bare_phrase_is_assent_or_thanks():
-    assert is_assent("Yes, please!") and is_assent("👍") and is_thanks("Thank you 🙏")
+    assert is_assent("Yes, please!") and is_assent("👍") and is_thanks("Thank you :pray:")
     assert not is_assent("yes but not prod") and not is_assent("ok 2") and not is_thanks("thanks, now add tests")
 
 
@@ -64,8 +77,16 @@ def test_a_closing_tag_gives_its_name_payload_and_what_came_before():
         ("Which? (Redis vs. Postgres vs none)", ("Which?", ["Redis", "Postgres", "none"])),
         ("Which? | A | B", ("Which?", ["A", "B"])),
         ("Is it safe (really)?", ("Is it safe (really)?", [])),
+        ("Run `a | b | c`?", ("Run `a | b | c`?", [])),
         ("Run a | b?", ("Run a | b?", [])),
     ],
 )
 def test_options_are_read_from_a_question(payload, expected):
     assert question_and_options(payload) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["Stuck. <promise>BLOCKED:no key</promise>.", "Stuck. **<promise>BLOCKED:no key</promise>**"]
+)
+def test_a_full_stop_or_bold_type_does_not_hide_a_tag(text):
+    assert (closing_tag(text).payload, closing_tag(text).before) == ("no key", "Stuck.")

@@ -37,7 +37,9 @@ def run(tx: Tx, command: Command, message: MessageReceived) -> str:
     name, text, thread = command.name, command.text, tx.thread
     if name in CARRYING_TEXT and (text or message.files):
         priority = _PRIORITIES.get(name, SteeringPriority.NORMAL)
-        put_to_work(tx, replace(message, text=text, priority=priority), "queue" if name == "later" else "steer")
+        put_to_work(
+            tx, replace(message, text=text, priority=priority, command=name), "queue" if name == "later" else "steer"
+        )
         return ""
     record(tx, message, "command")
     if message.files:
@@ -68,6 +70,8 @@ def run(tx: Tx, command: Command, message: MessageReceived) -> str:
         case "new":
             tx.emit(ContextCleared())
             tx.post(notice("The context is cleared. The files are kept."))
+        case "mute" if thread.ref.direct:
+            return "Every message here is for me, so there is nothing to mute."
         case "mute":
             tx.emit(MuteSet(not thread.muted))
             tx.post(notice("Muted: only mentions count. !mute again undoes this." if thread.muted else "Unmuted."))
@@ -101,9 +105,13 @@ def _undo(tx: Tx, message: MessageReceived) -> str:
     if point.checkpointed:
         runs.start(tx, message.author, message.at, job="undo", arguments={"run": point.run, "lasting": lasting})
         return ""
-    tx.emit(UndoSkipped())
+    return skip_undo(tx, point.run) + lasting
+
+
+def skip_undo(tx: Tx, run: str) -> str:
+    tx.emit(UndoSkipped(run))
     again = " !undo again goes back one more run." if tx.thread.undo_points else ""
-    return f"The last run has no file changes to undo.{again}{lasting}"
+    return f"The last run has no file changes to undo.{again}"
 
 
 def change_memories(tx: Tx, command: Command, message: MessageReceived) -> str:

@@ -4,7 +4,7 @@ from bot.core import reports
 from bot.core.buttons import Action
 from bot.core.events import MessageMoved, PromptClosed, SteerRaised, StopRequested
 from bot.core.inputs import Click, Reaction
-from bot.core.posts import Emoji, notice
+from bot.core.posts import APPROVING, DENYING, Emoji, notice
 from bot.core.priority import SteeringPriority
 from bot.core.rules import prompts, runs
 from bot.core.state import Entry, Thread
@@ -18,10 +18,10 @@ def react(tx: Tx, reaction: Reaction) -> None:
         return
     if reaction.emoji == Emoji.STOP and tx.policy.allows(by):
         runs.request_stop(tx, StopRequested(by, reaction.at))
-    elif (prompt := run.prompt) and prompt.opened.kind == "approval" and prompt.message_id == reaction.message_id:
-        if reaction.emoji in (Emoji.APPROVE, Emoji.THUMBS_UP):
+    elif (prompt := run.prompt) and prompt.opened.kind == "approval" and reaction.message_id in prompt.pages:
+        if reaction.emoji in APPROVING:
             prompts.approve(tx, prompt, by)
-        elif reaction.emoji in (Emoji.DENY, Emoji.THUMBS_DOWN):
+        elif reaction.emoji in DENYING:
             prompts.deny(tx, prompt, by)
 
 
@@ -34,7 +34,9 @@ def click(tx: Tx, action: Action, click: Click) -> str:
         return "" if prompts.approve(tx, prompt, by, grant=True) else "Only an approver can allow this."
     if not tx.policy.allows(by):
         return reports.not_allowed(by)
-    parked = thread.entries("parked")
+    # These buttons act only on what their notice listed, whose latest message was sent at the target's time.
+    listed_until = float(action.target) if action.verb in ("run", "discard") else 0
+    parked = [entry for entry in thread.entries("parked") if entry.at <= listed_until]
     shown = thread.cards.get(action.target)  # in a loop, the last iteration's card may still be up
     match action.verb:
         case "stop" if run and shown and shown.start.requested_at == run.start.requested_at:
@@ -46,7 +48,7 @@ def click(tx: Tx, action: Action, click: Click) -> str:
         case "continue" if not run and thread.last_run and thread.last_run.id == action.target:
             runs.carry_on(tx, thread.last_run, by, click.at)
         case "run" if parked:
-            runs.run_parked(tx, by, click.at)
+            runs.run_parked(tx, parked, by, click.at)
         case "discard" if parked:
             for entry in parked:
                 tx.emit(MessageMoved(entry.id, "withdrawn"))

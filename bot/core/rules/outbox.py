@@ -1,4 +1,4 @@
-"""What follows when a platform refuses a post for good."""
+"""When a queued post is given up, and what follows."""
 
 from bot.core.events import PostDropped, StopRequested
 from bot.core.posts import notice
@@ -15,3 +15,11 @@ def drop_refused(tx: Tx, key: str, reason: str) -> None:
         runs.request_stop(tx, StopRequested(None, tx.run.start.requested_at, "fail", f"I cannot post here. {reason}"))
     elif post.kind == "answer":
         tx.post(notice(f"I could not post my answer; `steerbot runs` has it. {reason}"))
+
+
+def drop_if_closed(tx: Tx, key: str) -> bool:
+    """A prompt that nobody can answer any more must not keep a stop notice waiting."""
+    prompt = tx.thread.prompts.get(key)
+    if prompt and prompt.closed:
+        tx.emit(PostDropped(key, "closed before all of it was sent"))
+    return key not in tx.thread.outbox

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bot.core import reports
 from bot.core.buttons import action
 from bot.core.events import PromptClosed, PromptOpened
 from bot.core.inputs import Person
@@ -96,11 +95,12 @@ def answer(tx: Tx, prompt: Prompt, by: Person, text: str) -> None:
     options = prompt.opened.options
     by_number = {str(number): option for number, option in enumerate(options, 1)}
     by_label = {_comparable(option): option for option in options}
-    tx.emit(PromptClosed(prompt.opened.id, "answered", by, by_label.get(typed) or by_number.get(typed) or text))
+    chosen = by_label.get(typed) or by_number.get(typed.removeprefix("#")) or text
+    tx.emit(PromptClosed(prompt.opened.id, "answered", by, chosen))
 
 
 def _comparable(text: str) -> str:
-    return text.casefold().strip(" \n\"'`“”*#.()!").removeprefix("option ")
+    return text.casefold().strip(" \n\"'`“”*.()!").removeprefix("option ")
 
 
 def approve(tx: Tx, prompt: Prompt, by: Person, *, grant: bool = False) -> bool:
@@ -143,12 +143,3 @@ def expire(tx: Tx) -> None:
     prompt = tx.thread.run.open_prompt if tx.thread.run else None
     if prompt and tx.now >= prompt.opened.expires_at:
         tx.emit(PromptClosed(prompt.opened.id, "expired"))
-
-
-def told_to_model(prompt: Prompt | None) -> str:
-    """How a question was closed."""
-    if prompt is None:
-        return "The question was not asked: new guidance arrived first."
-    if prompt.closed and prompt.closed.by:
-        return f"{brief(prompt.closed.by.name)} answered: {prompt.closed.text}"
-    return f"The question was not answered. {reports.verdict(prompt)}"

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from bot.core import briefing
 from bot.core.commands import Command, is_assent, is_thanks, parse_command
 from bot.core.events import MessageEdited, MessageMoved, MessageReceived, ThreadOpened
 from bot.core.inputs import Message, ThreadRef
 from bot.core.policy import MAX_ASIDES, MAX_MESSAGE_CHARS
-from bot.core.posts import notice
+from bot.core.posts import Post, notice
 from bot.core.rules import commands, prompts
 from bot.core.rules.inbox import decline, put_to_work, record
 from bot.core.state import Entry, Thread
@@ -26,23 +27,28 @@ def is_new(thread: Thread, message: Message) -> bool:
     return message.at >= thread.since or is_addressed(message)
 
 
-def route(tx: Tx, message: Message, reply: str = "") -> None:
-    """`reply` is the result of a command that has already run in the channel's own journal."""
-    thread = tx.thread
-    if not is_new(thread, message):
-        if message.edited_at:
-            _edit(tx, message, message.edited_at)
-        return
-    if thread.since is None:
-        tx.emit(ThreadOpened(message.thread, message.at, message.has_earlier))
+def route(tx: Tx, message: Message, reply: Post | None = None) -> None:
+    """`reply` is the result of a command that has already run outside this thread."""
+    if is_new(tx.thread, message):
+        if tx.thread.since is None:
+            tx.emit(ThreadOpened(message.thread, message.at, message.has_earlier))
+        if reply:
+            record(tx, _received(message), "command")
+            tx.post(reply)
+        else:
+            _by_the_table(tx, message, _received(message))
+    elif message.edited_at:
+        _edit(tx, message, message.edited_at)
 
-    received = _received(message)
+
+def _by_the_table(tx: Tx, message: Message, received: MessageReceived) -> None:
+    thread = tx.thread
     prompt = thread.run.open_prompt if thread.run else None
     is_bare = not message.files
     if len(message.text) > MAX_MESSAGE_CHARS:
         decline(tx, received, f"The limit is {MAX_MESSAGE_CHARS:,} characters. Attach it as a file instead.")
     elif command := parse_command(message.text):
-        if reply := commands.run(tx, command, received) or reply:
+        if reply := commands.run(tx, _with_quotes(command, message), received):
             tx.post(notice(reply))
     elif _is_aside(thread, message):
         record(tx, received, "aside")
@@ -54,7 +60,7 @@ def route(tx: Tx, message: Message, reply: str = "") -> None:
     elif prompt and prompt.opened.kind == "approval" and is_bare and is_assent(message.text):
         record(tx, received, "command")
         tx.post(notice(f"A reply does not approve, and the request is still open. {tx.policy.approve_hint}"))
-    elif prompt and prompt.opened.kind == "question" and prompt.message_id and message.at >= prompt.posted_at:
+    elif prompt and prompt.opened.kind == "question" and prompt.message_id and received.at >= prompt.posted_at:
         record(tx, received, "answer")
         prompts.answer(tx, prompt, message.author, received.text or "(see the attached files)")
     elif not thread.run and is_bare and is_thanks(message.text):
@@ -78,7 +84,7 @@ def _received(message: Message) -> MessageReceived:
     return MessageReceived(
         message.id,
         message.author,
-        message.text.strip(),
+        (message.text + briefing.quotes(message.quotes)).strip(),
         message.at,
         "command",
         message.id,
@@ -96,32 +102,32 @@ def _is_aside(thread: Thread, message: Message) -> bool:
 
 
 def _edit(tx: Tx, message: Message, edited_at: float) -> None:
-    entry = _latest_version(tx.thread, message.id)
-    if entry is None or edited_at <= entry.edited_at or len(message.text) > MAX_MESSAGE_CHARS:
+    thread, last = tx.thread, tx.thread.last_consumed
+    consumed = last if last and last.source == message.id and not parse_command(last.text) else None
+    versions = filter(None, (consumed, _latest_version(thread, message.id)))
+    entry = max(versions, key=lambda version: version.edited_at, default=None)
+    revision = replace(_received(message), id=f"{message.id}@{edited_at}", at=edited_at)
+    if not entry or edited_at <= entry.edited_at or revision.id in thread.seen:
         return
     command = parse_command(message.text)
-    if command and command.name in commands.CARRYING_TEXT and command.text:
-        message, command = replace(message, text=command.text), None
-    revision = replace(_received(message), id=f"{message.id}@{edited_at}", at=edited_at, files=())
-    now_addressed = entry.fate == "aside" and not _is_aside(tx.thread, message)
-    if revision.id in tx.thread.seen or (revision.text == entry.text and not now_addressed):
+    name, text = (command.name, _with_quotes(command, message).text) if command else ("", revision.text)
+    is_same_kind = name == entry.command and (entry.fate != "aside" or _is_aside(thread, message))
+    if is_same_kind and text == entry.text:
         return
-    if command or now_addressed:
+    if not is_same_kind or len(message.text) > MAX_MESSAGE_CHARS or (entry is consumed and entry.fate != "answer"):
         withdraw(tx, message.id)
-        _reissue(tx, command, replace(revision, files=message.files))
-    elif not entry.read_by:
-        tx.emit(MessageEdited(entry.id, revision.text, edited_at))
+        _by_the_table(tx, message, revision)
+    elif not (entry.read_by or entry is consumed):
+        tx.emit(MessageEdited(entry.id, text, edited_at))
         if entry.fate == "followup":
             prompts.ask_again(tx, "a follow-up was edited")
     elif entry.fate != "aside":
-        put_to_work(tx, revision, "steer")
+        put_to_work(tx, replace(revision, text=text, files=(), priority=entry.priority, command=name), "steer")
 
 
-def _reissue(tx: Tx, command: Command | None, revision: MessageReceived) -> None:
-    if command is None:
-        put_to_work(tx, revision, tx.thread.mode or tx.policy.busy_mode)
-    elif reply := commands.run(tx, command, revision):
-        tx.post(notice(reply))
+def _with_quotes(command: Command, message: Message) -> Command:
+    carries = command.text and command.name in commands.CARRYING_TEXT
+    return replace(command, text=command.text + briefing.quotes(message.quotes)) if carries else command
 
 
 def withdraw(tx: Tx, message_id: str) -> None:

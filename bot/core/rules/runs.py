@@ -168,14 +168,13 @@ def park(tx: Tx, entries: Sequence[Entry]) -> None:
         parked = tx.thread.entries("parked")
         text = f"{count(len(parked), 'message')} parked, unread:\n{reports.listed([reports.quote(e) for e in parked])}"
         buttons = (
-            Button("Run", action("run", "", tx.thread.ref), "primary"),
-            Button("Discard", action("discard", "", tx.thread.ref)),
+            Button("Run", action("run", repr(parked[-1].at), tx.thread.ref), "primary"),
+            Button("Discard", action("discard", repr(parked[-1].at), tx.thread.ref)),
         )
         tx.post(Post("notice", (plain(text),), buttons))
 
 
-def run_parked(tx: Tx, by: Person, at: float) -> None:
-    parked = tx.thread.entries("parked")
+def run_parked(tx: Tx, parked: Sequence[Entry], by: Person, at: float) -> None:
     if tx.thread.run:
         _queue(tx, parked)
         prompts.ask_again(tx, "a follow-up arrived")
