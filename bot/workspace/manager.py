@@ -49,8 +49,9 @@ class Workspaces:
         name = re.sub(r"[^A-Za-z0-9_.-]", "-", spec.name) or f"steerbot-{_digest(str(state))}"
         return Workspace(self.sandbox, spec, name, state)
 
-    async def remove(self, thread_key: str) -> None:
-        state = self._state(thread_key)
+    async def remove(self, key: str) -> None:
+        """By its thread's key or, if it was given a name, by that."""
+        state = self._state(key)
         with suppress(FileNotFoundError):
             await self.sandbox.reap((state / "name").read_text())
         try:

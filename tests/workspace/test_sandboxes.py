@@ -204,7 +204,7 @@ async def test_a_container_stays_warm_under_its_name_until_its_workspace_goes(op
     first = container()
     await workspace.run("exit 1")
     assert first and container() == first
-    await workspaces.remove("thread")
+    await workspaces.remove(workspace.name)
     assert not container()
 
 
