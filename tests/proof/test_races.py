@@ -121,3 +121,28 @@ def test_a_worker_that_compacts_does_not_get_a_steer_twice_because_another_read_
             world.say("!fyi {}")
             world.run(100)
             assert world.ledger.of_kind(Compacted)
+
+
+def test_no_runner_starts_for_a_run_whose_start_was_not_stored():
+    for seed in range(20):
+        with begun(seed=seed) as world:
+            world.run(1, until=("after", "model"))
+            while world.ledger.run:
+                world.run(1, until=("after", "commit"))
+            world.faults["write"] = 3
+            world.say("{}")
+            world.run(10)
+            world.come_to_rest()
+
+
+def test_a_connection_that_drops_again_at_once_does_not_let_a_tool_start():
+    with begun(("look", {"what": "act"})) as world:
+        world.run(1, until=("before", "model"))
+        world.disconnect()
+        world.say("stop")
+        world.run(3)
+        world.connect()
+        world.disconnect()
+        world.run(3)
+        world.come_to_rest()
+        assert not world.promises.actions

@@ -65,11 +65,10 @@ class Life:
                 world.loop.stop()
 
 
-class World(logging.Handler):
+class World:
     """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
 
     def __init__(self, seed=0, mode="steer", approver=None, script=whim):
-        super().__init__(logging.WARNING)
         self.loop, self.chance, self.script, self.approver = Loop(), random.Random(seed), script, approver
         self.chat, self.ledger, self.trace = Chat(), Ledger(self), []
         self.promises = Promises(self)
@@ -83,10 +82,11 @@ class World(logging.Handler):
         folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY)))
         chosen = {"data_dir": folder, "busy_mode": mode, "approvers": (approver,) if approver else ()}
         self.settings = _DEFAULTS.model_copy(update=_LIMITS | chosen)
-        log = logging.getLogger("bot")
+        log, handler = logging.getLogger("bot"), logging.Handler(logging.WARNING)
+        handler.emit = self._logged
         self._exit.callback(setattr, log, "propagate", log.propagate)
-        self._exit.callback(log.removeHandler, self)
-        log.addHandler(self)
+        self._exit.callback(log.removeHandler, handler)
+        log.addHandler(handler)
         log.propagate = False
         self.life = Life(self)
         self._supervisor = self.loop.create_task(self._supervise())
@@ -95,16 +95,17 @@ class World(logging.Handler):
     def close(self):
         self._supervisor.cancel()
         self.crash()
-        while tasks := asyncio.all_tasks(self.loop):
-            self.loop.run_until_complete(asyncio.wait(tasks))
-        self.loop.close()
-        self._exit.close()
+        with self._exit, closing(self.loop):
+            self.loop.run_until_complete(asyncio.sleep(_PATIENCE))
+            assert not asyncio.all_tasks(self.loop), "The engine does not shut down."
 
-    def emit(self, record):
+    def _logged(self, record):
         if not self.life.dead:
             self.note("log", record.getMessage())
             unexpected = record.exc_info and not isinstance(record.exc_info[1], SteerbotError)
-            self.promises.need(6, not unexpected, f"the engine tripped: {unexpected and self.format(record)}")
+            self.promises.need(
+                6, not unexpected, f"the engine tripped: {unexpected and logging.Formatter().format(record)}"
+            )
 
     @property
     def now(self):
