@@ -122,6 +122,7 @@ class Agent:
 
     async def restore(self, label, backup):
         await self._world.lag()
+        return self._world.chance.random() < 0.8  # whether any file differed
 
     async def changes(self):
         await self._world.lag()

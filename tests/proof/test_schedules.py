@@ -132,6 +132,19 @@ class Schedule(RuleBasedStateMachine):
             world.crash()
         world.run(*then)
 
+    @rule(text=WORK, then=THEN)
+    def correct_at_once(self, text, then):
+        message = self.world.say(text, names_bot=True)
+        self.world.run(*then)
+        self.world.edit(message, "{}")
+
+    @rule(then=THEN)
+    def crash_during_a_tool(self, then):
+        self.world.cooperate()
+        self.world.run(3, until=("before", "tool"))
+        self.world.crash()
+        self.world.run(*then)
+
     def teardown(self):
         if world := self.world:
             try:

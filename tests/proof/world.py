@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
+from bot.core.events import PostDropped
 from bot.core.inputs import Click, Deletion, Message, Reaction
 from bot.engine.engine import Engine
 from bot.engine.jobs import JOBS
@@ -243,13 +244,19 @@ class World:
                 break
             self.cooperate()
             if self.ledger.thread.status == "kept":
-                self.click(action("run", "", THREAD))
+                self._run_parked()
             self.run(5)
         self.promises.need(6, self.ledger.thread.status == "idle", "the thread does not come to rest")
         if one_more:  # it also shows the model whatever joined the history just before a stop
             self._take_one_more()
         self.promises.at_rest()
         self.run(0)
+
+    def _run_parked(self):
+        if self.ledger.of_kind(PostDropped):  # the platform may have refused the notice that has the button
+            self.click(action("run", str(self.now), THREAD))
+        for button in [button for button in self.chat.buttons if button.label == "Run"][-1:]:
+            self.click(button.action)
 
     def _take_one_more(self):
         answers = len(self.chat.of_kind("answer"))
