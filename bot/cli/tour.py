@@ -45,7 +45,7 @@ class ScriptedModel:
             return Reply({"role": "assistant", "content": "That is the end of the script."}, cost=0)
         name, arguments = script[step]
         call = {"id": f"call{step}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-        return Reply({"role": "assistant", "content": f"Scripted step {step + 1} of 5", "tool_calls": [call]}, cost=0)
+        return Reply({"role": "assistant", "content": "", "tool_calls": [call]}, cost=0)
 
 
 async def offer(assembly: Assembly) -> int:

@@ -1,10 +1,11 @@
 """Opens the data folder: private to its user, in a format that this version knows, with one owner for each platform."""
 
+import asyncio
 import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from bot.core.errors import SetupError
 from bot.store.schema import MIGRATIONS
 
 FILE_NAME = "steerbot.db"
+_BUSY_SECONDS = 10  # how long to wait for another process's write
 
 
 class AlreadyOwned(SetupError):
@@ -23,24 +25,20 @@ class AlreadyOwned(SetupError):
 async def connect(data_dir: Path) -> aiosqlite.Connection:
     path = data_dir / FILE_NAME
     try:
-        return await aiosqlite.Connection(lambda: _open(path), iter_chunk_size=64)
+        await asyncio.to_thread(_prepare, path)
+        return await aiosqlite.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
     except (OSError, sqlite3.Error) as error:
         raise SetupError(
             f"Cannot open {path}: {error}. Fix that, or set STEERBOT_DATA_DIR to another folder."
         ) from None
 
 
-def _open(path: Path) -> sqlite3.Connection:
+def _prepare(path: Path) -> None:
     with _lock(path.parent, "migration", fcntl.LOCK_EX):
         if not path.exists():  # closing any handle on an open database would drop SQLite's own locks
             path.touch(mode=0o600)
-        db = sqlite3.connect(path, isolation_level=None, timeout=10)
-        try:
+        with closing(sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
             _migrate(db, path)
-        except BaseException:
-            db.close()
-            raise
-    return db
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:

@@ -3,6 +3,7 @@ import sqlite3
 import stat
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,15 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
     assert kept == [False, True, True] and not list(bot.folder.glob("data/workspaces/*/files/idle"))
     await chat.say(idle, "hello again", mention=True)
     assert "tabs" in (await model.next()).system
+
+
+async def test_a_database_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "steerbot.db")) as db:
+        db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
+    async with Journal.open(tmp_path) as journal:
+        (live,), (channel,) = await journal.threads("slack", "live"), await journal.threads("slack", "kept")
+        thread = replay(live, await journal.records(live.key))
+        assert replay(channel, await journal.records(channel.key)).memories == ("alice: keep 30 days",)
+        assert len(await journal.runs("", 10)) == 3 and await journal.next_deadline("slack", 0) == thread.deadline
+    assert [entry.text for entry in thread.entries("parked", "task")] == ["archive them", "delete the old ones"]
+    assert thread.run.calls[thread.run.open_prompt.opened.owner].title == "deploy old logs"
