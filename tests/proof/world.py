@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import random
+import sqlite3
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
@@ -44,7 +45,8 @@ class Life:
 
     async def _live(self):
         world, agent = self.world, Agent(self)
-        with closing(database._open(world.settings.data_dir / database.FILE_NAME)) as db:
+        database._prepare(path := world.settings.data_dir / database.FILE_NAME)
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
             profile = Profile(agent, agent.tools)
             engine = Engine(world.settings, Journal(Disk(db, self)), agent, lambda thread: profile, JOBS, str)
             with suppress(SteerbotError):
