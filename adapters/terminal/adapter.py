@@ -15,7 +15,7 @@ from adapters.terminal.text import as_text, buttons_by_word
 from bot.chat.adapter import Activity, Limits, Port, Refused, Sent
 from bot.chat.console import Console
 from bot.core.inputs import Click, Input, Message, Person, Reaction, ThreadRef
-from bot.core.posts import Emoji, Post, plain
+from bot.core.posts import Emoji, Post, notice, plain
 
 _VERDICTS = {"approve": Emoji.APPROVE, "deny": Emoji.DENY, "✅": Emoji.APPROVE, "❌": Emoji.DENY}
 _RECEIPTS = {Emoji.STORED: "stored", Emoji.READ: "read", Emoji.QUEUED: "queued"}
@@ -124,13 +124,18 @@ class TerminalAdapter(Console):
 
     async def react(self, message_id: str, emoji: Emoji) -> None:
         if text := self._typed.get(message_id):
-            self.show(f"{emoji} {_RECEIPTS.get(emoji, 'noted')}: {text}")
+            await self._tell(f"{emoji} {_RECEIPTS.get(emoji, 'noted')}: {text}")
 
     async def whisper(self, message: Message, text: str) -> None:
-        self.show(text)
+        await self._tell(text)
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         self._busy = activity != "idle"
+
+    async def _tell(self, text: str) -> None:
+        """As `show`, but a full pipe holds up only the caller, and the run can still be stopped."""
+        with suppress(OSError):
+            await self._screen.print(notice(text))
 
     def _pin_cards(self) -> None:
         """A card is live for as long as it has a button; its last state has none."""
@@ -139,7 +144,9 @@ class TerminalAdapter(Console):
     async def _enter(self, line: str) -> None:
         await self._running.wait()
         if len(line.rstrip("\n")) > MAX_LINE:
-            self.show(f"Not sent: a line may have {MAX_LINE:,} characters. Put the text in a file of the project.")
+            await self._tell(
+                f"Not sent: a line may have {MAX_LINE:,} characters. Put the text in a file of the project."
+            )
             return
         line = line.strip()
         match = re.fullmatch(r"[/!](\w+)[.!]?|([✅❌])\ufe0f?", line.lower())
@@ -149,7 +156,7 @@ class TerminalAdapter(Console):
         elif word in _VERDICTS and self._approval:
             await self._submit(Reaction(self._approval, self.person, _VERDICTS[word], time.time()))
         elif word in _VERDICTS:
-            self.show(f"Nothing has asked for approval yet, so {line} did nothing.")
+            await self._tell(f"Nothing has asked for approval yet, so {line} did nothing.")
         elif word and (action := self._action(word)):
             await self._submit(Click(action, self.person, time.time()))
         elif line:
@@ -169,4 +176,4 @@ class TerminalAdapter(Console):
             if reply := await self._port.submit(item):
                 await self.send(self.thread, reply, "")
         except Exception as error:  # the person must hear of any failure, and keep their input line
-            self.show(f"That was not taken in: {str(error) or repr(error)}")
+            await self._tell(f"That was not taken in: {str(error) or repr(error)}")

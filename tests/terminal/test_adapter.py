@@ -4,6 +4,7 @@ import os
 import pty
 import sys
 import termios
+import threading
 
 import pytest
 
@@ -102,6 +103,24 @@ async def test_a_closed_output_is_a_refusal():
         adapter = TerminalAdapter(stdin=io.StringIO(), stdout=output)
         with pytest.raises(Refused):
             await adapter.send(adapter.thread, notice("hello"), "")
+
+
+@pytest.mark.parametrize("line", ["go", "boom", "/approve", pytest.param("x" * (MAX_LINE + 1), id="too long")])
+async def test_output_that_nobody_reads_does_not_hold_up_the_event_loop(line):
+    loop, loop_went_on = asyncio.get_running_loop(), []
+
+    class FullPipe(io.StringIO):
+        def write(self, text):
+            drained = threading.Event()
+            loop.call_soon_threadsafe(drained.set)
+            loop_went_on.append(drained.wait(10))
+
+    adapter, port = TerminalAdapter(stdin=io.StringIO(line), stdout=FullPipe()), Port()
+    await adapter.run(port)
+    for message in port.items:
+        await adapter.react(message.id, Emoji.STORED)
+        await adapter.whisper(message, "Only for you")
+    assert loop_went_on and all(loop_went_on)
 
 
 async def test_a_process_takes_lines_as_they_come_and_exits_with_its_pipe_still_open():
