@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 
 from bot.core.errors import SetupError
 from bot.tools.base import Tool
+from bot.tools.engine_tools import ARGUMENTS
 
 
 def installed_tools() -> list[Tool]:
@@ -17,7 +18,7 @@ def installed_tools() -> list[Tool]:
                     raise TypeError("expected a Tool or a list of them")
                 if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", each.name):
                     raise ValueError(f"{each.name!r} is not a name of up to 64 letters, digits, _ and -")
-                if tools.setdefault(each.name, each) is not each:
+                if each.name in ARGUMENTS or tools.setdefault(each.name, each) is not each:
                     raise ValueError(f"another tool is already named {each.name}")
         except Exception as error:
             package = entry.dist.name if entry.dist else entry.module

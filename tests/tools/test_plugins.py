@@ -35,3 +35,9 @@ def test_a_broken_package_is_named(install, source):
     install(source)
     with pytest.raises(SetupError, match=r"steerbot-pager.*uninstall"):
         installed_tools()
+
+
+def test_a_package_cannot_take_the_name_of_a_tool_that_the_engine_carries_out(install):
+    install("tools = named('release')")
+    with pytest.raises(SetupError, match="already named release"):
+        installed_tools()
