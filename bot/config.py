@@ -12,11 +12,23 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 from bot.secrets import names_a_secret
-from bot.settings import PREFIX, AnyCase, Listed, Project, Seconds, Settings, Url, expectation, read_text, suggest
+from bot.settings import (
+    DEFAULT_MODELS,
+    PREFIX,
+    AnyCase,
+    Listed,
+    Project,
+    Seconds,
+    Settings,
+    Url,
+    expectation,
+    read_text,
+    suggest,
+)
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
-# A model can be chosen from one of these keys without being named anywhere.
-_PROVIDERS = ("ANTHROPIC", "OPENAI", "GEMINI", "OPENROUTER", "DEEPSEEK", "MISTRAL", "GROQ", "XAI")
+# Their keys count as the bot's own even where no model names them.
+_PROVIDERS = (*(key.removesuffix("_API_KEY") for key in DEFAULT_MODELS), "OPENROUTER")
 _OTHER_KEYS = {
     "ANTHROPIC": ("ANTHROPIC_AUTH_TOKEN",),
     "BEDROCK": ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"),

@@ -18,6 +18,16 @@ from bot.core.errors import SetupError
 
 PREFIX = "STEERBOT_"
 MAX_SETTINGS_BYTES = 256 * 1024
+# With no STEERBOT_MODEL, the first of these keys that is set chooses the model.
+DEFAULT_MODELS = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
+    "OPENAI_API_KEY": "openai/gpt-6.1-sol",
+    "GEMINI_API_KEY": "gemini/gemini-3.8-flash",
+    "XAI_API_KEY": "xai/grok-4.7",
+    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
+    "DEEPSEEK_API_KEY": "deepseek/deepseek-v4-pro",
+    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
+}
 
 _MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
 # A slip in the prefix would switch a setting off silently. STEERBOT_JOB is the sandbox's mark on its processes.

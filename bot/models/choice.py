@@ -2,15 +2,8 @@
 
 from collections.abc import Mapping
 
-DEFAULT_MODELS = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
-    "OPENAI_API_KEY": "openai/gpt-6.1-sol",
-    "GEMINI_API_KEY": "gemini/gemini-3.8-flash",
-    "XAI_API_KEY": "xai/grok-4.7",
-    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
-    "DEEPSEEK_API_KEY": "deepseek/deepseek-v4-pro",
-    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
-}
+from bot.settings import DEFAULT_MODELS
+
 PROVIDER_KEYS = tuple(DEFAULT_MODELS)
 
 

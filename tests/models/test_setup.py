@@ -6,10 +6,10 @@ import pytest
 
 from bot.core.errors import SetupError
 from bot.litellm_loader import load_litellm
-from bot.models.choice import DEFAULT_MODELS, default_model
+from bot.models.choice import default_model
 from bot.models.client import LiteLLMModel
 from bot.models.route import find_route
-from bot.settings import Settings
+from bot.settings import DEFAULT_MODELS, Settings
 from tests.models.support import client, fine, hello, script
 
 
