@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from bot.core.rules.prompts import MAX_OPTIONS
 from bot.tools.base import Arguments
 
 Text = Annotated[str, Field(min_length=1)]
@@ -14,7 +15,9 @@ class Decide(Arguments):
     permission: actions that need approval ask by themselves."""
 
     question: Text
-    options: list[Text] = Field([], max_length=10, description="Shown as buttons. People may also answer freely.")
+    options: list[Text] = Field(
+        [], max_length=MAX_OPTIONS, description="Shown as buttons. People may also answer freely."
+    )
 
 
 class Release(Arguments):
