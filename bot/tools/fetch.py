@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from bot.tools.base import ToolError
-from bot.workspace.hosts import address_allowed, expand_hosts, host_allowed
+from bot.workspace.hosts import address_allowed, exact_hosts, host_allowed
 
 MAX_BYTES = 2_000_000  # after decompression
 MAX_REDIRECTS = 5
@@ -45,11 +45,10 @@ def is_listed(url: URL, hosts: Collection[str]) -> bool:
 
 
 async def fetch(url: URL, listed: Collection[str], may_follow: Callable[[URL], bool]) -> str:
-    literal = [entry for entry in expand_hosts(listed) if not entry.startswith("*")]
     try:
         async with asyncio.timeout(TIMEOUT):
             for _ in range(MAX_REDIRECTS + 1):
-                guard = None if is_listed(url, literal) else _public_socket
+                guard = None if is_listed(url, exact_hosts(listed)) else _public_socket
                 async with (
                     aiohttp.ClientSession(connector=aiohttp.TCPConnector(socket_factory=guard)) as session,
                     session.get(url, headers=_HEADERS, allow_redirects=False) as response,

@@ -20,6 +20,11 @@ def expand_hosts(allowed: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(host for entry in entries if entry for host in PRESETS.get(entry, (entry,))))
 
 
+def exact_hosts(allowed: Iterable[str]) -> tuple[str, ...]:
+    """Those without a wildcard, which never opens a private address."""
+    return tuple(entry for entry in expand_hosts(allowed) if not entry.startswith("*"))
+
+
 def split_host(entry: str) -> tuple[str, int | None]:
     """`host`, `host:port` or `[IPv6]:port` as a host and a port."""
     host, _, port = entry.rpartition(":")
@@ -44,6 +49,6 @@ def address_allowed(address: str, port: int, allowed: Iterable[str]) -> bool:
     if isinstance(ip, IPv6Address):
         ip = ip_address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour or ip
     names = (str(ip), "localhost") if ip.is_loopback else (str(ip),)
-    literal = [entry for entry in expand_hosts(allowed) if not entry.startswith("*")]
+    exact = exact_hosts(allowed)
     special = ip.is_multicast or ip.is_reserved or (isinstance(ip, IPv6Address) and ip.is_site_local)
-    return (ip.is_global and not special) or any(host_allowed(name, port, literal) for name in names)
+    return (ip.is_global and not special) or any(host_allowed(name, port, exact) for name in names)
