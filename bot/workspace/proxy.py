@@ -82,7 +82,8 @@ class Proxy:
 
     async def _accept(self, ear: socket.socket, port: int) -> None:
         ear.setblocking(False)
-        while await self._slots.acquire():
+        while True:
+            await self._slots.acquire()
             client, _ = await asyncio.get_running_loop().sock_accept(ear)
             self._tasks.add(task := asyncio.create_task(self._serve(client, port)))
             task.add_done_callback(self._tasks.discard)
@@ -98,24 +99,32 @@ class Proxy:
                         host, port, request, reply = _parse(await reader.readuntil(b"\r\n\r\n"))
                     far = await self._connect(host, port)
             except (ValueError, EOFError, asyncio.LimitOverrunError):
-                return writer.write(_response("400 Bad Request", "This is an HTTP proxy."))
+                writer.write(_response("400 Bad Request", "This is an HTTP proxy."))
+                return
             except OSError as error:
-                return writer.write(_response("502 Bad Gateway", f"Cannot reach {host}: {error!r}"))
+                writer.write(_response("502 Bad Gateway", f"Cannot reach {host}: {error!r}"))
+                return
             if far is None:
-                name = f"[{host}]" if ":" in host else host
-                name += "" if port in WEB_PORTS else f":{port}"
-                if name not in self.refused and len(self.refused) < MAX_REFUSALS:
-                    self.refused.append(name)
-                return writer.write(_response("403 Forbidden", f"The sandbox may not reach {name}."))
-            with closing(far[1]):
-                far[1].write(request)
+                self._refuse(host, port, writer)
+                return
+            far_reader, far_writer = far
+            with closing(far_writer):
+                far_writer.write(request)
                 writer.write(reply)
-                await asyncio.gather(_pump(reader, far[1]), _pump(far[0], writer))
-        return None
+                await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+
+    def _refuse(self, host: str, port: int, writer: asyncio.StreamWriter) -> None:
+        name = f"[{host}]" if ":" in host else host
+        if port not in WEB_PORTS:
+            name += f":{port}"
+        if name not in self.refused and len(self.refused) < MAX_REFUSALS:
+            self.refused.append(name)
+        writer.write(_response("403 Forbidden", f"The sandbox may not reach {name}."))
 
     async def _connect(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
         """None if refused. A name that is not allowed is not even looked up, since a look-up can carry data out."""
-        if not any(host_allowed(name, port, self._allowed) for name in (host, "localhost" * (host == "127.0.0.1"))):
+        names = (host, "localhost") if host == "127.0.0.1" else (host,)
+        if not any(host_allowed(name, port, self._allowed) for name in names):
             return None
         failure = None
         for *_, (address, *_) in await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM):
