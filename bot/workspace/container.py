@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 
 from bot.settings import Settings
 from bot.workspace.process import Child, Stdio, call, supervised, uninterrupted
-from bot.workspace.sandbox import Job, Sandbox
+from bot.workspace.sandbox import Job, Mount, Sandbox
 from bot.workspace.spec import WorkspaceError
 
 DEFAULT_IMAGE = "docker.io/library/python:3"
@@ -38,7 +38,10 @@ class Container(Sandbox):
         # One variable carries them all: none shows in a command line, and none changes how the engine's client acts.
         env = {**os.environ, "STEERBOT_ENV": "export " + shlex.join(f"{key}={value}" for key, value in job.env.items())}
         flags = ["--env=STEERBOT_ENV", f"--workdir={job.cwd}"]
-        flags += ["--interactive"] * (not job.ordinary) + ["--tty"] * job.terminal
+        if not job.ordinary:
+            flags.append("--interactive")
+        if job.terminal:
+            flags.append("--tty")
         argv = [self.name, "exec", *flags, name, "/bin/sh", "-c", _JOB, "sh", *self.limited(job.argv, processes=False)]
 
         def spent(child: Child) -> bool:
@@ -55,9 +58,7 @@ class Container(Sandbox):
             async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), spent) as child:
                 yield child
             # Docker exits with 1 when someone has stopped or removed the container.
-            if (self.name, child.popen.returncode) == ("docker", 1) and (await call(self.name, "exec", name, "true"))[
-                0
-            ]:
+            if self.name == "docker" and child.popen.returncode == 1 and not await self._is_running(name):
                 self._warm.pop(name, None)
         finally:
             self._busy.discard(name)
@@ -77,6 +78,10 @@ class Container(Sandbox):
         if self._warm:
             await call(*self._remove, *self._warm)
             self._warm.clear()
+
+    async def _is_running(self, name: str) -> bool:
+        code, _ = await call(self.name, "exec", name, "true")
+        return code == 0
 
     async def _warm_up(self, name: str, options: list[str]) -> None:
         if self._warm.pop(name, None) != options:
@@ -98,11 +103,18 @@ class Container(Sandbox):
         options += [f"--label={LABEL}={job.name}", f"--network={'host' if job.network else 'none'}"]
         options += ["--log-driver=none", "--security-opt=label=disable"]
         # Files must belong to the bot's user, which under Podman is the container's root.
-        options += (
-            ["--user=0:0", "--http-proxy=false"] if self.name == "podman" else [f"--user={os.getuid()}:{os.getgid()}"]
-        )
-        for mount in job.mounts:
-            fields = ["type=bind", f"source={mount.source}", f"target={mount.place}"]
-            csv.writer(line := io.StringIO(), lineterminator="").writerow(fields + ["readonly"] * (not mount.writable))
-            options.append(f"--mount={line.getvalue()}")
-        return [*options, "--entrypoint=/bin/sh", self.image]
+        if self.name == "podman":
+            options += ["--user=0:0", "--http-proxy=false"]
+        else:
+            options.append(f"--user={os.getuid()}:{os.getgid()}")
+        return [*options, *map(_mount_option, job.mounts), "--entrypoint=/bin/sh", self.image]
+
+
+def _mount_option(mount: Mount) -> str:
+    """Both engines read it as CSV, so a comma in a path must be quoted."""
+    fields = ["type=bind", f"source={mount.source}", f"target={mount.place}"]
+    if not mount.writable:
+        fields.append("readonly")
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
+    return f"--mount={line.getvalue()}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.core.errors import SetupError
 from bot.settings import Settings
 from bot.workspace.bubblewrap import Bubblewrap
-from bot.workspace.container import DEFAULT_IMAGE, Container
+from bot.workspace.container import Container
 from bot.workspace.folder import remove_tree
 from bot.workspace.process import CAPTURED, collect, uninterrupted
 from bot.workspace.sandbox import Job, Sandbox, Unconfined
@@ -75,13 +75,14 @@ def _digest(text: str) -> str:
 async def _probe(name: str, settings: Settings) -> Sandbox:
     if not shutil.which(PROGRAMS[name]):
         raise WorkspaceError("it is not installed. Install it.")
+    sandbox: Bubblewrap | Container
     if name == "bubblewrap":
-        sandbox: Sandbox = await asyncio.to_thread(Bubblewrap, settings)
+        sandbox = await asyncio.to_thread(Bubblewrap, settings)
         remedy, finding = "Allow user namespaces, or use Podman or Docker.", "Commands run in bubblewrap."
     else:
-        sandbox, image = Container(settings, name), settings.sandbox_image or DEFAULT_IMAGE
-        remedy = f"Run `{name} pull {image}`, or set STEERBOT_SANDBOX_IMAGE."
-        finding = f"Commands run in {name}, in the image {image}."
+        sandbox = Container(settings, name)
+        remedy = f"Run `{name} pull {sandbox.image}`, or set STEERBOT_SANDBOX_IMAGE."
+        finding = f"Commands run in {name}, in the image {sandbox.image}."
     output, job = bytearray(), Job("steerbot-probe", ["true"], "/", {"HOME": "/"}, sandbox.shown)
     try:
         async with asyncio.timeout(PROBE_TIMEOUT), sandbox.start(job, CAPTURED) as child:
