@@ -182,6 +182,7 @@ class Checkpoints:
                 replace(name, parent, self.chunks(entry), entry.mode & 0o777)
 
     def _set_mode(self, path: str, mode: int) -> None:
+        # `locate` opens the parent of what it is given, so any name inside the folder opens the folder itself.
         with self._folder.locate(f"{path}/-", follow=False) as (folder, _, _):
             os.fchmod(folder, stat.S_IMODE(mode))
 

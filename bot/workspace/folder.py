@@ -49,7 +49,9 @@ class Folder:
                 if follow and (target := _link(name, opened[-1])):
                     if (links := links + 1) > MAX_LINKS:
                         raise WorkspaceError(f"{path} is a loop of symbolic links.")
-                    pending += self._steps(target, path) + [".."] * (len(names) if target[0] == "/" else 0)
+                    pending += self._steps(target, path)
+                    if target.startswith("/"):
+                        pending += [".."] * len(names)  # taken first, they lead back to the root
                 elif pending:
                     if writing:
                         with suppress(FileExistsError):

@@ -19,7 +19,7 @@ _SETTING = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n;#]+)', re.IGNORECASE
 
 
 def git_folders(project: Path, *, may_be_bare: bool = False) -> list[Path]:
-    """Where a repository keeps its history, then the folder of its own that a linked work tree has. None if neither."""
+    """Where a repository keeps its history, then the folder of its own that a linked work tree has; or none."""
     git = project / ".git"
     if git.is_file():
         git = (project / git.read_text(errors="replace").removeprefix("gitdir:").strip()).resolve()
@@ -54,12 +54,13 @@ def guarded(mounts: list[Mount], protected: list[Path], hidden: list[Path], blan
 
 def _cover(mounts: list[Mount], protected: list[Path], hidden: list[Path], blanks: Path) -> list[Mount]:
     added: dict[str, Mount] = {}
-    for path, hide in (*((path, False) for path in protected), *((path, True) for path in hidden)):
+    for path, hide in [(path, False) for path in protected] + [(path, True) for path in hidden]:
         for mount in mounts:
             if not _holds(mount, path) or not (mount.writable or (hide and path.exists())):
                 continue
             relative = path.relative_to(mount.source)
-            for step in (*reversed(relative.parents[:-1]), relative) if mount.writable else ():
+            way_down = [*reversed(relative.parents[:-1]), relative] if mount.writable else []
+            for step in way_down:
                 source, place = mount.source / step, f"{mount.place}/{step}"
                 if source.is_symlink():
                     raise WorkspaceError(f"{source} is a symbolic link, which cannot be protected. Put a copy there.")
@@ -68,7 +69,9 @@ def _cover(mounts: list[Mount], protected: list[Path], hidden: list[Path], blank
                 # A mount point cannot be renamed, so no folder on the way can be swapped for another.
                 added.setdefault(place, Mount(source, True, place))
             place = f"{mount.place}/{relative}"
-            added[place] = Mount(blanks / ("folder" if path.is_dir() else "file") if hide else path, False, place)
+            stand_in = blanks / ("folder" if path.is_dir() else "file")
+            added[place] = Mount(stand_in if hide else path, False, place)
+    # Nothing may be made writable inside what is read-only, and there is nothing to cover inside a blank.
     closed = tuple(f"{place}/" for place, mount in added.items() if not mount.writable)
     blank = tuple(f"{place}/" for place, mount in added.items() if mount.source.parent == blanks)
     kept = (mount for place, mount in added.items() if not place.startswith(closed if mount.writable else blank))

@@ -41,7 +41,9 @@ class Launcher:
 
     def protected(self) -> list[Path]:
         paths = [_absolute(self.root / path) for path in self.spec.protected]
-        return paths + guards.git_controls(self.root, guards.git_folders(self.root)) if self.spec.in_place else paths
+        if self.spec.in_place:
+            paths += guards.git_controls(self.root, guards.git_folders(self.root))
+        return paths
 
     def tidy(self) -> None:
         """Remove the placeholders that a dead process left."""
@@ -67,7 +69,7 @@ class Launcher:
         confined, network = self.sandbox.confined, network or outside
         variables = self._variables(HOME if confined else str(self.state / home))
         allowed = expand_hosts((*self.sandbox.settings.allowed_hosts, *hosts))
-        gate, refused = proxy.Proxy(allowed) if allowed and confined and not network else None, []
+        refused: list[str] = []
         async with AsyncExitStack() as stack:
             try:
                 given = [Mount(self.root, True, self.inside), Mount(self.state / home, True, HOME), *mounts]
@@ -78,7 +80,8 @@ class Launcher:
                     # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
                     scratch, variables["HOME"] = Path(tempfile.mkdtemp(dir=self.state)), "/tmp"
                     stack.push_async_callback(lambda: uninterrupted(asyncio.to_thread(remove_tree, scratch)))
-                if gate:
+                if allowed and confined and not network:
+                    gate = proxy.Proxy(allowed)
                     await stack.enter_async_context(gate.serving(self.state / "doors"))
                     argv, refused = gate.wrap(self.sandbox.python, argv), gate.refused
                     variables |= proxy.ENV
