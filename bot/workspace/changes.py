@@ -95,11 +95,16 @@ def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
     if len(before) * len(after) <= MAX_COMPARED_LINES**2:
         groups = SequenceMatcher(None, before, after).get_grouped_opcodes(CONTEXT)
     for group in groups:
-        spans = ((group[0][1], group[-1][2]), (group[0][3], group[-1][4]))
-        yield "@@ -{} +{} @@\n".format(*(f"{head + start + (end > start)},{end - start}" for start, end in spans))
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
+        yield f"@@ -{_span(head + old_start, head + old_end)} +{_span(head + new_start, head + new_end)} @@\n"
         for kind, old_start, old_end, new_start, new_end in group:
             yield from ((" " if kind == "equal" else "-") + line for line in before[old_start:old_end])
             yield from ("+" + line for line in after[new_start:new_end] if kind != "equal")
+
+
+def _span(start: int, end: int) -> str:
+    """As a hunk's header gives it: lines count from 1, and an empty span is placed by the line before it."""
+    return f"{start + 1 if end > start else start},{end - start}"
 
 
 def _lines(store: Checkpoints, entry: Entry | None) -> list[str] | None:
