@@ -4,8 +4,8 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.checkpoints import is_cache
 from bot.workspace.folder import Folder, open_regular
 from bot.workspace.process import in_own_thread
+
+if TYPE_CHECKING:
+    from regex import Pattern
 
 MAX_SECONDS = 10.0
 MAX_RESULTS = 300
@@ -51,41 +54,55 @@ def list_files(call: ListFiles, scene: Scene) -> Plan:
 @tool("search_files", SearchFiles)
 def search_files(call: SearchFiles, scene: Scene) -> Plan:
     def find(deadline: float) -> Iterator[str]:
-        import regex  # unlike `re`, it can time out, and lets other threads run while it matches
-
-        repeats = 1  # compiling unrolls counted repeats, and has no timeout
-        for count in regex.findall(r"\{\s*(\d+)", call.pattern):
-            repeats *= max(int(count), 1)
-        if repeats > MAX_REPEATS:
-            raise ToolError("The pattern's counted repeats are too large. Use + or * instead.")
-        try:
-            pattern = regex.compile(call.pattern, regex.MULTILINE | (regex.IGNORECASE if call.ignore_case else 0))
-        except (regex.error, RecursionError) as error:
-            raise ToolError(f"The pattern is not a regular expression ({error}). Escape its special marks.") from None
+        pattern = _compile(call)
         for path, parent, name in _files(scene.workspace.folder, call.path, call.glob, deadline):
-            data = b"\0"
-            with suppress(OSError), open_regular(name, parent) as file:
-                if (size := os.fstat(file.fileno()).st_size) > MAX_SEARCHED_BYTES:
-                    yield f"[{path} is too large to search. Use grep in the shell.]"
-                    continue
-                data = file.read(size)
-            if b"\0" in data[:4096]:
+            try:
+                with open_regular(name, parent) as file:
+                    if (size := os.fstat(file.fileno()).st_size) > MAX_SEARCHED_BYTES:
+                        yield f"[{path} is too large to search. Use grep in the shell.]"
+                        continue
+                    data = file.read(size)
+            except OSError:
                 continue
-            text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-            start, number = 0, 1
-            while start < len(text) and (
-                found := pattern.search(text, start, concurrent=True, timeout=_left(deadline))
-            ):
-                at = found.start()
-                number += text.count("\n", start, at)
-                begin, end = text.rfind("\n", 0, at) + 1, text.find("\n", at) % (len(text) + 1)
-                if end - begin > MAX_LINE_CHARS:
-                    begin = max(begin, at - MAX_LINE_CHARS // 2)
-                if begin < len(text):
-                    yield f"{path}:{number}:{text[begin : min(end, begin + MAX_LINE_CHARS)]}"
-                start, number = end + 1, number + 1
+            if b"\0" not in data[:4096]:
+                text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+                for number, line in _matching_lines(pattern, text, deadline):
+                    yield f"{path}:{number}:{line}"
 
     return Plan(Effect.READ, call.pattern, lambda: in_own_thread(lambda: _gather(find, "No matches.")))
+
+
+def _compile(call: SearchFiles) -> "Pattern[str]":
+    import regex  # unlike `re`, it can time out, and lets other threads run while it matches
+
+    repeats = 1  # compiling unrolls counted repeats, and has no timeout
+    for count in regex.findall(r"\{\s*(\d+)", call.pattern):
+        repeats *= max(int(count), 1)
+    if repeats > MAX_REPEATS:
+        raise ToolError("The pattern's counted repeats are too large. Use + or * instead.")
+    try:
+        return regex.compile(call.pattern, regex.MULTILINE | (regex.IGNORECASE if call.ignore_case else 0))
+    except (regex.error, RecursionError) as error:
+        raise ToolError(f"The pattern is not a regular expression ({error}). Escape its special marks.") from None
+
+
+def _matching_lines(pattern: "Pattern[str]", text: str, deadline: float) -> Iterator[tuple[int, str]]:
+    """Each with its number. A long line is cut to the part around its first match."""
+    start, number = 0, 1
+    while start < len(text):
+        found = pattern.search(text, start, concurrent=True, timeout=_left(deadline))
+        if not found:
+            return
+        at = found.start()
+        number += text.count("\n", start, at)
+        begin, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
+        if end < 0:
+            end = len(text)
+        if end - begin > MAX_LINE_CHARS:
+            begin = max(begin, at - MAX_LINE_CHARS // 2)
+        if begin < len(text):
+            yield number, text[begin : min(end, begin + MAX_LINE_CHARS)]
+        start, number = end + 1, number + 1
 
 
 def _gather(find: Callable[[float], Iterator[str]], nothing: str) -> Result:
@@ -109,14 +126,16 @@ def _files(folder: Folder, path: str, glob: str, deadline: float) -> Iterator[tu
             yield start, parent, name
             return
     globs = {glob, glob.replace("**/", "")}
-    for relative, parent, entry in folder.walk(
-        path, lambda at, parent: f"/{at}".endswith("/.git") or is_cache(at, parent)
-    ):
+    for relative, parent, entry in folder.walk(path, _is_left_out):
         _left(deadline)
         names = (entry.name, relative, relative.removeprefix(f"{start}/"))
         wanted = not glob or any(fnmatchcase(name, pattern) for name in names for pattern in globs)
         if wanted and not entry.is_dir(follow_symlinks=False):
             yield relative, parent, entry.name
+
+
+def _is_left_out(relative: str, parent: int) -> bool:
+    return relative.rpartition("/")[2] == ".git" or is_cache(relative, parent)
 
 
 def _left(deadline: float) -> float:
