@@ -19,12 +19,9 @@ def to_store(answer: Message, route: Route) -> Message:
     """An answer as LiteLLM gave it, reduced to what a replay needs. `model` records whose thinking it holds."""
     message = {"role": "assistant", "content": answer.get("content") or "", "model": route.name}
     message |= {key: answer[key] for key in _THINKING if answer.get(key)}
-    if "thinking_blocks" in message and route.name.startswith(
-        "anthropic/"
-    ):  # LiteLLM gives the same thinking three times
-        message = {
-            key: value for key, value in message.items() if key not in ("reasoning_content", "provider_specific_fields")
-        }
+    if "thinking_blocks" in message and route.name.startswith("anthropic/"):
+        for copy in ("reasoning_content", "provider_specific_fields"):  # LiteLLM gives the same thinking three times
+            message.pop(copy, None)
     calls: dict[str, Message] = {}
     for call in answer.get("tool_calls") or ():
         call_id = call["id"] if call.get("id") and call["id"] not in calls else uuid.uuid4().hex[:9]
@@ -85,12 +82,10 @@ def _assistant(message: Message, own: bool, position: int, ids: dict[str, str]) 
         ids[call["id"]] = call["id"] if own else f"c{position:05x}{number:03x}"
         name = re.sub(r"[^A-Za-z0-9_-]", "_", call["function"]["name"])[:64] or "unnamed"
         function = {"name": name, "arguments": _object(call["function"]["arguments"])}
-        kept = (
-            {"provider_specific_fields": dict(extra)} if own and (extra := call.get("provider_specific_fields")) else {}
-        )
-        sent.setdefault("tool_calls", []).append(
-            {"id": ids[call["id"]], "type": "function", "function": function} | kept
-        )
+        replayed = {"id": ids[call["id"]], "type": "function", "function": function}
+        if own and (extra := call.get("provider_specific_fields")):
+            replayed["provider_specific_fields"] = dict(extra)
+        sent.setdefault("tool_calls", []).append(replayed)
     if "tool_calls" not in sent:
         sent["content"] = sent["content"] or "(no reply)"
     return sent
@@ -110,14 +105,11 @@ def _object(arguments: str) -> str:
 def _parts(content: str | list[Message], route: Route) -> list[Message]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return [
-        dict(part) if part["type"] == "text" else _image(part["image_url"]) if route.sees else dict(_UNSEEN)
-        for part in content
-    ]
+    return [dict(part) if part["type"] == "text" else _image(part["image_url"], route) for part in content]
 
 
-def _image(source: Message) -> Message:
-    return {"type": "image_url", "image_url": dict(source)}
+def _image(source: Message, route: Route) -> Message:
+    return {"type": "image_url", "image_url": dict(source)} if route.sees else dict(_UNSEEN)
 
 
 def _joined(parts: list[Message]) -> str | list[Message]:

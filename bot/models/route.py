@@ -52,6 +52,7 @@ def find_route(litellm: ModuleType, name: str, settings: Settings) -> Route:
         window=window,
         sees=bool(info.get("supports_vision")),
         needs_cache_marks="claude" in family and provider in ("anthropic", "bedrock", "vertex_ai", "openrouter"),
+        # "stral" is Mistral, Codestral, Devstral and their kin, whoever hosts them.
         needs_bridge="stral" in family or (provider == "bedrock" and "claude" not in family),
     )
 
