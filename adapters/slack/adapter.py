@@ -14,6 +14,7 @@ from adapters.slack.decode import (
     EMOJI_NAMES,
     channel_of,
     emoji_of,
+    id_of,
     is_ours,
     is_spoken,
     names_bot,
@@ -93,7 +94,7 @@ class SlackAdapter(Adapter):
                 raise Refused(f"{post.file.name} cannot be read ({error.strerror}).") from None
             # Slack shares the file a moment later and never names the message, so the file's id stands in.
             file = await self._api.upload(post.file.name, data, {"channel_id": thread.channel, "thread_ts": root})
-            return Sent(f"{thread.channel}:{file}", time.time())
+            return Sent(id_of(thread.channel, file), time.time())
         content = render.render(post)
         if content["blocks"]:
             content["blocks"][0]["block_id"] = key
@@ -106,7 +107,7 @@ class SlackAdapter(Adapter):
             unfurl_media=False,
             **content,
         )
-        return Sent(f"{thread.channel}:{sent['ts']}", float(sent["ts"]))
+        return Sent(id_of(thread.channel, sent["ts"]), float(sent["ts"]))
 
     async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
         content = render.render(post, editing=True)
@@ -146,10 +147,10 @@ class SlackAdapter(Adapter):
                 continue
             for file in raw.get("files", ()):
                 if post.file and file.get("title") == post.file.name:
-                    return Sent(f"{thread.channel}:{file['id']}", float(raw["ts"]))
+                    return Sent(id_of(thread.channel, file["id"]), float(raw["ts"]))
             marks = [block.get("block_id") for block in raw.get("blocks", ())]
             if key in (*marks, raw.get("metadata", {}).get("event_payload", {}).get("key")):
-                return Sent(f"{thread.channel}:{raw['ts']}", float(raw["ts"]))
+                return Sent(id_of(thread.channel, raw["ts"]), float(raw["ts"]))
         return None
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:

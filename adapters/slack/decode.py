@@ -35,11 +35,15 @@ _MOST_NAMES = 20  # looked up for one message; further mentions show as ids
 
 def thread_ref(channel: str, root_ts: str) -> ThreadRef:
     direct = channel.startswith("D")
-    return ThreadRef("slack", channel if direct else f"{channel}:{root_ts}", channel, direct)
+    return ThreadRef("slack", channel if direct else id_of(channel, root_ts), channel, direct)
 
 
 def thread_of(channel: str, raw: Json) -> ThreadRef:
     return thread_ref(channel, raw.get("thread_ts") or raw["ts"])
+
+
+def id_of(channel: str, ts: str) -> str:
+    return f"{channel}:{ts}"
 
 
 def ts_of(identifier: str) -> str:
@@ -84,7 +88,7 @@ async def to_message(channel: str, raw: Json, me: Identity, people: People) -> M
     first = _USER.match(text.lstrip())
     return Message(
         thread=thread_of(channel, raw),
-        id=f"{channel}:{raw['ts']}",
+        id=id_of(channel, raw["ts"]),
         author=author,
         text=unescape(_TOKEN.sub(lambda token: _readable(token[1], token[2], names), said)),
         at=float(raw["ts"]),

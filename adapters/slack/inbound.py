@@ -13,7 +13,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from adapters.slack.api import Api, Json, sdk_log
-from adapters.slack.decode import emoji_of, is_spoken, names_bot, thread_of, thread_ref, to_message
+from adapters.slack.decode import emoji_of, id_of, is_spoken, names_bot, thread_of, thread_ref, to_message
 from adapters.slack.people import People
 from adapters.slack.render import render
 from bot.chat.adapter import Port, RateLimited, Unreachable
@@ -74,7 +74,7 @@ class Inbound:
             if not (thread.direct or names_bot(raw, me) or await self._port.knows(thread)):
                 return
             if deleted:
-                await self._port.submit(Deletion(f"{channel}:{raw['ts']}"))
+                await self._port.submit(Deletion(id_of(channel, raw["ts"])))
                 return
             if thread.direct and self._api.config.agent_status and subtype != "message_changed":
                 self._dm_threads[channel] = raw.get("thread_ts") or raw["ts"]
@@ -87,7 +87,7 @@ class Inbound:
         async with self._turn(item["channel"], None):
             author = await self._look_up(self._people.get(event["user"]))
             await self._port.submit(
-                Reaction(f"{item['channel']}:{item['ts']}", author, emoji, float(event["event_ts"]))
+                Reaction(id_of(item["channel"], item["ts"]), author, emoji, float(event["event_ts"]))
             )
 
     async def _stop(self, event: Json) -> None:
@@ -95,7 +95,8 @@ class Inbound:
         thread = thread_ref(channel, event["thread_ts"])
         async with self._turn(channel, thread):
             author = await self._look_up(self._people.get(user))
-            reply = await self._port.submit(SlashCommand(f"{channel}:{ts}", channel, thread, author, "stop", float(ts)))
+            stop = SlashCommand(id_of(channel, ts), channel, thread, author, "stop", float(ts))
+            reply = await self._port.submit(stop)
         self._reply(reply, channel, event["thread_ts"], user)
 
     async def _click(self, ack: AsyncAck, body: Json, action: Json) -> None:
