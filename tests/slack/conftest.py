@@ -10,10 +10,16 @@ from tests.stages.slack import SlackStage
 @pytest.fixture
 async def stage(request):
     stage = SlackStage(**getattr(request, "param", {"speed": 100}))
+    stage.fake.sockets.speed = 1  # or a pause of 30 ms would deliver an event twice
     await stage.start()
     yield stage
     await stage.close()
     assert stage.faults == []
+
+
+@pytest.fixture
+def quick_retries(stage):
+    stage.fake.sockets.speed = 100
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ async def test_a_mention_is_submitted_once_with_its_thread_and_author(stage, por
     assert (reply.thread, reply.names_bot, first.has_earlier, reply.has_earlier) == (first.thread, False, False, True)
 
 
+@pytest.mark.usefixtures("quick_retries")
 async def test_an_event_is_acknowledged_only_once_it_is_stored(stage, port, adapter):
     attempts = []
 
@@ -106,6 +107,7 @@ async def test_people_are_refreshed_without_holding_up_their_messages(stage, por
 
 
 @pytest.mark.parametrize("failure", ["before", "ratelimited", "access_denied"])
+@pytest.mark.usefixtures("quick_retries")
 async def test_a_failed_look_up_is_neither_a_refusal_nor_a_loss(stage, port, adapter, failure):
     stage.fake.failures["users.info"].append(failure)
     await stage.mention("hello")
