@@ -1,5 +1,6 @@
 """Puts an engine together from the settings: the one place that knows every part."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
@@ -61,7 +62,8 @@ class Assembly:
     @asynccontextmanager
     async def engine(self, adjust: Callable[[Profile], Profile] = lambda profile: profile) -> AsyncIterator[Engine]:
         """`adjust` lets a caller bring its own model, tools or workspace."""
-        local = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(self.settings), *installed_tools()]
+        local = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(self.settings)]
+        local += await asyncio.to_thread(installed_tools, [tool.name for tool in local])
         async with McpServers(self.config.mcp) as servers:
 
             async def tools() -> list[Tool]:

@@ -14,6 +14,7 @@ from bot.core.errors import SetupError
 from bot.secrets import names_a_secret
 from bot.settings import (
     DEFAULT_MODELS,
+    FOR_AGENT,
     PREFIX,
     AnyCase,
     Listed,
@@ -137,7 +138,7 @@ def _with_variables(config: Config, settings: Settings, env: Mapping[str, str]) 
     """Checks every variable that the file names, and fills in each `${NAME}`."""
     own = _own_secrets(config, settings, env)
     for name in env:
-        if name.startswith("FOR_AGENT_") and env[name] in own:
+        if name.startswith(FOR_AGENT) and env[name] in own:
             raise SetupError(f"{name} is one of the bot's own tokens or model keys. Give the agent a key of its own.")
 
     def value_of(name: str, key: str) -> str:

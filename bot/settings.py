@@ -17,6 +17,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from bot.core.errors import SetupError
 
 PREFIX = "STEERBOT_"
+FOR_AGENT = "FOR_AGENT_"  # FOR_AGENT_X in .env reaches an external agent as X
 MAX_SETTINGS_BYTES = 256 * 1024
 # With no STEERBOT_MODEL, the first of these keys that is set chooses the model.
 DEFAULT_MODELS = {
@@ -148,6 +149,13 @@ def read_env(path: Path = Path(".env")) -> dict[str, str]:
     pairs = [(entry.key, entry.value) for entry in env_entries(path)]
     pairs += sorted(os.environ.items(), reverse=True)  # so that PATH wins over path
     return {name.upper(): value.strip() for name, value in pairs if name and value and value.strip()}
+
+
+def export_env(env: Mapping[str, str]) -> None:
+    """LiteLLM looks for providers' keys in the process's environment. The bot's own settings and tokens stay out."""
+    for name, value in env.items():
+        if not name.startswith((PREFIX, FOR_AGENT, "SLACK_", "DISCORD_")) and not os.environ.get(name):
+            os.environ[name] = value
 
 
 def load_settings(env: Mapping[str, str]) -> Settings:

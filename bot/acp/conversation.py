@@ -16,13 +16,13 @@ from bot.core.events import ModelReplied, Noted, Told
 from bot.core.rules import calls
 from bot.core.state import MAIN, Call
 from bot.core.tags import closing_tag
-from bot.core.text import head_and_tail, quoted
+from bot.core.text import head_and_tail, quoted, text_of
 from bot.core.transaction import Tx
 from bot.engine import steps
 from bot.engine.dispatch import settle, subject_of
 from bot.engine.reading import read_inbox
 from bot.engine.session import Session
-from bot.engine.system_prompt import system_prompt
+from bot.engine.system_prompt import particulars
 
 MAX_HISTORY_CHARS = 200_000
 _MEMORY = "agent's session"  # a note: its id, how much of the history it has, and which instructions
@@ -148,7 +148,7 @@ def _prompt(session: Session, agent: Agent, *, first: bool) -> list[dict[str, st
     texts, images = [], []
     for message in history[memory.get("told", 0) :]:
         content = message.get("content") or ""
-        text = content if isinstance(content, str) else content[0]["text"]
+        text = text_of(message)
         if message["role"] == "user":
             texts.append(text)
             images += [] if isinstance(content, str) else [part["image_url"]["url"] for part in content[1:]]
@@ -158,8 +158,7 @@ def _prompt(session: Session, agent: Agent, *, first: bool) -> list[dict[str, st
         texts.append("[This run has already made these calls:]\n" + quoted("\n".join(call.title for call in done)))
     text = head_and_tail("\n\n".join(texts), MAX_HISTORY_CHARS) or "[Carry on with the task.]"
     if memory.get("instructions") != _digest(session.state.system):
-        # The built-in agent's own part speaks of tools that this one lacks.
-        text = f"{_PREFACE}{session.state.system.removeprefix(system_prompt('', '', '', ()))}\n\n# The thread\n{text}"
+        text = f"{_PREFACE}{particulars(session.state.system)}\n\n# The thread\n{text}"
     sees = (agent.can.get("promptCapabilities") or {}).get("image")
     parts = (url.removeprefix("data:").split(";base64,") for url in images if sees)
     return [

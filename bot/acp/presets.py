@@ -9,9 +9,9 @@ from json import dumps
 from pathlib import Path
 
 from bot.core.errors import SetupError
+from bot.settings import FOR_AGENT
 from bot.workspace.launcher import HOME
 
-FOR_AGENT = "FOR_AGENT_"  # FOR_AGENT_X in .env reaches the agent as X
 SEED = "agent-home"  # in the data folder; what it holds is copied into the agent's home
 SETTINGS_FILE = f"{HOME}/.steerbot-settings.json"  # filled from the variable STEERBOT_AGENT_SETTINGS
 _QUIET = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}

@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import itertools
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +24,7 @@ from bot.core.state import Thread
 from bot.engine.link import Link, LiveThread
 from bot.engine.profile import Profile
 from bot.secrets import names_a_secret
-from bot.settings import PREFIX, load_settings, read_env
+from bot.settings import PREFIX, export_env, load_settings, read_env
 from bot.store.database import AlreadyOwned, own
 from bot.workspace.folder import remove_tree
 
@@ -45,9 +44,7 @@ def background_loop(name: str) -> asyncio.AbstractEventLoop:
 
 def environment() -> dict[str, str]:
     env = read_env()
-    for name, value in env.items():  # LiteLLM looks for providers' keys here; the rest of `.env` stays out
-        if re.fullmatch(rf"(?!{PREFIX})\w+_API_(KEY|BASE|VERSION)", name) and not os.environ.get(name):
-            os.environ[name] = value
+    export_env(env)
     return env
 
 

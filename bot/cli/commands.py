@@ -1,13 +1,12 @@
 """Loads the settings and runs the chosen command until it ends, or until SIGTERM."""
 
 import asyncio
-import os
 import signal
 from argparse import Namespace
 from pathlib import Path
 
 from bot.config import load_config
-from bot.settings import load_settings, read_env
+from bot.settings import export_env, load_settings, read_env
 
 
 def execute(options: Namespace) -> int:
@@ -26,9 +25,7 @@ async def _execute(options: Namespace) -> int:
         return await setup(Path(".env"))
 
     env = read_env()
-    for name, value in env.items():  # LiteLLM looks for providers' keys here
-        if not os.environ.get(name):
-            os.environ[name] = value
+    export_env(env)
     if options.command == "doctor":
         from bot.cli.doctor import doctor
 

@@ -93,7 +93,8 @@ class RolesFile:
         if isinstance(table.get("<<"), dict):
             table = table.pop("<<") | table
         # A key with no value counts as absent, except that a role or task must not vanish.
-        return {key: {} if it is None else it for key, it in table.items() if it is not None or len(place) % 2}
+        keys_are_names = len(place) % 2 == 1
+        return {key: {} if it is None else it for key, it in table.items() if it is not None or keys_are_names}
 
     def _mistake(self, place: Place, kind: str) -> str:
         problem = _EXPECTED.get(kind, "must have `key: value` lines indented under it")

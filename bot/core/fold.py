@@ -8,6 +8,7 @@ from bot.core import events as e
 from bot.core.effects import Effect
 from bot.core.priority import SteeringPriority
 from bot.core.state import MAIN, Call, Context, Entry, Outgoing, Prompt, Run, Thread, UndoPoint
+from bot.core.text import text_of
 
 _URL = re.compile(r"https?://[^\s<>\"`]+")
 _UNDO_DEPTH = 20
@@ -147,9 +148,7 @@ def _end(thread: Thread, run: Run, event: e.RunEnded, at: float) -> None:
 
 
 def _without_images(message: dict[str, Any]) -> dict[str, Any]:
-    if message["role"] == "user" and isinstance(message["content"], list):
-        return {"role": "user", "content": message["content"][0]["text"]}
-    return message
+    return {"role": "user", "content": text_of(message)} if message["role"] == "user" else message
 
 
 def _context(thread: Thread, event: e.ContextEvent) -> None:

@@ -1,6 +1,7 @@
 """Small shapes of text that people and models are both shown."""
 
 import unicodedata
+from typing import Any
 
 
 def brief(text: str, limit: int = 80) -> str:
@@ -14,6 +15,12 @@ def head_and_tail(text: str, limit: int, gap: str = "") -> str:
         return text
     half = limit // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out{gap} …]\n{text[-half:]}"
+
+
+def text_of(message: dict[str, Any]) -> str:
+    """Of a message in a history, where the text comes before any images."""
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else str(content[0]["text"])
 
 
 def quoted(text: str) -> str:

@@ -54,6 +54,10 @@ class Engine:
         """Without known secrets, and without lone surrogates, which no request could carry."""
         return self._mask(text if text.isascii() else text.encode(errors="replace").decode())
 
+    def clean_file(self, data: bytes) -> bytes:
+        """Without known secrets; any bytes that are not text stay as they are."""
+        return self._mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
     def uploads(self, thread: ThreadRef) -> Path:
         return self.settings.data_dir / "uploads" / hashlib.sha256(thread.key.encode()).hexdigest()[:16]
 

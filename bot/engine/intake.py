@@ -146,7 +146,8 @@ async def _in_channel(
         if command.name == "stop" and run.start.requester.id == received.author.id:
             stop = replace(received, at=max(received.at, run.start.requested_at)) if live else received
             rule = partial(routing.route_slash, ref=ref, command=command, message=stop)
-            stopped += not await thread.transact(rule, durable=True)
+            objection = await thread.transact(rule, durable=True)
+            stopped += 0 if objection else 1
         else:
             number = len(lines) + 1
             lines.append(f"{number}. {reports.state_of(run)}: {reports.purpose(thread.state, run)}")

@@ -151,7 +151,7 @@ class Session:
         def write() -> None:
             folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
             folder.mkdir(parents=True)
-            (folder / name).write_bytes(self.engine.clean(data.decode("latin-1")).encode("latin-1"))
+            (folder / name).write_bytes(self.engine.clean_file(data))
 
         await asyncio.to_thread(write)
         return Upload(name, str(folder / name))

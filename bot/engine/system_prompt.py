@@ -35,14 +35,23 @@ itself: just make the call, and do not ask first. If it is denied, do not seek t
 - If you cannot go on without something that you lack, end your message with <promise>BLOCKED:what you need</promise>.
 - A message with no tool call ends the run."""
 
+_TITLES = (
+    "Your workspace",
+    "Instructions from the operator",
+    "The project's AGENTS.md",
+    "What people here asked you to remember",
+)
+
 
 def system_prompt(
     workspace: str, instructions: str, project_notes: str, memories: Sequence[str], role: str = CHAT_ROLE
 ) -> str:
-    sections = {
-        "Your workspace": workspace,
-        "Instructions from the operator": instructions,
-        "The project's AGENTS.md": project_notes,
-        "What people here asked you to remember": "\n".join(f"- {memory}" for memory in memories),
-    }
+    texts = workspace, instructions, project_notes, "\n".join(f"- {memory}" for memory in memories)
+    sections = dict(zip(_TITLES, texts, strict=True))
     return "\n\n".join([role, _CONTROL, *(f"# {title}\n{text}" for title, text in sections.items() if text)])
+
+
+def particulars(system: str) -> str:
+    """The part about this thread, without what speaks of the built-in tools."""
+    starts = (system.find(f"\n\n# {title}\n") for title in _TITLES)
+    return system[min((start for start in starts if start >= 0), default=len(system)) :]

@@ -6,7 +6,7 @@ import shlex
 from datetime import datetime
 
 from bot.core.state import MAIN, Thread
-from bot.core.text import brief
+from bot.core.text import brief, text_of
 from bot.engine.session import Session
 from bot.loop import project
 from bot.loop.project import HISTORY, Task
@@ -21,12 +21,10 @@ def _transcript(thread: Thread) -> str:
     shown = {message.get("tool_call_id") for message in history}
     parts = []
     for message in history:
-        content = message.get("content") or ""
         calls = [
             f"{call['function']['name']} {call['function']['arguments']}" for call in message.get("tool_calls") or ()
         ]
-        text = content if isinstance(content, str) else content[0]["text"]
-        parts.append("\n".join(filter(None, (f"--- {message['role']}", text, *calls))))
+        parts.append("\n".join(filter(None, (f"--- {message['role']}", text_of(message), *calls))))
     for call in thread.live_run.calls.values():  # a worker's, an external agent's, or compacted away
         if call.plan.provider_id not in shown:
             parts.append(f"--- call\n{call.plan.tool} {call.plan.arguments}\n{call.result}")

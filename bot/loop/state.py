@@ -1,5 +1,6 @@
 """Where a loop stands. It travels in its runs' arguments, so whatever starts the next run carries the loop on."""
 
+import math
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 
@@ -43,7 +44,7 @@ class Loop:
     @property
     def last_iteration(self) -> int:
         """Continuing a loop that is used up grants as many iterations again."""
-        return -(-self.iteration // self.limit) * self.limit
+        return math.ceil(self.iteration / self.limit) * self.limit
 
     def begin(self, tx: Tx, by: Person) -> None:
         """Unless the thread has a run to resume."""

@@ -87,7 +87,8 @@ def remove(folder: Folder, item: str, copies: int) -> None:
                 lines = _LINE.findall(project.decode(old, STEERING))
                 if len(found := [span for span in _spans(lines) if _item(lines, span) == item]) >= copies:
                     del lines[found[0]]
-                    new = codecs.BOM_UTF8 * old.startswith(codecs.BOM_UTF8) + "".join(lines).encode()
+                    mark = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+                    new = mark + "".join(lines).encode()
                     os.pwrite(descriptor, new.ljust(len(old), b"\n"), 0)  # whole, even if the next line never runs
                     file.truncate(len(new))
 
@@ -112,7 +113,8 @@ async def watching(session: Session, folder: Folder) -> AsyncIterator[None]:
         while True:
             with suppress(SteerbotError):  # it is reported when the next item is due
                 earlier, latest = latest, await asyncio.to_thread(_text, folder)
-                if earlier == latest != dealt_with:  # read twice, since a save may begin by emptying the file
+                # It is read twice, since a save may begin by emptying the file.
+                if earlier == latest and latest != dealt_with:
                     items = [session.engine.clean(item) for item in await asyncio.to_thread(items_in, latest)]
                     await session.commit(partial(_steer, items=items))
                     dealt_with = latest

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bot.core.text import head_and_tail, quoted
+from bot.core.text import head_and_tail, quoted, text_of
 
 _DUE_AT = 0.8  # of the window
 _CHARS_PER_TOKEN = 3  # on the safe side, for code
@@ -46,6 +46,5 @@ def _transcript(history: Sequence[dict[str, Any]]) -> str:
 
 
 def _text(message: dict[str, Any]) -> str:
-    content = message["content"] or ""
     calls = (f"\n{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ()))
-    return (content if isinstance(content, str) else content[0]["text"]) + "".join(calls)
+    return text_of(message) + "".join(calls)

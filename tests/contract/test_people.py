@@ -139,9 +139,11 @@ async def test_a_file_over_the_limit_is_named_to_the_thread_and_the_model(bot, c
 
 
 async def test_the_agent_can_send_a_file_back(bot, chat, model):
+    bot.env["DB_PASSWORD"] = "pässwört-12345"
+    await bot.start()
     thread, request = await bot.begin()
     request.calls(
-        ("write_file", {"path": "out/r.md", "content": f"é {model.key}"}), ("send_file", {"path": "out/r.md"})
+        ("write_file", {"path": "out/r.md", "content": "é pässwört-12345"}), ("send_file", {"path": "out/r.md"})
     )
     files = await bot.until(lambda: [post.files for post in chat.posts(thread) if post.files], thread)
     assert files == [{"r.md": "é [secret]".encode()}]

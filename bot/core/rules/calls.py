@@ -72,7 +72,7 @@ def _overtaken_in_batch(thread: Thread, call: Call) -> str:
     for other in thread.contexts[call.plan.context].batch:
         if other.outcome in ("held", "denied"):
             return f"an earlier call in this batch was {other.outcome}"
-        if other.outcome == "ok" and other.plan.tool == "decide" != call.plan.tool:
+        if other.outcome == "ok" and other.plan.tool == "decide" and call.plan.tool != "decide":
             return "it was planned before the question was answered"
     return ""
 
