@@ -48,6 +48,8 @@ def _user_id(value: str) -> str:
 def _host(value: str) -> str:
     if "/" in value:
         raise ValueError("expected host names such as docs.python.org, without https:// or a path")
+    if value == "*":
+        raise ValueError("expected host names or presets such as pypi; * cannot open every host")
     return value.lower()
 
 

@@ -1,6 +1,7 @@
 """Turns typed lines into inputs and posts into output. Output still works after `run` has ended."""
 
 import asyncio
+import io
 import os
 import re
 import sys
@@ -31,12 +32,11 @@ class TerminalAdapter(Console):
         self,
         name: str = "terminal",
         *,
-        task: str = "",
         interactive: bool | None = None,
         stdin: TextIO | None = None,
         stdout: TextIO | None = None,
     ) -> None:
-        stdin, stdout = stdin or sys.stdin, stdout or sys.stdout
+        stdin, stdout = stdin or sys.stdin or io.StringIO(), stdout or sys.stdout
         if interactive is None:
             interactive = stdin.isatty() and stdout.isatty() and os.environ.get("TERM") != "dumb"
         self.name = name
@@ -55,7 +55,6 @@ class TerminalAdapter(Console):
             self._screen: PlainScreen = LiveScreen(stdin, stdout)
         else:
             self._screen = PlainScreen(stdin, stdout)
-        self._task = task
         self._port: Port
         self._running = asyncio.Event()
         self._keys: asyncio.Queue[bool] = asyncio.Queue()  # True asks for a stop, False leaves
@@ -71,8 +70,6 @@ class TerminalAdapter(Console):
         async with asyncio.TaskGroup() as group:
             reader = group.create_task(self._screen.read(self._enter, self.interrupt))
             reader.add_done_callback(lambda _: self._keys.put_nowait(False))
-            if self._task.strip():
-                await self._submit(self._message(self._task))
             self._running.set()
             while await self._keys.get():
                 await self.type("stop")
@@ -99,6 +96,8 @@ class TerminalAdapter(Console):
         return sent
 
     async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
+        if post.kind == "notice" and not self.stays:
+            post = replace(post, buttons=())
         before = self._posts.get(message_id)
         self._posts[message_id] = post
         self._pin_cards()

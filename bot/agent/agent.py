@@ -50,6 +50,7 @@ class Agent:
         if not (max_messages > 0 and check_interval > 0):
             raise SetupError("max_messages and check_interval must be above 0.")
         self.name, self._on_question, self._on_approval = name, on_question, on_approval
+        instructions = instructions or ""
         self._persona = Persona(
             f"Your name is {name}.\n{instructions}" if name else instructions, llm or "", tools or ()
         )
@@ -124,6 +125,13 @@ class Agent:
             await _aend(turn)
         turn.result()
 
+    def undo(self) -> str:
+        """Restores the workspace to before the last run, as `!undo` does. Returns what it did, in words."""
+        return self._begin(None, _loop_for("undo")).result()
+
+    async def aundo(self) -> str:
+        return await asyncio.to_thread(self.undo)
+
     def serve(self, busy_mode: BusyMode | None = None) -> None:
         """Answers in Slack and Discord, as `steerbot serve` does, until Ctrl-C."""
         _require_no_loop("serve")
@@ -140,10 +148,13 @@ class Agent:
         await serve(assembly, lambda profile: self._persona.profile(profile, assembly))
 
     def _begin(
-        self, prompt: str, loop: asyncio.AbstractEventLoop, on_event: Callable[[Event | None], object] | None = None
+        self,
+        prompt: str | None,
+        loop: asyncio.AbstractEventLoop,
+        on_event: Callable[[Event | None], object] | None = None,
     ) -> Turn:
-        """`on_event` gets None after the last event."""
-        if not prompt.strip() or len(prompt) > MAX_MESSAGE_CHARS:
+        """With no `prompt`, an undo. `on_event` gets None after the last event."""
+        if prompt is not None and not (prompt.strip() and len(prompt) <= MAX_MESSAGE_CHARS):
             raise SetupError(f"The task must have from 1 to {MAX_MESSAGE_CHARS:,} characters.")
         if self._home and self._home[0].pid != os.getpid():
             raise SetupError("This Agent has run in the parent process. Make a new one after the fork.")
@@ -158,14 +169,14 @@ class Agent:
         asyncio.run_coroutine_threadsafe(self._work(turn, prompt), turn.loop)
         return turn
 
-    async def _work(self, turn: Turn, prompt: str) -> None:
+    async def _work(self, turn: Turn, prompt: str | None) -> None:
         result: str | Exception
         try:
             host, thread = self._home = self._home or await self._settle()
             key = thread.state.ref.key
             host.listeners[key], host.adjusters[key] = turn.hear, lambda base: self._profile(base, host, turn)
             try:
-                result = await turn.run(thread, prompt)
+                result = await (turn.undo(thread) if prompt is None else turn.run(thread, prompt))
             finally:
                 del host.listeners[key], host.adjusters[key]
         except Exception as error:

@@ -14,10 +14,11 @@ from uuid import uuid4
 from bot.agent.mailbox import BACKEND_SECONDS, Mailbox
 from bot.agent.steering import level
 from bot.core import events as e
+from bot.core.commands import Command
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Person
 from bot.core.priority import SteeringPriority
-from bot.core.rules import prompts, runs
+from bot.core.rules import commands, prompts, runs
 from bot.core.rules.inbox import put_to_work
 from bot.core.state import Prompt, Thread
 from bot.core.transaction import Tx
@@ -69,6 +70,11 @@ def say(tx: Tx, by: Person, text: str, id: str = "", priority: int = SteeringPri
         tx.emit(e.ThreadOpened(tx.thread.ref, tx.now))
     at = max(tx.now, tx.thread.stopped_at)
     put_to_work(tx, e.MessageReceived(id or uuid4().hex, by, text, at, "task", priority=priority), "steer")
+
+
+async def _idle(thread: LiveThread) -> None:
+    while await thread.persist(lambda tx: tx.thread.run):
+        await thread.until(lambda: not thread.state.run)
 
 
 class Answers:
@@ -123,6 +129,8 @@ class Turn:
         self.mailbox.follow(thread)
         self._answers.hear(thread, records)
         for record in records:
+            if isinstance(record.event, e.RunEnded):
+                self._end = record.event
             if self.on_event and not isinstance(record.event, _DELIVERY):
                 with suppress(RuntimeError):  # the caller's loop has closed
                     self.on_event(deepcopy(record.event))  # the model's history shares its parts
@@ -141,8 +149,7 @@ class Turn:
         for helper in (self._deliver_when_woken, self._respond, self._poll):
             helpers.spawn(helper())
         try:
-            while await thread.persist(lambda tx: tx.thread.run):
-                await thread.until(lambda: not thread.state.run)
+            await _idle(thread)
             await thread.persist(withdraw_parked)
         finally:
             await helpers.close()
@@ -151,6 +158,17 @@ class Turn:
             kind = RunStopped if end.outcome == "stopped" else RunFailed
             raise kind(end.outcome, self._clean(end.text), answer) from self._cause
         return answer
+
+    async def undo(self, thread: LiveThread) -> str:
+        def begin(tx: Tx) -> str:
+            return commands.run(tx, Command("undo"), e.MessageReceived(uuid4().hex, _USER, "", tx.now, "command"))
+
+        if nothing_to_do := await thread.transact(begin):
+            return nothing_to_do
+        await _idle(thread)
+        if self._end.outcome != "completed":
+            raise RunFailed(self._end.outcome, self._end.text)
+        return self._end.text
 
     def _deliver(self, tx: Tx) -> None:
         """Steers that come too late for this run wait for the next `start`."""

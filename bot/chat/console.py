@@ -10,6 +10,7 @@ from bot.core.inputs import Person, ThreadRef
 class Console(Adapter):
     trusted = True
     interactive: bool
+    stays = True  # whether the process outlasts a run, so that an ending's buttons can still be pressed
     thread: ThreadRef
     person: Person
 
@@ -22,6 +23,6 @@ class Console(Adapter):
         """Print something that is not part of the thread."""
 
 
-def new_console(name: str, task: str = "") -> Console:
-    console: Console = entry_points(group="steerbot.consoles")["terminal"].load()(name, task=task)
+def new_console(name: str) -> Console:
+    console: Console = entry_points(group="steerbot.consoles")["terminal"].load()(name)
     return console

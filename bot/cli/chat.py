@@ -7,7 +7,7 @@ from bot.cli.terminal import Terminal, open_terminal
 
 
 async def chat(assembly: Assembly) -> int:
-    async with assembly.engine() as engine, open_terminal(engine, resume=True) as terminal:
+    async with assembly.engine() as engine, open_terminal(engine, leftovers="resume", stays=True) as terminal:
         if terminal.console.interactive:
             terminal.console.show(f"steerbot on {assembly.model_name('terminal')}. {engine.workspaces.sandbox.finding}")
             terminal.console.show("Type a task, and type again while it runs to steer it. /help lists the commands.")

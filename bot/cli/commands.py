@@ -1,4 +1,4 @@
-"""Loads the settings and runs the chosen command until it ends, or until SIGTERM."""
+"""Loads the settings and runs the chosen command until it ends, or until SIGTERM or SIGHUP."""
 
 import asyncio
 import signal
@@ -12,13 +12,15 @@ from bot.settings import export_env, load_settings, read_env
 def execute(options: Namespace) -> int:
     try:
         return asyncio.run(_execute(options))
-    except asyncio.CancelledError:  # SIGTERM: runs stay in the journal, and the next start resumes them
+    except asyncio.CancelledError:  # by a signal: runs stay in the journal, and the next start resumes them
         return 0 if options.command == "serve" else 128 + signal.SIGTERM
 
 
 async def _execute(options: Namespace) -> int:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
     if options.command == "setup":
         from bot.cli.setup import setup
 

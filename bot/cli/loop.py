@@ -4,9 +4,10 @@ import fcntl
 import hashlib
 import os
 import re
+import secrets
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from bot.workspace.folder import Folder
 from bot.workspace.workspace import WorkspaceSpec
 
 _EXIT_STOPPED = 130
+_RUNS_SEARCHED = 1_000
 
 
 def sandbox_name(root: Path) -> str:
@@ -46,6 +48,8 @@ async def loop(assembly: Assembly, options: Namespace) -> int:
         return 0
     if options.init:
         return _init(folder)
+    if options.undo is not None:
+        return await _undo(assembly, root, options.undo.strip().lower())
     project.check(folder)
     limit = 1 if options.once else options.max_iterations or options.iterations or DEFAULT_LIMIT
     start = Loop(limit, options.keep_going, asks=options.notify is not None, folder=str(root))
@@ -79,6 +83,25 @@ def _init(folder: Folder) -> int:
     return 0
 
 
+async def _undo(assembly: Assembly, root: Path, wanted: str) -> int:
+    """It asks nothing of the folder, since an agent may have wrecked that."""
+    with _only_loop(root) if (root / ".agent").is_dir() else nullcontext():
+        async with assembly.engine() as engine:
+            workspace = engine.workspaces.get(sandbox_name(root), _spec_of(engine, root))
+            runs = [run for run, _ in await engine.journal.runs(wanted, _RUNS_SEARCHED)]
+            for label in filter(None, (wanted, *runs)):
+                if await workspace.has_checkpoint(label):
+                    await workspace.restore(label, backup=(backup := f"undo-{secrets.token_hex(4)}"))
+                    print(f"The folder is as it was before {label}. To reverse this: steerbot loop --undo {backup}")
+                    return 0
+    raise SetupError(f"{root} has no checkpoint of {wanted or 'any run'}. `steerbot runs` lists each iteration's run.")
+
+
+def _spec_of(engine: Engine, root: Path) -> WorkspaceSpec:
+    name = sandbox_name(root)
+    return _in_place(engine.profile_for(ThreadRef(name, name, "terminal")).workspace, root)
+
+
 def _driver(assembly: Assembly, options: Namespace) -> Driver | None:
     """None leaves it to the settings."""
     if agent := options.agent or assembly.config.channel("terminal", assembly.settings).agent:
@@ -106,7 +129,7 @@ def _only_loop(root: Path) -> Iterator[None]:
 
 async def _in_terminal(engine: Engine, start: Loop) -> int:
     name = sandbox_name(Path(start.folder))
-    async with open_terminal(engine, resume=True, names=[name]) as terminal:
+    async with open_terminal(engine, leftovers="resume", names=[name]) as terminal:
         console = terminal.console
         console.show(f"Sandbox {name}. {engine.workspaces.sandbox.finding}")
         await terminal.thread.transact(lambda tx: start.begin(tx, console.person), durable=True)
@@ -120,6 +143,5 @@ async def shell(assembly: Assembly, options: Namespace) -> int:
     project.check_layout(folder := Folder(root, str(root)))
     project.add_missing(folder, wording.working_files())
     async with assembly.engine() as engine:
-        spec = _in_place(engine.profile_for(ThreadRef(name, name, "terminal")).workspace, root)
         print(engine.workspaces.sandbox.finding, flush=True)
-        return await engine.workspaces.get(name, guarded(spec)).shell()
+        return await engine.workspaces.get(name, guarded(_spec_of(engine, root))).shell()

@@ -18,5 +18,6 @@ def add_loop_options(parser: ArgumentParser) -> None:
     add("-a", "--agent", default="", metavar="NAME", help="an external agent, such as claude or codex")
     add("--keep-going", action="store_true", help="park a blocked task and take the next")
     add("--notify", metavar="CHANNEL", help="run in a new thread of slack:ID or discord:ID, and wait there for replies")
+    add("--undo", nargs="?", const="", metavar="RUN", help="restore the folder to before the last iteration, or RUN")
     add("--init", action="store_true", help="add the files that .agent/ lacks, and exit")
     add("--print-name", action="store_true", help="print the sandbox's name, and exit")

@@ -10,7 +10,7 @@ from bot.agent.turn import Answers, say
 from bot.assembly import NO_MODEL, Assembly
 from bot.cli.chat import finish
 from bot.cli.roles import Role, RolesFile
-from bot.cli.terminal import open_terminal
+from bot.cli.terminal import numbered, open_terminal
 from bot.core.errors import SetupError
 from bot.core.events import ContextCleared, Told
 from bot.core.inputs import ThreadRef
@@ -29,8 +29,10 @@ async def run(assembly: Assembly, task: str, *, steering: bool) -> int:
     assembly.require_model()
     async with assembly.engine() as engine:
         await assembly.check_models()
-        async with open_terminal(engine, resume=False, task=task, adjust=partial(_typed_lines, steering)) as terminal:
-            return await finish(terminal)
+        adjust = partial(_typed_lines, steering)
+        async with open_terminal(engine, leftovers="leave", task=task, adjust=adjust) as terminal:
+            code = await finish(terminal)
+            return code or (1 if terminal.thread.state.entries("parked") else 0)
 
 
 def _names_a_file(task: str) -> bool:
@@ -67,7 +69,8 @@ async def _run_roles(assembly: Assembly, file: RolesFile, steering: bool) -> int
         await _check(assembly, engine, file, personas)
         base = engine.profile_for
         engine.listeners.append(answers.hear)
-        async with open_terminal(engine, resume=False) as terminal:
+        # Only this process knows the roles' models and tools, so no other may resume their runs.
+        async with open_terminal(engine, leftovers="stop", names=numbered("roles")) as terminal:
             while todo := steps[len(results) :]:
                 name, title = todo[0]
                 began = await terminal.thread.transact(partial(begin, name=name, title=title))

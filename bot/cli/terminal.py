@@ -7,16 +7,21 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 from uuid import uuid4
 
+from bot.agent.turn import say
 from bot.chat.console import Console, new_console
-from bot.core.inputs import Message, Reaction
+from bot.core.events import StopRequested
+from bot.core.inputs import Message, Reaction, ThreadRef
 from bot.core.policy import Policy
 from bot.core.posts import Emoji
-from bot.core.rules import prompts
+from bot.core.rules import prompts, runs
 from bot.engine.engine import Engine
 from bot.engine.link import Link, LiveThread
-from bot.store.database import AlreadyOwned
+from bot.store.database import AlreadyOwned, own
+from bot.store.thread import StoredThread
 
 EXIT_CODES = {"completed": 0, "blocked": 2}
 EXIT_UNANSWERED = 3
@@ -61,40 +66,56 @@ class Terminal:
                 await self.say("stop")
 
 
+def numbered(name: str) -> Iterator[str]:
+    return (f"{name}-{number}" for number in itertools.count(1))
+
+
 @asynccontextmanager
 async def open_terminal(
     engine: Engine,
     *,
-    resume: bool,
+    leftovers: Literal["resume", "leave", "stop"],
     task: str = "",
+    stays: bool = False,
     names: Iterable[str] | None = None,
     adjust: Callable[[Policy], Policy] = lambda policy: policy,
 ) -> AsyncIterator[Terminal]:
-    """Takes the first of `names` that no other process has. Only with `resume` does it take up unfinished work."""
+    """Takes the first of `names` that no other process has. `leftovers` are what an earlier one left unfinished."""
     async with AsyncExitStack() as stack:
         refusal = AlreadyOwned("No terminal is free.")
-        for name in names or (f"terminal-{number}" for number in itertools.count(1)):
+        for name in names or numbered("terminal"):
             unfinished = await engine.journal.threads(name, "live")
-            if unfinished and not resume:
+            if unfinished and leftovers == "leave":
                 continue
-            console = new_console(name, task)
+            console = new_console(name)
             try:
+                if leftovers == "stop":
+                    await _stop_all(engine, name, unfinished)
                 link = await stack.enter_async_context(Link.open(engine, console, adjust))
                 break
             except AlreadyOwned as error:
                 refusal = error
         else:
             raise refusal
-        thread = await link.thread(unfinished[0] if unfinished else console.thread)
-        if unfinished:
+        console.stays, resuming = stays, unfinished and leftovers == "resume"
+        thread = await link.thread(unfinished[0] if resuming else console.thread)
+        if resuming:
             console.thread = thread.state.ref
             console.show("Resuming the run that was under way when steerbot last ended.")
             await thread.transact(prompts.repeat)
+        if task:
+            await thread.transact(lambda tx: say(tx, console.person, engine.clean(task)), durable=True)
         terminal = Terminal(console, link, thread, link.tasks.spawn(console.run(link)))
         stack.enter_context(_interrupt_stops(terminal))
-        if task:
-            await thread.until(lambda: thread.state.seen or terminal.reading.done())
         yield terminal
+
+
+async def _stop_all(engine: Engine, name: str, threads: Iterable[ThreadRef]) -> None:
+    """Before anything can resume them."""
+    with own(engine.settings.data_dir, name):
+        stop = StopRequested(None, time.time(), "fail", "an earlier `steerbot run` was cut short, and is not resumed.")
+        for ref in threads:
+            await StoredThread(ref, engine.journal, Policy()).transact(partial(runs.request_stop, stop=stop))
 
 
 @contextmanager

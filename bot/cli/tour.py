@@ -81,7 +81,7 @@ async def tour(assembly: Assembly) -> int:
         scripted = Assembly(settings, Config(), assembly.env)
         async with (
             scripted.engine(lambda profile: replace(profile, model=ScriptedModel())) as engine,
-            open_terminal(engine, resume=False) as terminal,
+            open_terminal(engine, leftovers="leave") as terminal,
         ):
             show = terminal.console.show
             show("A tour on a SCRIPTED model. The engine, tools, steering, question, approval and stop are real.")

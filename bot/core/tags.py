@@ -25,6 +25,15 @@ def closing_tag(text: str) -> Tag | None:
     return Tag(match[1].upper(), (match[2] or "").strip(), before.removesuffix("**").strip())
 
 
+def lone_tags_last(text: str) -> str:
+    """Moves to the end each tag that has a line to itself, outside code."""
+    words, tags, fenced = list[str](), list[str](), False
+    for line in text.splitlines():
+        fenced ^= _inside_fence(line)
+        (tags if not fenced and _LAST_TAG.fullmatch(line.rstrip()) else words).append(line)
+    return "\n".join(words + tags)
+
+
 def _inside_fence(text: str) -> bool:
     return sum(line.lstrip().startswith(("```", "~~~")) for line in text.splitlines()) % 2 == 1
 

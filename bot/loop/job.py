@@ -13,7 +13,7 @@ from bot.core.events import ContextCleared, MessageMoved, Noted, RunBriefed, Run
 from bot.core.posts import Block, Post, notice
 from bot.core.rules.runs import Ending
 from bot.core.state import MAIN
-from bot.core.tags import Tag, closing_tag, question_and_options
+from bot.core.tags import Tag, closing_tag, lone_tags_last, question_and_options
 from bot.core.text import brief, count
 from bot.core.transaction import Tx
 from bot.engine import jobs, steps
@@ -145,7 +145,7 @@ class _Iteration:
         session = self.session
         while True:
             async with steering.watching(session, self.folder):
-                answer = await (session.profile.driver or steps.drive)(session)
+                answer = lone_tags_last(await (session.profile.driver or steps.drive)(session))
                 tag, loop = closing_tag(answer), self.loop
                 if tag and tag.name in ("DECIDE", "BLOCKED"):
                     if not loop.asks or (tag.name == "BLOCKED" and loop.keep_going):

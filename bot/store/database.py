@@ -26,7 +26,12 @@ async def connect(data_dir: Path) -> aiosqlite.Connection:
     path = data_dir / FILE_NAME
     try:
         await asyncio.to_thread(_prepare, path)
-        return await aiosqlite.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
+        opening = asyncio.ensure_future(aiosqlite.connect(path, isolation_level=None, timeout=_BUSY_SECONDS))
+        try:
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError:  # or its thread would outlive the event loop
+            await (await opening).close()
+            raise
     except (OSError, sqlite3.Error) as error:
         raise SetupError(
             f"Cannot open {path}: {error}. Fix that, or set STEERBOT_DATA_DIR to another folder."

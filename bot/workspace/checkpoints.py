@@ -71,8 +71,11 @@ class Checkpoints:
         except (OSError, EOFError) as error:
             raise WorkspaceError(f"The checkpoints in {store} cannot be used: {error}") from None
 
+    def has(self, label: str) -> bool:
+        return self._path(label).exists()
+
     def take(self, label: str) -> None:
-        if not self._path(label).exists():
+        if not self.has(label):
             self.scan()
             self._name_latest(label)
 

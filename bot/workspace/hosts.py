@@ -10,6 +10,7 @@ PRESETS = {
     "go": ("proxy.golang.org", "sum.golang.org"),
     "github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
 }
+PRESETS |= {"pip": PRESETS["pypi"], "cargo": PRESETS["crates"]}
 WEB_PORTS = (80, 443)
 _NAT64 = IPv6Network("64:ff9b::/96")
 

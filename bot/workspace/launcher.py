@@ -11,11 +11,13 @@ from pathlib import Path
 from bot.workspace import guards, project, proxy
 from bot.workspace.folder import remove_tree
 from bot.workspace.hosts import expand_hosts
+from bot.workspace.ignores import write_git_config
 from bot.workspace.process import Child, Stdio, uninterrupted
 from bot.workspace.sandbox import Job, Mount, Sandbox
 from bot.workspace.spec import WorkspaceError, WorkspaceSpec
 
 HOME = "/home/sandbox"
+GIT_SETTINGS = "/etc/steerbot-git"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,11 @@ class Launcher:
                     # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
                     scratch, variables["HOME"] = Path(tempfile.mkdtemp(dir=self.state)), "/tmp"
                     stack.push_async_callback(lambda: uninterrupted(asyncio.to_thread(remove_tree, scratch)))
+                if self.spec.in_place:
+                    settings = Mount(self.state / "git", False, GIT_SETTINGS if confined else "")
+                    hidden = [path.relative_to(self.root) for path in self.hidden() if path.is_relative_to(self.root)]
+                    variables["GIT_CONFIG_SYSTEM"] = await write_git_config(settings.source, settings.place, hidden)
+                    given.append(settings)
                 if allowed and confined and not network:
                     gate = proxy.Proxy(allowed)
                     await stack.enter_async_context(gate.serving(self.state / "doors"))

@@ -173,6 +173,9 @@ class Workspace:
         await self.prepare()
         await self._with_checkpoints(lambda store: store.take(label))
 
+    async def has_checkpoint(self, label: str) -> bool:
+        return await self._with_checkpoints(lambda store: store.has(label))
+
     async def restore(self, label: str, *, backup: str) -> bool:
         """Whether there was anything to undo."""
         return await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))

@@ -126,3 +126,15 @@ async def test_a_question_with_no_callback_ends_the_run_and_is_named(model):
     model.auto = lambda request: request.say("<promise>DECIDE:Which region?</promise>")
     with pytest.raises(RunFailed, match=r"on_question.*Which region"):
         await Agent().astart("go")
+
+
+async def test_undo_restores_the_workspace(model, tmp_path):
+    (notes := tmp_path / "work/notes.txt").parent.mkdir()
+    notes.write_text("mine")
+    agent = Agent(tools=["write_file"], workspace=notes.parent)
+    assert "no run to undo" in await agent.aundo()
+    run = begin(agent)
+    (await model.next()).call("write_file", path="notes.txt", content="lost")
+    (await model.next()).say("done")
+    assert await run == "done" and notes.read_text() == "lost"
+    assert "as they were" in await agent.aundo() and notes.read_text() == "mine"

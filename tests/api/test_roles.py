@@ -126,3 +126,14 @@ def test_a_file_as_people_write_it_is_read_as_meant():
     a, b = RolesFile(path).roles.values()
     assert (a.goal, a.tools, a.message_steering, b.tasks["1"].description) == ("no", (), True, "1.10")
     assert (b.tools, b.message_steering) == (("shell", "read_file"), False)
+
+
+async def test_a_role_that_was_cut_short_is_ended_and_not_resumed_as_another(terminal, model):
+    running = terminal.run(ONE.format("the first file"))
+    await model.next()
+    running.cancel()
+    await asyncio.wait([running])
+    running = terminal.run(ONE.format("the second file"))
+    await terminal.shows("is not resumed")
+    (request := await model.next()).say("done")
+    assert await running == 0 and "the second file" in request.text and len(model.requests) == 2

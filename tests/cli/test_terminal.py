@@ -86,3 +86,9 @@ async def test_chat_resumes_a_run_that_a_crash_left_waiting_for_approval(launch,
     await process.stdout.readuntil(b"Waiting for approval")
     process.stdin.write(b"/approve\n")
     assert (await model.next()).results == ["shipped"]
+
+
+async def test_the_task_is_never_taken_for_a_command(launch, model):
+    model.auto = lambda request: request.say("You are welcome.")
+    code, output = await rest(await launch("run", "thanks", **model.env))
+    assert code == 0 and "You are welcome." in output

@@ -1,4 +1,6 @@
+import asyncio
 import shutil
+import signal
 
 import pytest
 
@@ -51,3 +53,43 @@ def test_a_bad_flag_exits_1_since_2_means_blocked(words):
     with pytest.raises(SystemExit) as exit:
         parser().parse_args(["loop", *words.split()])
     assert exit.value.code == 1
+
+
+async def test_no_commit_takes_the_bots_env_or_what_the_persons_git_ignores(project, model, tmp_path, monkeypatch):
+    (tmp_path / "config/git").mkdir(parents=True)
+    (tmp_path / "config/git/ignore").write_text(".envrc")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name in (".env", ".envrc"):
+        (project.root / name).write_text("PRIVATE=1\n")
+    running = project.start("--once")
+    (await model.next()).call("shell", command="touch own && git add -A && git commit -qm Own")
+    await project.finish(1)
+    await running
+    assert {".env", ".envrc", "own", "part1"} & set(project.git("ls-files").split()) == {"own", "part1"}
+
+
+async def test_undo_brings_back_a_wrecked_folder_and_can_be_reversed(project, model, capsys):
+    running = project.start()
+    (await model.next()).call("shell", command="rm -rf .git/objects .git/refs .agent/tasks.json; touch wreck")
+    (await model.next()).say("Oops.")
+    assert await running == 1
+    assert await project.start("--undo") == 0
+    assert project.git("log", "--format=%s") == "Begin\n" and not (project.root / "wreck").exists()
+    assert await project.start("--undo", capsys.readouterr().out.split()[-1]) == 0
+    assert (project.root / "wreck").exists()
+
+
+async def test_a_tag_on_a_line_of_its_own_counts_though_words_follow(project, model):
+    model.auto = lambda request: request.say("<promise>BLOCKED:no key</promise>\nPlease add it and rerun.")
+    assert await project.start() == 2 and len(model.requests) == 1
+
+
+async def test_closing_the_terminal_leaves_no_placeholder_in_the_project(project, model):
+    process = await project.launch("loop")
+    (await model.next()).call("shell", command="sleep 100")
+    async with asyncio.timeout(30):
+        while not (project.root / "steerbot.toml").exists():
+            await asyncio.sleep(0.005)
+    process.send_signal(signal.SIGHUP)
+    await process.wait()
+    assert sorted(path.name for path in project.root.iterdir()) == [".agent", ".git"]

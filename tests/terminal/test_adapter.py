@@ -48,11 +48,11 @@ def card(text, *buttons):
     return Post("card", (plain(text),), buttons)
 
 
-async def test_the_task_goes_first_and_a_failed_line_does_not_end_the_chat():
-    adapter, port, output = piped(f"one\r\n\nboom\n{'x' * 2 * MAX_LINE}y\n/stop\n/QUIT\nlate\n", task="/quit")
+async def test_a_failed_line_does_not_end_the_chat():
+    adapter, port, output = piped(f"one\r\n\nboom\n{'x' * 2 * MAX_LINE}y\n/stop\n/QUIT\nlate\n")
     await adapter.run(port)
-    assert port.texts == ["/quit", "one", "/stop"]
-    assert len({item.id for item in port.items}) == 3 and all(item.names_bot for item in port.items)
+    assert port.texts == ["one", "/stop"]
+    assert len({item.id for item in port.items}) == 2 and all(item.names_bot for item in port.items)
     assert "The disk is full." in output.getvalue() and output.getvalue().count("Not sent") == 1
 
 
