@@ -101,7 +101,7 @@ def _fill(bot, rows):
     copies = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)"
     for table, columns in {
         "journal": "NULL, thread || n, run || n, at, kind, event, message || n",
-        "threads": "key || n, platform, id || n, channel, 'idle', touched - 2 * 86400",
+        "threads": "key || n, platform, id || n, channel, 'idle', touched - 2 * 86400, NULL",
     }.items():
         bot.query(f"{copies} INSERT INTO {table} SELECT {columns} FROM copies, {table}", rows // present)
 

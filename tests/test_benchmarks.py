@@ -8,7 +8,7 @@ from benchmarks.report import PEER, Figure, judge
 
 
 def test_the_command_prints_a_table_from_the_real_process():
-    command = [sys.executable, "-m", "benchmarks", "steer", "--quick", "--platform", "slack"]
+    command = [sys.executable, "-m", "benchmarks", "steer", "journal", "--quick", "--platform", "slack"]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "| Steer to model request, while generating | " in done.stdout
