@@ -53,3 +53,12 @@ def test_a_message_over_the_limit_is_declined_visibly():
     tx = hear((1, "x" * (MAX_MESSAGE_CHARS + 1)))
     (outgoing,) = tx.thread.outbox.values()
     assert tx.thread.run is None and "Attach it as a file" in outgoing.post.blocks[0].text
+
+
+def test_a_message_from_before_the_question_does_not_become_its_answer_by_an_edit():
+    tx = hear((1, "task"), (2, "!later add tests"))
+    tx.thread.inbox["m1"].read_by.add(MAIN)
+    prompts.pose(tx, "owner", MAIN, prompts.Question("Which?"))
+    tx.emit(PageSent(tx.run.prompt.opened.id, "q", at=5, last=True))
+    routing.route(tx, Message(REF, "m2", ALICE, "add tests", 2, names_bot=True, edited_at=6))
+    assert texts(tx, "steer") == ["add tests"] and tx.run.prompts[0].verdict == "withdrawn"

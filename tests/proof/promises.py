@@ -74,7 +74,9 @@ class Promises:
         run, id = ledger.thread.run, getattr(item, "id", None) or getattr(item, "message_id", None)
         waiting, traceable = id in ledger.thread.inbox, id in ledger.known
         yield
-        unread = waiting and id not in ledger.told
+        # An edit that changes a message's kind is a new version, which may have been read or have answered meanwhile.
+        versions = [each for each in ledger.fates if each.partition("@")[0] == id]
+        unread = waiting and not any(each in ledger.told or ledger.fates[each] == "answer" for each in versions)
         match item:
             case Deletion() if unread:
                 self._banned.update(self.words[id])

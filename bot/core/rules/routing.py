@@ -60,7 +60,7 @@ def _by_the_table(tx: Tx, message: Message, received: MessageReceived) -> None:
     elif prompt and prompt.opened.kind == "approval" and is_bare and is_assent(message.text):
         record(tx, received, "command")
         tx.post(notice(f"A reply does not approve, and the request is still open. {tx.policy.approve_hint}"))
-    elif prompt and prompt.opened.kind == "question" and prompt.message_id and received.at >= prompt.posted_at:
+    elif prompt and prompt.opened.kind == "question" and prompt.message_id and message.at >= prompt.posted_at:
         record(tx, received, "answer")
         prompts.answer(tx, prompt, message.author, received.text or "(see the attached files)")
     elif not thread.run and is_bare and is_thanks(message.text):
