@@ -25,7 +25,7 @@ from bot.store.database import own
 from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
-_KEPT_WARM = 32  # threads; any other that nothing is working on costs no memory
+_KEPT_WARM = 64  # threads; any other that nothing is working on costs no memory
 
 
 class LiveThread(StoredThread):
