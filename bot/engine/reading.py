@@ -102,7 +102,8 @@ async def read_earlier_messages(session: Session) -> None:
     except (SteerbotError, TimeoutError):
         told = [Told(MAIN, "[This thread has earlier messages, which could not be read. Ask for what you need.]")]
     else:
-        earlier = [each for each in messages if each.at < (state.since or 0) and link.policy.may_quote(each.author)]
+        before = (each for each in messages if each.at <= (state.since or 0) and each.id not in state.seen)
+        earlier = [each for each in before if link.policy.may_quote(each.author)]
         report, images, _ = await _fetch(session, [file for each in earlier for file in each.files][-_EARLIER_FILES:])
         text = session.engine.clean(f"{briefing.earlier_messages(earlier)}\n{report}".strip())
         told = [Told(MAIN, text, images=images)] if earlier else []

@@ -49,7 +49,10 @@ class World(Watched):
         self.reachable.set()
 
     def new_id(self):
-        self._last_id = max(self._last_id + 1, (int(time.time() * 1000) - EPOCH) << 22)
+        """An id is a time in milliseconds. On a real network, one action never follows another within the same one."""
+        while (now := (int(time.time() * 1000) - EPOCH) << 22) == self._last_id:
+            pass
+        self._last_id = now
         return str(self._last_id)
 
     def add_user(self, name, bot=False, roles=(), flags=0, member=True):

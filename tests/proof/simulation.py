@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -42,17 +43,19 @@ class Loop(asyncio.BaseEventLoop):
         return self.create_task(inline())
 
 
-def _now():
-    return asyncio.get_running_loop().time()
+def _reading(real, simulated):
+    """The engine of an `Agent` from an earlier test may still be running in a thread of its own."""
+    here = threading.get_ident()
+    return lambda: simulated(asyncio.get_running_loop()) if threading.get_ident() == here else real()
 
 
 @contextmanager
 def simulated_time():
     """Only the bot's own modules get the running `Loop`'s clock."""
-    clock = SimpleNamespace(time=lambda: asyncio.get_running_loop().wall_clock(), monotonic=_now)
+    clock = SimpleNamespace(time=_reading(time.time, Loop.wall_clock), monotonic=_reading(time.monotonic, Loop.time))
     with ExitStack() as stack:
         for module in [module for name, module in sys.modules.items() if name.startswith("bot.")]:
-            for name, real, simulated in (("time", time, clock), ("monotonic", time.monotonic, _now)):
+            for name, real, simulated in (("time", time, clock), ("monotonic", time.monotonic, clock.monotonic)):
                 if vars(module).get(name) is real:
                     stack.enter_context(patch.object(module, name, simulated))
         yield

@@ -6,6 +6,7 @@ import logging
 import random
 import sqlite3
 import tempfile
+import threading
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -86,7 +87,8 @@ class World:
         chosen = {"data_dir": folder, "busy_mode": mode, "approvers": (approver,) if approver else ()}
         self.settings = _DEFAULTS.model_copy(update=_LIMITS | chosen)
         log, handler = logging.getLogger("bot"), logging.Handler(logging.WARNING)
-        handler.emit = self._logged
+        handler.emit, here = self._logged, threading.get_ident()
+        handler.addFilter(lambda record: record.thread == here)
         self._exit.callback(setattr, log, "propagate", log.propagate)
         self._exit.callback(log.removeHandler, handler)
         log.addHandler(handler)
