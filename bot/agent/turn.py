@@ -198,8 +198,7 @@ class Turn:
             await self._thread.persist(self._deliver)
 
     def _open_prompt(self) -> Prompt | None:
-        prompt = self._thread.state.run.open_prompt if self._thread.state.run else None
-        return prompt if prompt and prompt.message_id else None
+        return self._thread.state.answerable_prompt
 
     async def _respond(self) -> None:
         while True:

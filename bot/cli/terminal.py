@@ -54,8 +54,7 @@ class Terminal:
         """Once input has ended, nobody can respond: an approval is denied, and a question stops the run."""
         await asyncio.wait([self.reading])
         while True:
-            run = self.thread.state.run
-            if not (run and (prompt := run.open_prompt) and prompt.message_id):
+            if not (prompt := self.thread.state.answerable_prompt):
                 await self.thread.changed()
             elif prompt.opened.kind == "approval":
                 self.console.show("Input has ended, so nobody can approve this.")

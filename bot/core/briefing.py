@@ -45,12 +45,12 @@ def request_of(thread: Thread, run: Run, context: str = MAIN) -> str:
     if not run.end:  # a steer that only another context has read is still to come for this one
         unread = thread.unread(context)
         heard = [entry for entry in thread.entries("task", "steer") if entry.read_by and entry not in unread]
-    answers = [
-        f"[Question: {brief(prompt.post.blocks[0].text, 300)}]\n{answer(prompt)}"
-        for prompt in run.prompts
-        if prompt.verdict == "answered"
-    ]
+    answers = [exchange(prompt.post.blocks[0].text, prompt) for prompt in run.prompts if prompt.verdict == "answered"]
     return "\n\n".join(filter(None, (run.start.inherited, messages(heard, interrupting=False), *answers)))
+
+
+def exchange(question: str, prompt: Prompt | None) -> str:
+    return f"[Question: {brief(question, 300)}]\n{answer(prompt)}"
 
 
 def answer(prompt: Prompt | None) -> str:

@@ -223,6 +223,12 @@ class Thread:
         """When its open prompt expires."""
         return self.run.open_prompt.opened.expires_at if self.run and self.run.open_prompt else None
 
+    @property
+    def answerable_prompt(self) -> Prompt | None:
+        """The open prompt, once all of it is delivered."""
+        prompt = self.run.open_prompt if self.run else None
+        return prompt if prompt and prompt.message_id else None
+
     def entries(self, *fates: Fate) -> list[Entry]:
         """In the order sent, which need not be the order of arrival."""
         return sorted((entry for entry in self.inbox.values() if entry.fate in fates), key=lambda entry: entry.at)

@@ -30,4 +30,4 @@ async def ask(session: Session, owner: str, context: str, text: str, options: Se
 async def ask_and_tell(session: Session, context: str, text: str, options: Sequence[str]) -> None:
     """For a question that is no tool call: the answer reaches the model as a user message."""
     prompt = await ask(session, f"{context}@{session.state.contexts[context].steps}", context, text, options)
-    await session.record(Told(context, f"[Question: {brief(text, 300)}]\n{briefing.answer(prompt)}"))
+    await session.record(Told(context, briefing.exchange(text, prompt)))
