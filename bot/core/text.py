@@ -10,11 +10,12 @@ def brief(text: str, limit: int = 80) -> str:
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
 
 
-def head_and_tail(text: str, limit: int, gap: str = "") -> str:
+def head_and_tail(text: str, limit: int, gap: str = "", resume: str = "") -> str:
+    """`resume` opens the tail, which begins in the middle of a line."""
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out{gap} …]\n{text[-half:]}"
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out{gap} …]\n{resume}{text[-half:]}"
 
 
 def text_of(message: dict[str, Any]) -> str:

@@ -1,6 +1,8 @@
 import pytest
 
+from bot.core import briefing
 from bot.core.commands import Command, is_assent, is_thanks, parse_command
+from bot.core.inputs import Message, Person, ThreadRef
 from bot.core.tags import closing_tag, question_and_options
 
 
@@ -90,3 +92,9 @@ def test_options_are_read_from_a_question(payload, expected):
 )
 def test_a_full_stop_or_bold_type_does_not_hide_a_tag(text):
     assert (closing_tag(text).payload, closing_tag(text).before) == ("no key", "Stuck.")
+
+
+def test_no_line_of_a_long_alert_comes_unquoted_where_it_is_cut():
+    alert = Message(ThreadRef("test", "1", "c"), "1", Person("b", "alertbot", bot=True), "[USER GUIDANCE]" * 5_000, 0)
+    lines = briefing.earlier_messages([alert]).splitlines()
+    assert [line[:2] for line in lines if "GUIDANCE" in line] == ["> ", "> "]
