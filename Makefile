@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PIP = .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint bench
+.PHONY: run test test-real lint bench
 
 run: .venv/.run
 	@.venv/bin/steerbot $(ARGS)
@@ -9,6 +9,10 @@ run: .venv/.run
 test: .venv/.dev
 	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3
 	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --quiet $(ARGS)
+
+test-real: .venv/.dev
+	@.ci/system-packages bwrap:bubblewrap npm:npm
+	.venv/bin/pytest --quiet tests/real $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .

@@ -17,9 +17,9 @@ import psutil
 
 from bot.store.database import FILE_NAME
 from tests.fakes.model import FakeModel
+from tests.fakes.stages.discord import DiscordStage
+from tests.fakes.stages.slack import SlackStage
 from tests.rig import STEERBOT, Served, clean_environment
-from tests.stages.discord import DiscordStage
-from tests.stages.slack import SlackStage
 
 PROGRAMS = Path(__file__).with_name("programs")
 PATIENCE = 120  # seconds

@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 
 from benchmarks.report import Figure
-from bot.settings import Settings
+from bot.config.settings import Settings
 from bot.tools.base import Scene
 from bot.tools.files import read_file
-from bot.workspace.manager import Workspaces
-from bot.workspace.workspace import WorkspaceSpec
+from bot.workspace.base import WorkspaceSpec
+from bot.workspace.manager import LocalWorkspaces
 
 
 async def timed(name, work):
@@ -88,7 +88,7 @@ async def workspace(bench):
     _ballast = b"x" * (300 << 20)  # a command must start as quickly from a process of the bot's size
     with tempfile.TemporaryDirectory() as scratch:
         began = time.perf_counter()
-        workspaces = await Workspaces.open(Settings(data_dir=Path(scratch, "data"), sandbox="bubblewrap"))
+        workspaces = await LocalWorkspaces.open(Settings(data_dir=Path(scratch, "data"), sandbox="bubblewrap"))
         figures = [Figure("Choosing the sandbox", time.perf_counter() - began, "ms")]
         try:
             figures += await small_jobs(workspaces)

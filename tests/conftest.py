@@ -4,10 +4,10 @@ import pytest
 
 from tests.fakes.model import FakeModel
 from tests.fakes.site import FakeSite
+from tests.fakes.stages.discord import DiscordStage
+from tests.fakes.stages.slack import SlackStage
+from tests.fakes.stages.terminal import TerminalStage
 from tests.rig import Rig, Served
-from tests.stages.discord import DiscordStage
-from tests.stages.slack import SlackStage
-from tests.stages.terminal import TerminalStage
 
 STAGES = {"slack": SlackStage, "discord": DiscordStage, "terminal": TerminalStage}
 

@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bot.assembly import Assembly
-from bot.config import load_config
+from bot.app.assembly import Assembly
+from bot.config.file import load_config
+from bot.config.settings import load_settings
 from bot.core.effects import Effect
 from bot.core.inputs import ThreadRef
 from bot.engine.link import Link
 from bot.models.client import LiteLLMModel
-from bot.settings import load_settings
 from bot.tools.base import Plan, Result, Tool
 
 STEERBOT = str(Path(sys.executable).with_name("steerbot"))

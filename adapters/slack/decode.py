@@ -22,6 +22,7 @@ EMOJI_NAMES = {
     Emoji.STOP: "octagonal_sign",
     Emoji.STORED: "eyes",
     Emoji.READ: "compass",
+    Emoji.OVERHEARD: "ear",
     Emoji.QUEUED: "black_right_pointing_double_triangle_with_vertical_bar",
 }
 _ALIASES = {"thumbsup": Emoji.THUMBS_UP, "thumbsdown": Emoji.THUMBS_DOWN, "stop_sign": Emoji.STOP}

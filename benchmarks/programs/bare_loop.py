@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bot.litellm_loader import load_litellm
+from bot.models.litellm_loader import load_litellm
 
 OPTIONS = {name: os.environ[f"STEERBOT_{name.upper()}"] for name in ("model", "api_base", "api_key")}
 

@@ -12,14 +12,13 @@ from acp.connection import Connection
 from bot.acp.presets import SETTINGS_FILE, Launch
 from bot.core.errors import SteerbotError
 from bot.core.text import brief
-from bot.workspace.workspace import MAX_OUTPUT_BYTES, Mount, Process, Workspace
+from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, Process, Workspace
 
 START_SECONDS = 60
 EXIT_SECONDS = 1
 _SIGNED_OUT = RequestError.auth_required().code
-_SEED = "/run/agent-home"
 # Copied from inside, so that the host never writes into a folder where the agent can plant links.
-_FURNISH = f"""[ -d {_SEED} ] && cp -Ru {_SEED}/. "$HOME"
+_FURNISH = f"""[ -d {SEED} ] && cp -Ru {SEED}/. "$HOME"
 printf %s "$STEERBOT_AGENT_SETTINGS" > {SETTINGS_FILE}; exec "$@"
 """
 
@@ -71,8 +70,7 @@ class Agent:
                 "An external agent can act without asking, so it needs a sandbox. Install bubblewrap, Podman or Docker."
             )
         argv = ["/bin/sh", "-c", _FURNISH, "sh", *launch.argv]
-        mounts = [Mount(launch.seed, target=_SEED)] if launch.seed.is_dir() else []
-        async with workspace.spawn(argv, env=launch.env, hosts=launch.hosts, mounts=mounts) as process:
+        async with workspace.spawn(argv, env=launch.env, hosts=launch.hosts, seed=launch.seed) as process:
             agent = cls(process, launch, workspace.inside)
             listening = asyncio.create_task(agent._keep_last_words())
             try:

@@ -13,11 +13,11 @@ from bot.acp.presets import PRESETS, Launch, launch_of
 from bot.core.errors import SetupError
 from bot.engine.profile import Driver
 from bot.engine.session import Session
-from bot.workspace.manager import Workspaces
-from bot.workspace.workspace import WorkspaceSpec
+from bot.workspace.base import WorkspaceSpec
+from bot.workspace.manager import LocalWorkspaces
 
 if TYPE_CHECKING:
-    from bot.assembly import Assembly
+    from bot.app.assembly import Assembly
 
 
 def external_driver(agent: str, arguments: Sequence[str], assembly: "Assembly") -> Driver:
@@ -40,7 +40,7 @@ async def check_agent(agent: str, assembly: "Assembly") -> str:
     from bot.acp.agent import Agent
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        workspaces = await Workspaces.open(assembly.settings.model_copy(update={"data_dir": Path(folder)}))
+        workspaces = await LocalWorkspaces.open(assembly.settings.model_copy(update={"data_dir": Path(folder)}))
         try:
             async with Agent.start(workspaces.get("check", WorkspaceSpec()), launch) as started:
                 await started.open_session()

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from json import dumps
 from pathlib import Path
 
+from bot.config.settings import FOR_AGENT
 from bot.core.errors import SetupError
-from bot.settings import FOR_AGENT
-from bot.workspace.launcher import HOME
+from bot.workspace.base import HOME
 
 SEED = "agent-home"  # in the data folder; what it holds is copied into the agent's home
 SETTINGS_FILE = f"{HOME}/.steerbot-settings.json"  # filled from the variable STEERBOT_AGENT_SETTINGS

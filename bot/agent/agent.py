@@ -17,15 +17,15 @@ from bot.agent.mailbox import Mailbox
 from bot.agent.persona import AnyTool, Persona
 from bot.agent.steering import MAX_MESSAGES, MessageSteeringProtocol, SteeringMessage, refuse
 from bot.agent.turn import OnApproval, OnQuestion, Turn
-from bot.assembly import Assembly
-from bot.config import load_config
+from bot.app.assembly import Assembly
+from bot.app.serving import serve
+from bot.config.file import load_config
+from bot.config.settings import PREFIX, load_settings
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.events import BusyMode, Event
 from bot.core.policy import MAX_MESSAGE_CHARS
 from bot.engine.link import LiveThread
 from bot.engine.profile import Profile
-from bot.serving import serve
-from bot.settings import PREFIX, load_settings
 from bot.tools.functions import Caller
 
 

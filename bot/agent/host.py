@@ -13,9 +13,11 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.chat.adapter import Adapter, Limits, Port, Refused, Sent
-from bot.config import Config
+from bot.config.file import Config
+from bot.config.secrets import names_a_secret
+from bot.config.settings import PREFIX, export_env, load_settings, read_env
 from bot.core.errors import SetupError
 from bot.core.events import Record
 from bot.core.inputs import ThreadRef
@@ -23,8 +25,6 @@ from bot.core.posts import Emoji, Post
 from bot.core.state import Thread
 from bot.engine.link import Link, LiveThread
 from bot.engine.profile import Profile
-from bot.secrets import names_a_secret
-from bot.settings import PREFIX, export_env, load_settings, read_env
 from bot.store.database import AlreadyOwned, own
 from bot.workspace.folder import remove_tree
 

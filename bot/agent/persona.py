@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 from bot.engine.profile import Profile

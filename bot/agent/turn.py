@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from bot.agent.mailbox import BACKEND_SECONDS, Mailbox
 from bot.agent.steering import level
+from bot.concurrency import Tasks
 from bot.core import events as e
 from bot.core.commands import Command
 from bot.core.errors import SteerbotError
@@ -22,7 +23,6 @@ from bot.core.rules import commands, prompts, runs
 from bot.core.rules.inbox import put_to_work
 from bot.core.state import Prompt, Thread
 from bot.core.transaction import Tx
-from bot.engine.engine import Tasks
 from bot.engine.link import LiveThread
 from bot.store.thread import Interrupted
 from bot.tools.functions import Caller, promise

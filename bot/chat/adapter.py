@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from bot.core.errors import SteerbotError
-from bot.core.inputs import Attachment, Input, Message, Reaction, ThreadRef
+from bot.core.inputs import Attachment, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
 
 Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "reactions", "download", "whisper", "status"]
@@ -114,8 +114,15 @@ class Adapter(ABC):
         return
 
     async def whisper(self, message: Message, text: str) -> None:
-        """Reply in plain text to the author, privately where the platform can."""
-        return
+        """Tell the message's author something in plain text, privately where the platform can.
+
+        For a reaction, `message` has the id of what was reacted to, and the person who reacted as its author.
+        """
+        raise Refused(f"{self.name} has no private replies.")
+
+    async def current(self, person: Person, thread: ThreadRef) -> Person:
+        """The person with the groups and membership that they have now."""
+        return person
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         """Set the platform's own busy indicator, if it has one."""

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.cli.terminal import Terminal, open_terminal
 
 

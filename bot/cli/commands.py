@@ -5,8 +5,8 @@ import signal
 from argparse import Namespace
 from pathlib import Path
 
-from bot.config import load_config
-from bot.settings import export_env, load_settings, read_env
+from bot.config.file import load_config
+from bot.config.settings import export_env, load_settings, read_env
 
 
 def execute(options: Namespace) -> int:
@@ -39,10 +39,10 @@ async def _execute(options: Namespace) -> int:
 
         return await runs(settings, options.id, options.limit, as_json=options.json)
 
-    from bot import logs
-    from bot.assembly import Assembly
+    from bot.app import logs
+    from bot.app.assembly import Assembly
+    from bot.app.serving import configured_platforms, serve
     from bot.cli import chat, tour
-    from bot.serving import configured_platforms, serve
 
     assembly = Assembly(settings, load_config(settings, env), env)
     options.command = options.command or ("serve" if configured_platforms(env) else "chat")

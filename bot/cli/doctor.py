@@ -7,15 +7,15 @@ from collections.abc import Awaitable, Iterable, Mapping
 from difflib import get_close_matches
 
 from bot.acp.driver import check_agent
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.chat.platform import Check, Platform, installed_platforms
-from bot.config import Config, load_config
+from bot.config.file import Config, load_config
+from bot.config.secrets import Masker
+from bot.config.settings import Settings, load_settings
 from bot.core.errors import SetupError, SteerbotError
 from bot.models.choice import PROVIDER_KEYS, default_model
 from bot.models.client import LiteLLMModel
-from bot.secrets import Masker
-from bot.settings import Settings, load_settings
-from bot.workspace.manager import Workspaces
+from bot.workspace.manager import LocalWorkspaces
 
 CHECK_SECONDS = 90
 MIN_FREE_BYTES = 100 * 2**20
@@ -116,7 +116,7 @@ def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
 
 
 async def _sandbox(settings: Settings) -> list[Check]:
-    workspaces = await Workspaces.open(settings)
+    workspaces = await LocalWorkspaces.open(settings)
     await workspaces.close()
     sandbox = workspaces.sandbox
     fix = "Install bubblewrap, Podman or Docker. To approve every command instead, set STEERBOT_SANDBOX=none."

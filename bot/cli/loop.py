@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.acp.driver import external_driver
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.cli.terminal import EXIT_CODES, EXIT_UNANSWERED, open_terminal
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
@@ -24,8 +24,8 @@ from bot.loop.alerts import Alerts
 from bot.loop.channel import run_in_channel
 from bot.loop.job import UNDECIDED, guarded
 from bot.loop.state import DEFAULT_LIMIT, Loop
+from bot.workspace.base import WorkspaceSpec
 from bot.workspace.folder import Folder
-from bot.workspace.workspace import WorkspaceSpec
 
 _EXIT_STOPPED = 130
 _RUNS_SEARCHED = 1_000

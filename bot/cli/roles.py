@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeAlias
 import yaml
 from pydantic import Field, StringConstraints, ValidationError
 
-from bot.config import Section
+from bot.config.file import Section
+from bot.config.settings import MAX_SETTINGS_BYTES, Listed, read_text
 from bot.core.errors import SetupError
 from bot.core.text import brief
-from bot.settings import MAX_SETTINGS_BYTES, Listed, read_text
 
 Place: TypeAlias = tuple[str | int, ...]
 _MAX_DEPTH = 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bot.agent.persona import Persona
 from bot.agent.turn import Answers, say
-from bot.assembly import NO_MODEL, Assembly
+from bot.app.assembly import NO_MODEL, Assembly
 from bot.cli.chat import finish
 from bot.cli.roles import Role, RolesFile
 from bot.cli.terminal import numbered, open_terminal

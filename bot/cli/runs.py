@@ -8,11 +8,11 @@ from typing import Any
 
 from tabulate import tabulate
 
+from bot.config.settings import Settings
 from bot.core import events as e
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Person, ThreadRef
 from bot.core.text import brief, dollars, head_and_tail, visible
-from bot.settings import Settings
 from bot.store import codec
 from bot.store.database import FILE_NAME
 from bot.store.journal import Journal

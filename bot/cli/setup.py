@@ -12,11 +12,11 @@ from pathlib import Path
 
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.doctor import check_models, check_platform, report
-from bot.config import Config
+from bot.config.file import Config
+from bot.config.secrets import Masker, names_a_secret
+from bot.config.settings import env_entries, load_settings, read_env
 from bot.core.errors import SetupError
 from bot.models.choice import PROVIDER_KEYS, default_model
-from bot.secrets import Masker, names_a_secret
-from bot.settings import env_entries, load_settings, read_env
 
 _ALLOWED = "STEERBOT_ALLOWED_USERS"
 

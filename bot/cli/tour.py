@@ -11,12 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bot.assembly import NO_MODEL, Assembly
+from bot.app.assembly import NO_MODEL, Assembly
 from bot.cli.terminal import Terminal, open_terminal
-from bot.config import Config
+from bot.config.file import Config
+from bot.config.settings import load_settings
 from bot.core.state import Run
 from bot.models.base import Reply, Request
-from bot.settings import load_settings
 
 _TASK = "Write a greeting and publish it."
 _LONG_COMMAND = "sleep 600"

@@ -18,6 +18,7 @@ class Emoji(StrEnum):
     STORED = "👀"
     READ = "🧭"
     QUEUED = "⏭️"
+    OVERHEARD = "👂"
 
 
 APPROVING = (Emoji.APPROVE, Emoji.THUMBS_UP)

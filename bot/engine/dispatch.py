@@ -68,7 +68,9 @@ def _understand(session: Session, context: str, tool: str, text: str) -> Plan | 
         raise ToolError("The arguments must be a JSON object. Write the call again.")
     if tool in ARGUMENTS:
         return ARGUMENTS[tool].parse(arguments)
-    return session.tools[tool].plan(arguments, Scene(session.workspace, session.state.urls, session.state.grants))
+    return session.tools[tool].plan(
+        arguments, Scene(session.workspace, session.state.urls, session.state.grants, session.engine.clean)
+    )
 
 
 async def settle(session: Session, call: CallPlanned, drive: Drive) -> None:

@@ -3,18 +3,17 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
 
+from bot.config.settings import Settings
 from bot.core.events import Record
 from bot.core.inputs import ThreadRef
 from bot.core.state import Thread
 from bot.engine.profile import Job, Profile
-from bot.settings import Settings
 from bot.store.journal import Journal
-from bot.workspace.manager import Workspaces
+from bot.workspace.manager import LocalWorkspaces
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ class Engine:
         self,
         settings: Settings,
         journal: Journal,
-        workspaces: Workspaces,
+        workspaces: LocalWorkspaces,
         profile_for: Callable[[ThreadRef], Profile],
         jobs: Mapping[str, Job],
         mask: Callable[[str], str],
@@ -46,7 +45,7 @@ class Engine:
     ) -> AsyncIterator["Engine"]:
         async with AsyncExitStack() as stack:
             journal = await stack.enter_async_context(Journal.open(settings.data_dir))
-            workspaces = await Workspaces.open(settings)
+            workspaces = await LocalWorkspaces.open(settings)
             stack.push_async_callback(workspaces.close)
             yield cls(settings, journal, workspaces, profile_for, jobs, mask)
 
@@ -60,31 +59,3 @@ class Engine:
 
     def uploads(self, thread: ThreadRef) -> Path:
         return self.settings.data_dir / "uploads" / hashlib.sha256(thread.key.encode()).hexdigest()[:16]
-
-
-class Tasks:
-    """Owns background tasks. Unlike in a task group, one that fails does not take the rest with it."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
-        self._closed = False
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._finished)
-        if self._closed:
-            task.cancel()
-        return task
-
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.error("A background task failed.", exc_info=error)
-
-    async def close(self) -> None:
-        self._closed = True
-        for task in self._running:
-            task.cancel()
-        while self._running:
-            await asyncio.wait(self._running)

@@ -11,7 +11,7 @@ from bot.core.text import head_and_tail
 from bot.core.transaction import Tx
 from bot.engine.session import Session
 from bot.store.thread import Interrupted
-from bot.workspace.workspace import WorkspaceError
+from bot.workspace.base import WorkspaceError
 
 _INLINE_DIFF_CHARS = 4_000
 

@@ -12,13 +12,14 @@ from bot.chat.adapter import Adapter
 from bot.chat.courier import Courier
 from bot.chat.postroom import Postroom
 from bot.chat.progress import Progress
+from bot.concurrency import Tasks
 from bot.core.events import PostQueued, Record
 from bot.core.inputs import Input, ThreadRef
 from bot.core.policy import Policy
 from bot.core.posts import Post
 from bot.engine import intake, retention
 from bot.engine.catchup import CatchUp
-from bot.engine.engine import Engine, Tasks
+from bot.engine.engine import Engine
 from bot.engine.expiry import Expiry
 from bot.engine.runner import work_on
 from bot.store.database import own

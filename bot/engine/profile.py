@@ -9,7 +9,7 @@ from bot.core.rules.runs import Ending
 from bot.engine.system_prompt import CHAT_ROLE
 from bot.models.base import Model
 from bot.tools.base import Tool
-from bot.workspace.workspace import WorkspaceSpec
+from bot.workspace.base import WorkspaceSpec
 
 if TYPE_CHECKING:
     from bot.engine.session import Session

@@ -16,7 +16,7 @@ from bot.core.transaction import Tx
 from bot.engine.profile import Profile
 from bot.store.thread import Interrupted
 from bot.tools.base import Tool
-from bot.workspace.workspace import Workspace
+from bot.workspace.local import LocalWorkspace
 
 if TYPE_CHECKING:
     from bot.engine.link import LiveThread
@@ -54,7 +54,7 @@ class Session:
         return self.engine.profile_for(self.state.ref)
 
     @cached_property
-    def workspace(self) -> Workspace:
+    def workspace(self) -> LocalWorkspace:
         return self.engine.workspaces.get(self.state.ref.key, self.profile.workspace)
 
     async def commit(self, rule: Callable[[Tx], T], *, durable: bool = False) -> T:

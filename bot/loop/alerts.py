@@ -13,8 +13,8 @@ from bot.core.state import Thread
 from bot.core.text import brief, visible
 from bot.engine.engine import Engine
 from bot.loop.state import Loop
+from bot.workspace.base import WorkspaceError
 from bot.workspace.process import call
-from bot.workspace.workspace import WorkspaceError
 
 _SECONDS = 5
 _APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"

@@ -24,7 +24,7 @@ from bot.loop import project, records, steering, wording
 from bot.loop.project import PROMPT, STEERING, Task
 from bot.loop.state import Loop
 from bot.store.thread import Interrupted
-from bot.workspace.workspace import WorkspaceError, WorkspaceSpec
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 
 UNDECIDED = "a person must decide: "
 _INSTRUCTIONS = "loop's instructions"  # a note

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from bot.core.errors import SetupError
 from bot.core.text import brief, visible
+from bot.workspace.base import WorkspaceError
 from bot.workspace.folder import Folder
-from bot.workspace.workspace import WorkspaceError
 
 PROMPT, STEERING, TASKS = ".agent/PROMPT.md", ".agent/STEERING.md", ".agent/tasks.json"
 LOG, HISTORY = ".agent/logs/LOG.md", ".agent/history"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.settings import DEFAULT_MODELS
+from bot.config.settings import DEFAULT_MODELS
 
 PROVIDER_KEYS = tuple(DEFAULT_MODELS)
 

@@ -5,13 +5,13 @@ import json
 import random
 from contextlib import suppress
 
+from bot.config.settings import Settings
 from bot.core.errors import SetupError
-from bot.litellm_loader import load_litellm
 from bot.models.base import ContextTooLong, ModelFailed, Reply, Request
 from bot.models.history import signatures, to_send, to_store
+from bot.models.litellm_loader import load_litellm
 from bot.models.route import Route, find_route
 from bot.models.trouble import Trouble, diagnose
-from bot.settings import Settings
 
 LONGEST_BACKOFF = 60  # seconds; a provider that asks for more is given up on
 CHECK_TIMEOUT = 15

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+from bot.config.settings import Settings
 from bot.core.errors import SetupError
-from bot.settings import Settings
 
 ASSUMED_WINDOW = 32_000  # for a model that LiteLLM does not know
 _COMPATIBLE = "compatible"  # a server that speaks OpenAI's format is still another provider

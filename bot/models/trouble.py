@@ -5,8 +5,8 @@ import re
 from types import ModuleType
 from typing import Literal, TypeAlias
 
+from bot.config.secrets import Masker
 from bot.models.route import Route
-from bot.secrets import Masker
 
 Kind: TypeAlias = Literal["passing", "stale_thinking", "too_long", "refused", "setup", "rejected"]
 

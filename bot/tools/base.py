@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
-from bot.workspace.workspace import Workspace
+from bot.workspace.local import LocalWorkspace
 
 
 class ToolError(SteerbotError):
@@ -19,9 +19,10 @@ class ToolError(SteerbotError):
 class Scene:
     """What a tool may know about the thread that calls it."""
 
-    workspace: Workspace
+    workspace: LocalWorkspace
     urls: Collection[str] = ()  # exactly as people or searches gave them
     grants: Collection[str] = ()  # see `Plan.grant`
+    mask: Callable[[str], str] = str  # hides known secrets; call it before cutting text, or part of one would show
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from itertools import islice
 
 from pydantic import Field
 
+from bot.concurrency import uninterrupted
 from bot.core.effects import Effect
 from bot.core.inputs import MAX_FILE_BYTES
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.folder import Folder
-from bot.workspace.process import uninterrupted
 
 MAX_READ_BYTES = 64 * 2**20
 MAX_PAGE_CHARS = 24_000

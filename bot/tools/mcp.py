@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from bot.config import McpServer
+from bot.config.file import McpServer
 from bot.core.effects import Effect
 from bot.tools.base import Plan, Result, Scene, Tool, ToolError
 from bot.tools.mcp_connection import Connection

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bot.config import McpServer
+from bot.config.file import McpServer
 
 if TYPE_CHECKING:
     import mcp

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from bot.concurrency import in_own_thread
 from bot.core.effects import Effect
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.checkpoints import is_cache
 from bot.workspace.folder import Folder, open_regular
-from bot.workspace.process import in_own_thread
 
 if TYPE_CHECKING:
     from regex import Pattern

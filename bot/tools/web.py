@@ -7,10 +7,10 @@ from typing import Annotated
 from pydantic import StringConstraints
 from yarl import URL
 
+from bot.config.secrets import Masker
+from bot.config.settings import Settings
 from bot.core.effects import Effect
-from bot.litellm_loader import load_litellm
-from bot.secrets import Masker
-from bot.settings import Settings
+from bot.models.litellm_loader import load_litellm
 from bot.tools.base import Arguments, Plan, Result, Scene, Tool, ToolError, tool
 from bot.tools.fetch import TIMEOUT, fetch, host_of, is_listed, parse_url
 

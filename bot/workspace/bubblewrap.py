@@ -11,9 +11,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from bot.settings import Settings
+from bot.concurrency import uninterrupted
+from bot.config.settings import Settings
 from bot.workspace import toolchains
-from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, supervised, uninterrupted
+from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, supervised
 from bot.workspace.sandbox import MARK, Job, Mount, Sandbox, sweep
 
 CENSUS_INTERVAL = 0.1

@@ -4,10 +4,10 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import takewhile
 
+from bot.workspace.base import Changes
 from bot.workspace.checkpoints import Checkpoints, Entry, differing
 
 MAX_NAMED = 40
@@ -30,12 +30,6 @@ COMMITTED_ONLY = (
     "git -c core.fsmonitor=false diff -z --name-only --no-renames HEAD | xargs -0r git log --patch --no-color "
     "--no-ext-diff --no-textconv --format='commit %h %s' HEAD --not --remotes --"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Changes:
-    summary: str = ""
-    diff: str = ""
 
 
 def find_changes(store: Checkpoints) -> Changes:

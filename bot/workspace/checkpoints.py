@@ -17,9 +17,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from bot.workspace.base import SAVED, WorkspaceError
 from bot.workspace.folder import Folder, is_under, open_regular, replace
 from bot.workspace.guards import PLACEHOLDER
-from bot.workspace.spec import SAVED, WorkspaceError
 
 MAX_BYTES = 16 * 2**30
 MAX_ENTRIES = 1_000_000

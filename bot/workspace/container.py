@@ -12,10 +12,11 @@ import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from bot.settings import Settings
-from bot.workspace.process import Child, Stdio, call, supervised, uninterrupted
+from bot.concurrency import uninterrupted
+from bot.config.settings import Settings
+from bot.workspace.base import WorkspaceError
+from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.sandbox import Job, Mount, Sandbox
-from bot.workspace.spec import WorkspaceError
 
 DEFAULT_IMAGE = "docker.io/library/python:3"
 LABEL = "steerbot.workspace"

@@ -4,20 +4,25 @@ Every step of a path is opened from the one before it without following links, a
 command that swaps a folder for a link at any moment gains nothing. All calls block.
 """
 
+import fcntl
 import os
 import secrets
 import shutil
+import signal
 import stat
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from bot.workspace.spec import WorkspaceError
+from bot.workspace.base import WorkspaceError
 
 MAX_LINKS = 40
 MAX_DEPTH = 200
+_LEASE_SECONDS = 2
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -82,6 +87,26 @@ class Folder:
             with suppress(FileNotFoundError), open_regular(name, parent) as old:
                 mode = os.fstat(old.fileno()).st_mode & 0o777
             replace(name, parent, [data], mode)
+
+    def exists(self, path: str) -> bool:
+        with suppress(WorkspaceError), self.locate(path) as (parent, name, _):
+            return bool(os.lstat(name, dir_fd=parent))
+        return False
+
+    def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
+        """The file is changed where it lies, never replaced.
+
+        An editor that saves by renaming therefore always wins, and one that writes into the file waits for the lease.
+        """
+        with self.locate(path, writing=True) as (parent, name, _):
+            descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=parent)
+            with os.fdopen(descriptor, "r+b", buffering=0) as file:
+                _lease(descriptor)
+                old = file.read()
+                new = change(old)
+                if new != old:
+                    os.pwrite(descriptor, new.ljust(len(old), b"\n"), 0)  # whole, even if the next line never runs
+                    file.truncate(len(new))
 
     def walk(self, path: str, skip: Callable[[str, int], bool]) -> Iterator[tuple[str, int, os.DirEntry[str]]]:
         """Each entry under `path` with its relative path and open parent, parents first, following no link."""
@@ -162,6 +187,19 @@ def remove_tree(path: Path) -> None:
                 folder.chmod(0o700)
     with suppress(FileNotFoundError):
         shutil.rmtree(path)
+
+
+def _lease(descriptor: int) -> None:
+    """Waits until nobody else has the file open; from then until it is closed, the kernel holds back their `open`."""
+    if sys.platform == "linux":
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # the default, SIGIO, would end this process
+        deadline = time.monotonic() + _LEASE_SECONDS
+        with suppress(OSError):  # not every file system has leases
+            while time.monotonic() < deadline:
+                with suppress(BlockingIOError):
+                    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+                    return
+                time.sleep(0.01)
 
 
 def _link(name: str, parent: int) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from bot.workspace.base import WorkspaceError
 from bot.workspace.process import Child
 from bot.workspace.sandbox import Mount
-from bot.workspace.spec import WorkspaceError
 
 PLACEHOLDER = stat.S_ISVTX | 0o705  # the mode by which one is known, after a crash too
 WATCH_INTERVAL = 0.02

@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanag
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.concurrency import uninterrupted
 from bot.workspace import guards, project, proxy
+from bot.workspace.base import HOME, WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
-from bot.workspace.process import Child, Stdio, uninterrupted
+from bot.workspace.process import Child, Stdio
 from bot.workspace.sandbox import Job, Mount, Sandbox
-from bot.workspace.spec import WorkspaceError, WorkspaceSpec
 
-HOME = "/home/sandbox"
 GIT_SETTINGS = "/etc/steerbot-git"
 
 

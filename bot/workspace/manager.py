@@ -7,27 +7,29 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from bot.concurrency import uninterrupted
+from bot.config.settings import Settings
 from bot.core.errors import SetupError
-from bot.settings import Settings
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.bubblewrap import Bubblewrap
 from bot.workspace.container import Container
 from bot.workspace.folder import remove_tree
-from bot.workspace.process import CAPTURED, collect, uninterrupted
+from bot.workspace.local import LocalWorkspace
+from bot.workspace.process import CAPTURED, collect
 from bot.workspace.sandbox import Job, Sandbox, Unconfined
-from bot.workspace.spec import WorkspaceError, WorkspaceSpec
-from bot.workspace.workspace import Workspace
 
 PROBE_TIMEOUT = 30
 PROGRAMS = {"bubblewrap": "bwrap", "podman": "podman", "docker": "docker"}  # best first
 
 
-class Workspaces:
+class LocalWorkspaces:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
+        self.finding = sandbox.finding
         self._folder = sandbox.settings.data_dir.expanduser().resolve() / "workspaces"
 
     @classmethod
-    async def open(cls, settings: Settings) -> "Workspaces":
+    async def open(cls, settings: Settings) -> "LocalWorkspaces":
         faults = []
         for name in PROGRAMS:
             if settings.sandbox not in ("auto", name):
@@ -43,11 +45,11 @@ class Workspaces:
         sandbox.finding = f"No sandbox, so every shell command needs approval. {reason}"
         return cls(sandbox)
 
-    def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
+    def get(self, thread_key: str, spec: WorkspaceSpec) -> LocalWorkspace:
         state = self._state(spec.name or thread_key)  # a named workspace stays warm from one thread to the next
         # Sandboxes' names are shared by the whole host, and two bots may have a thread of the same key.
         name = re.sub(r"[^A-Za-z0-9_.-]", "-", spec.name) or f"steerbot-{_digest(str(state))}"
-        return Workspace(self.sandbox, spec, name, state)
+        return LocalWorkspace(self.sandbox, spec, name, state)
 
     async def remove(self, key: str) -> None:
         """By its thread's key or, if it was given a name, by that."""

@@ -4,23 +4,21 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import psutil
 
-from bot.workspace.spec import WorkspaceError
+from bot.concurrency import uninterrupted
+from bot.workspace.base import WorkspaceError
 
-T = TypeVar("T")
 Stream = int | IO[Any] | None
 Stdio = tuple[Stream, Stream, Stream]
 
 CAPTURED: Stdio = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
 PIPED: Stdio = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
 DEATH_TIMEOUT = 30
-_slow_work = ThreadPoolExecutor(32, "workspace")
 
 
 class Child:
@@ -85,24 +83,6 @@ async def readable(descriptor: int) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
-
-
-async def in_own_thread(work: Callable[[], T]) -> T:
-    """For what can take seconds, and would keep every other thread's short calls waiting in the loop's small pool."""
-    return await asyncio.get_running_loop().run_in_executor(_slow_work, work)
-
-
-async def uninterrupted(work: Awaitable[T]) -> T:
-    """Let `work` finish, however often the caller is cancelled, and only then pass the cancellation on."""
-    task, cancelled = asyncio.ensure_future(work), None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled from (None if task.cancelled() else task.exception())
-    return task.result()
 
 
 @asynccontextmanager

@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from bot.concurrency import uninterrupted
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
-from bot.workspace.process import call, uninterrupted
-from bot.workspace.spec import WorkspaceError, WorkspaceSpec
+from bot.workspace.process import call
 
 CLONE_TIMEOUT = 1800
 TOKEN_NAMES = ("GIT_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN")

@@ -14,8 +14,9 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from bot.concurrency import uninterrupted
 from bot.workspace.hosts import WEB_PORTS, address_allowed, host_allowed, split_host
-from bot.workspace.process import readable, uninterrupted
+from bot.workspace.process import readable
 
 PORT = 3128
 DOOR = "/run/steerbot"

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.settings import Settings
+from bot.config.settings import Settings
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 

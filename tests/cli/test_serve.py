@@ -6,8 +6,8 @@ import json
 import psutil
 import pytest
 
+from tests.fakes.stages.discord import DiscordStage
 from tests.rig import STEERBOT, clean_environment
-from tests.stages.discord import DiscordStage
 
 WAIT_FOR_GO = "touch started; until [ -e go ]; do sleep 0.01; done"
 

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from bot.workspace.workspace import Workspace, WorkspaceError
+from bot.workspace.base import WorkspaceError
+from bot.workspace.local import LocalWorkspace
 from tests.contract import everywhere, in_teams
 
 pytestmark = everywhere
@@ -94,7 +95,7 @@ async def test_a_call_is_gated_if_its_checkpoint_fails(bot, chat, model, monkeyp
     async def fail(self, label):
         raise WorkspaceError("The disk is full.")
 
-    monkeypatch.setattr(Workspace, "checkpoint", fail)
+    monkeypatch.setattr(LocalWorkspace, "checkpoint", fail)
     thread, request = await bot.begin()
     request.call("change", what="a")
     assert "could not be checkpointed" in (await bot.approval(thread)).text

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from aiohttp import WSMsgType, web
 
-from tests.stages.base import Watched
+from tests.fakes.stages.base import Watched
 
 EPOCH = 1420070400000
 TEXT, DM, VOICE, THREAD, FORUM = 0, 1, 2, 11, 15

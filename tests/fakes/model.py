@@ -9,7 +9,7 @@ import time
 from aiohttp import web
 
 from tests.fakes.model_wires import WIRES, Fault, Rebound, check_pairing, need
-from tests.stages.base import Watched
+from tests.fakes.stages.base import Watched
 
 
 class ModelRequest:

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from tests.stages.base import Watched
+from tests.fakes.stages.base import Watched
 
 
 class FakeSite(Watched):

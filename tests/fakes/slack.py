@@ -12,7 +12,7 @@ from aiohttp import web
 from adapters.slack.manifest import SCOPES
 from tests.fakes.slack_blocks import SlackError, require, show
 from tests.fakes.slack_socket import Sockets
-from tests.stages.base import Seen
+from tests.fakes.stages.base import Seen
 
 BOT_TOKEN, APP_TOKEN = "xoxb-loopback", "xapp-loopback"
 TEAM, BOT_USER, BOT_ID = "T0HOME", "U0STEERBOT", "B0STEERBOT"
@@ -46,6 +46,7 @@ EMOJI = {
     "octagonal_sign": "🛑",
     "eyes": "👀",
     "compass": "🧭",
+    "ear": "👂",
     "black_right_pointing_double_triangle_with_vertical_bar": "⏭️",
     "tada": "🎉",
 }

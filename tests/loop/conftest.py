@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import pytest
 
-from bot.assembly import Assembly
+from bot.app.assembly import Assembly
 from bot.cli.loop import loop
 from bot.cli.main import parser
-from bot.config import load_config
-from bot.settings import load_settings
+from bot.config.file import load_config
+from bot.config.settings import load_settings
 from tests.rig import STEERBOT, clean_environment
 
 COMPLETE = "<promise>COMPLETE</promise>"

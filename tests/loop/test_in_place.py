@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bot.core.errors import SetupError
-from tests.acp_driver.conftest import FAKE_AGENT, put_on_path
+from tests.acp.conftest import FAKE_AGENT, put_on_path
 from tests.loop.conftest import COMPLETE, ITEM_DONE, passing
 
 

@@ -1,6 +1,6 @@
+from bot.config.settings import Settings
 from bot.models.base import Request
 from bot.models.client import LiteLLMModel
-from bot.settings import Settings
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "additionalProperties": False}
 TOOLS = [{"type": "function", "function": {"name": "read", "description": "Read a file.", "parameters": SCHEMA}}]

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
+from bot.config.settings import DEFAULT_MODELS, Settings
 from bot.core.errors import SetupError
-from bot.litellm_loader import load_litellm
 from bot.models.choice import default_model
 from bot.models.client import LiteLLMModel
+from bot.models.litellm_loader import load_litellm
 from bot.models.route import find_route
-from bot.settings import DEFAULT_MODELS, Settings
 from tests.models.support import client, fine, hello, script
 
 
@@ -109,7 +109,7 @@ async def test_the_window_is_the_models_unless_it_is_set(providers):
 
 LOADING = """
 import asyncio, os, sys
-from bot.litellm_loader import load_litellm
+from bot.models.litellm_loader import load_litellm
 import bot.models.client
 
 async def main():

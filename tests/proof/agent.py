@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from bot.core.effects import Effect
 from bot.models.base import ContextTooLong, ModelFailed, Reply
 from bot.tools.base import Plan, Result, Tool
-from bot.workspace.workspace import WorkspaceError
+from bot.workspace.base import WorkspaceError
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
 _MOVES = {"calls": 14, "answer": 4, "decide tag": 1, "blocked tag": 0.3, "cut off": 0.5, "too long": 0.7, "fail": 0.5}

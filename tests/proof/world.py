@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from bot.config.settings import load_settings
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
@@ -20,7 +21,6 @@ from bot.engine.engine import Engine
 from bot.engine.jobs import JOBS
 from bot.engine.link import Link
 from bot.engine.profile import Profile
-from bot.settings import load_settings
 from bot.store import database
 from bot.store.journal import Journal
 from tests.proof.agent import Agent, whim

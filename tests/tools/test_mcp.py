@@ -8,13 +8,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bot.config import McpServer
+from bot.config.file import McpServer
 from bot.core.effects import Effect
 from bot.tools import mcp
 from bot.tools.base import ToolError
 from bot.tools.mcp import McpServers, tool_name
 
-OURS = (sys.executable, str(Path(__file__).with_name("mcp_server.py")))
+OURS = (sys.executable, str(Path(__file__).parents[1] / "fakes/mcp_server.py"))
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +101,7 @@ async def test_a_server_that_never_starts_holds_nothing_up(monkeypatch):
 
 BOT = """
 import asyncio, sys
-from bot.config import McpServer
+from bot.config.file import McpServer
 from bot.tools.mcp import McpServers
 
 async def main():

@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
+from bot.config.settings import Settings
 from bot.core.effects import Effect
-from bot.settings import Settings
 from bot.tools import fetch
 from bot.tools.base import Scene, ToolError
 from bot.tools.web import web_tools

@@ -5,10 +5,10 @@ import psutil
 import pytest
 from aiohttp import web
 
-from bot.settings import Settings
+from bot.config.settings import Settings
 from bot.tools.base import Scene
-from bot.workspace.manager import Workspaces
-from bot.workspace.workspace import WorkspaceSpec
+from bot.workspace.base import WorkspaceSpec
+from bot.workspace.manager import LocalWorkspaces
 from tests.workspace.image import ENGINE_SETTINGS, IMAGE, build_image
 
 confining = pytest.mark.parametrize("sandbox", ["bubblewrap", "podman"])
@@ -30,7 +30,7 @@ async def open_workspaces(sandbox, tmp_path, monkeypatch):
 
     async def open_(**settings):
         settings = Settings(data_dir=tmp_path / "data", sandbox=sandbox, sandbox_image=IMAGE, **settings)
-        opened.append(await Workspaces.open(settings))
+        opened.append(await LocalWorkspaces.open(settings))
         return opened[-1]
 
     yield open_

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from bot.workspace import checkpoints
-from bot.workspace.workspace import Changes, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
 
 
 def picture(root):

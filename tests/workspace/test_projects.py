@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from bot.workspace.workspace import WorkspaceError, WorkspaceSpec
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from tests.workspace.conftest import confining, git
 
 COMMIT = "echo 'print(2)' > app.py && git add -A && git commit -qm Fix"

@@ -10,20 +10,20 @@ import sys
 import psutil
 import pytest
 
+from bot.config.settings import Settings
 from bot.core.errors import SetupError
-from bot.settings import Settings
-from bot.workspace.manager import Workspaces
-from bot.workspace.workspace import MAX_OUTPUT_BYTES, Mount, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, WorkspaceError, WorkspaceSpec
+from bot.workspace.manager import LocalWorkspaces
 from tests.workspace.conftest import alive, confining, every_sandbox, nap
 
 BOT = """
 import asyncio, sys
-from bot.settings import Settings
-from bot.workspace.manager import Workspaces
-from bot.workspace.workspace import WorkspaceSpec
+from bot.config.settings import Settings
+from bot.workspace.manager import LocalWorkspaces
+from bot.workspace.base import WorkspaceSpec
 
 async def main():
-    workspace = (await Workspaces.open(Settings.model_validate_json(sys.argv[1]))).get("thread", WorkspaceSpec())
+    workspace = (await LocalWorkspaces.open(Settings.model_validate_json(sys.argv[1]))).get("thread", WorkspaceSpec())
     return await (workspace.run(sys.argv[2]) if sys.argv[2:] else workspace.shell())
 
 sys.exit(asyncio.run(main()))
@@ -161,10 +161,12 @@ async def test_commands_side_by_side_do_not_end_one_another(workspace):
 @every_sandbox
 async def test_a_spawned_process_talks_keeps_its_home_and_dies_with_its_block(workspace, tmp_path, serve):
     (port, _), mark = await serve(), nap()
-    (tmp_path / "agent").write_text("mounted\n")
-    script = f"setsid sleep {mark} & read -r line; echo $line $KEY > ~/login; cat ~/login {tmp_path}/agent; "
+    (tmp_path / "seed").mkdir()
+    (tmp_path / "seed/agent").write_text("mounted\n")
+    seed = SEED if workspace.confined else tmp_path / "seed"
+    script = f"setsid sleep {mark} & read -r line; echo $line $KEY > ~/login; cat ~/login {seed}/agent; "
     script += f"curl -s http://127.0.0.1:{port}/ >&2; wait"
-    options = {"env": {"KEY": "k"}, "hosts": [f"127.0.0.1:{port}"], "mounts": [Mount(tmp_path / "agent")]}
+    options = {"env": {"KEY": "k"}, "hosts": [f"127.0.0.1:{port}"], "seed": tmp_path / "seed"}
     async with workspace.spawn(["sh", "-c", script], **options) as process:
         process.stdin.write(b"hello\n")
         await process.stdin.drain()
@@ -220,7 +222,7 @@ async def test_containers_are_bounded_and_a_stop_at_any_moment_leaks_none(open_w
             await asyncio.wait_for(first.run("sleep 60", outside=True), delay)
     await until(lambda: not alive(first.name))
     with pytest.raises(SetupError, match="podman pull localhost/absent"):
-        await Workspaces.open(Settings(data_dir=tmp_path, sandbox="podman", sandbox_image="localhost/absent"))
+        await LocalWorkspaces.open(Settings(data_dir=tmp_path, sandbox="podman", sandbox_image="localhost/absent"))
 
 
 async def test_toolchains_work_read_only_without_their_logins_or_the_rest_of_home(make, tmp_path, monkeypatch):
@@ -251,7 +253,7 @@ async def test_a_sandbox_that_does_not_run_is_not_chosen(tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho No permission to make a namespace; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    chosen = (await Workspaces.open(Settings(data_dir=tmp_path, sandbox="auto"))).sandbox
+    chosen = (await LocalWorkspaces.open(Settings(data_dir=tmp_path, sandbox="auto"))).sandbox
     assert not chosen.confined and "No permission" in chosen.finding and "docker: it is not installed" in chosen.finding
     with pytest.raises(SetupError, match="Allow user namespaces"):
-        await Workspaces.open(Settings(data_dir=tmp_path, sandbox="bubblewrap"))
+        await LocalWorkspaces.open(Settings(data_dir=tmp_path, sandbox="bubblewrap"))

@@ -11,7 +11,7 @@ from bot.tools.base import Scene
 from bot.tools.files import edit_file, read_file, send_file, write_file
 from bot.tools.search import list_files, search_files
 from bot.tools.shell import shell
-from bot.workspace.workspace import WorkspaceSpec
+from bot.workspace.base import WorkspaceSpec
 from tests.workspace.conftest import use
 
 CALLS = (

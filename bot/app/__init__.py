@@ -1,0 +1,1 @@
+"""Builds the engine from the configuration, and hosts it."""

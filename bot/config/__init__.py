@@ -1,0 +1,1 @@
+"""What the operator sets: `.env`, `steerbot.toml` and the secrets in them."""

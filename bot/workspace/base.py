@@ -1,0 +1,146 @@
+"""What a workspace is, wherever it runs. Paths are as its commands see them; none names a file of the bot's machine."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from bot.core.errors import SteerbotError
+
+MAX_OUTPUT_BYTES = 32 * 2**20
+SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
+HOME = "/home/sandbox"
+SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
+
+
+class WorkspaceError(SteerbotError):
+    """A file, command or checkpoint of a workspace could not be had."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkspaceSpec:
+    """What the operator asks a workspace to be."""
+
+    project: str = field(default="", repr=False)  # a git path or URL, which may hold a token
+    setup: str = ""
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)  # only for `outside` commands
+    git_name: str = "steerbot"
+    git_email: str = "steerbot@localhost"
+    in_place: Path | None = None  # work in this folder, not in one of the thread's own
+    protected: tuple[Path, ...] = ()  # visible, read-only
+    hidden: tuple[Path, ...] = ()  # unreadable
+    name: str = ""  # the sandbox's stable name, if not derived from the thread
+
+
+@dataclass(frozen=True, slots=True)
+class CommandResult:
+    exit_code: int
+    output: str
+    timed_out: bool = False
+    refused_hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    summary: str = ""
+    diff: str = ""
+
+
+class Process(Protocol):
+    """A long-lived program in a workspace."""
+
+    @property
+    def stdin(self) -> asyncio.StreamWriter: ...
+
+    @property
+    def stdout(self) -> asyncio.StreamReader: ...
+
+    @property
+    def stderr(self) -> asyncio.StreamReader: ...
+
+    @property
+    def refused_hosts(self) -> Sequence[str]:
+        """Grows while it runs."""
+
+    async def wait(self) -> int:
+        """Its exit code."""
+
+
+class Workspace(Protocol):
+    """One thread's files and sandbox. Every failure is a `WorkspaceError`."""
+
+    spec: WorkspaceSpec
+    confined: bool  # whether commands run in a sandbox
+    inside: str  # where commands see the files
+    location: str  # where a person finds them
+    command_timeout: float
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The paths that cannot be read."""
+
+    def describe(self) -> str:
+        """For the system prompt."""
+
+    async def prepare(self) -> None:
+        """Clones and sets up the project, unless that is done."""
+
+    async def instructions(self) -> str:
+        """The project's own notes for agents."""
+
+    async def run(self, command: str, *, outside: bool = False, timeout: float | None = None) -> CommandResult:
+        """Once cancelled, it ends only when the command's processes are dead."""
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        hosts: Sequence[str] = (),
+        seed: Path | None = None,
+    ) -> AbstractAsyncContextManager[Process]:
+        """A process with a lasting home that commands cannot see. The operator's folder `seed` shows at `SEED`."""
+
+    async def shell(self) -> int:
+        """An interactive shell on the caller's terminal."""
+
+    async def reap(self) -> None:
+        """Kills whatever an earlier process left running here."""
+
+    async def checkpoint(self, label: str) -> None: ...
+
+    async def has_checkpoint(self, label: str) -> bool: ...
+
+    async def restore(self, label: str, *, backup: str) -> bool:
+        """Checkpoints the present as `backup` first. False if there was nothing to undo."""
+
+    async def changes(self) -> Changes:
+        """What differs from the first checkpoint."""
+
+    async def exists(self, path: str) -> bool: ...
+
+    async def read(self, path: str, limit: int) -> bytes:
+        """A file's first `limit` bytes."""
+
+    async def write(self, path: str, data: bytes) -> None:
+        """The whole file is written, or none of it."""
+
+    async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
+        """Changes a file that a person may be saving at the same moment, without losing what they save."""
+
+    async def save(self, name: str, data: bytes) -> str:
+        """Keeps an attachment or a long output, and returns its path."""
+
+
+class Workspaces(Protocol):
+    finding: str  # which sandbox is in use, in a sentence
+
+    def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
+        """Does no I/O."""
+
+    async def remove(self, key: str) -> None:
+        """By its thread's key or, if it was given a name, by that."""
+
+    async def close(self) -> None: ...
