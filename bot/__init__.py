@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bot.agent.agent import Agent as Agent
+    from bot.agent.outcomes import Approval as Approval
+    from bot.agent.outcomes import Question as Question
+    from bot.agent.outcomes import RunFailed as RunFailed
+    from bot.agent.outcomes import RunStopped as RunStopped
     from bot.agent.steering import AgentSteeringProtocol as AgentSteeringProtocol
     from bot.agent.steering import MessageSteering as MessageSteering
     from bot.agent.steering import MessageSteeringProtocol as MessageSteeringProtocol
     from bot.agent.steering import SteeringMessage as SteeringMessage
-    from bot.agent.turn import Approval as Approval
-    from bot.agent.turn import Question as Question
-    from bot.agent.turn import RunFailed as RunFailed
-    from bot.agent.turn import RunStopped as RunStopped
     from bot.core import events as events
     from bot.core.errors import SetupError as SetupError
     from bot.core.errors import SteerbotError as SteerbotError
@@ -21,7 +21,7 @@ else:
     _EXPORTS = {
         "agent.agent": ("Agent",),
         "agent.steering": ("AgentSteeringProtocol", "MessageSteering", "MessageSteeringProtocol", "SteeringMessage"),
-        "agent.turn": ("Approval", "Question", "RunFailed", "RunStopped"),
+        "agent.outcomes": ("Approval", "Question", "RunFailed", "RunStopped"),
         "core": ("events",),
         "core.errors": ("SetupError", "SteerbotError"),
         "core.priority": ("SteeringPriority",),

@@ -3,16 +3,17 @@
 import asyncio
 import os
 import sys
-from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from contextlib import AsyncExitStack
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
-from bot.app.assembly import Assembly
-from bot.config.file import load_config
-from bot.config.settings import load_settings
+from bot.app import host as host_module
+from bot.app.configuration import Configuration
+from bot.app.host import Host
+from bot.app.resolver import Program
 from bot.core.effects import Effect
 from bot.core.inputs import ThreadRef
-from bot.engine.link import Link
 from bot.models.client import LiteLLMModel
 from bot.tools.base import Plan, Result, Tool
 
@@ -129,27 +130,32 @@ class Probes:
 
 
 class Rig(Scene):
-    """The real engine, store, LiteLLM and sandbox, in this process. `stop` leaves runs as SIGTERM would."""
+    """The real engine, store, LiteLLM and sandbox, in this process. `stop` leaves runs as a crash would."""
 
     def __init__(self, stage, model, folder):
         super().__init__(stage, model, folder)
         self.probes = Probes(stage.changed)
         self.records = []
         self.backoff = 0.001
+        self.configure(shutdown_seconds=0)
         self._running = None
 
     async def start(self, toml=None, **settings):
         await self.stop()
         self.configure(toml, **settings)
-        loaded = load_settings(self.env)
-        assembly = Assembly(loaded, load_config(loaded, self.env), self.env)
+        configuration = Configuration.load(self.env)
+        program = Program(make_model=lambda name: LiteLLMModel(name, configuration.settings, backoff=self.backoff))
         self._running = stack = AsyncExitStack()
-        self.engine = await stack.enter_async_context(assembly.engine(self._adjust))
-        self.engine.listeners.append(self._note)
-        adapter = self.stage.adapter()
-        self.link = await stack.enter_async_context(Link.open(self.engine, adapter))
-        stack.push_async_callback(_cancel, asyncio.create_task(adapter.run(self.link)))
-        await self.link.room.online.wait()
+        with patch.object(host_module, "installed_tools", lambda built_in: self.probes.tools):
+            self.host = await stack.enter_async_context(Host.open(configuration, program))
+        self.host.engine.add_listener(self._note)
+        platform = SimpleNamespace(title=self.stage.name, adapter=lambda env: self.stage.adapter())
+        self.connection = await stack.enter_async_context(self.host.attach(self.stage.adapter()))
+        # The terminal's adapter ends with its input, and is not run again.
+        await stack.enter_async_context(
+            self.host.running(self.connection, None if self.stage.name == "terminal" else platform)
+        )
+        await self.connection.wait_until_ready()
         await self.stage.ready()
         return self
 
@@ -158,12 +164,9 @@ class Rig(Scene):
             running, self._running = self._running, None
             await running.aclose()
 
-    def _adjust(self, profile):
-        async def tools():
-            return [*await profile.tools(), *self.probes.tools]
-
-        model = LiteLLMModel(profile.model.name, self.engine.settings, backoff=self.backoff)
-        return replace(profile, tools=tools, model=model)
+    @property
+    def adapter(self):
+        return self.connection.client.adapter
 
     def _note(self, thread, records):
         self.records += records
@@ -172,22 +175,19 @@ class Rig(Scene):
     def events(self, kind):
         return [record.event for record in self.records if isinstance(record.event, kind)]
 
+    async def handle(self, thread):
+        return await self.host.engine.thread(ThreadRef(self.connection.platform, thread, ""))
+
     async def state(self, thread):
-        return (await self.link.thread(ThreadRef(self.link.adapter.name, thread, ""))).state
+        return (await self.handle(thread)).state
 
     async def idle(self, thread):
         """Until the thread has no run, and all that it had to say is shown."""
-        live = await self.link.thread(ThreadRef(self.link.adapter.name, thread, ""))
-        await self.until(lambda: live.state.status != "live", thread)
+        handle = await self.handle(thread)
+        await self.until(lambda: handle.state.status != "live", thread)
 
     async def running(self, what):
         await self.until(lambda: what in self.probes.started)
-
-
-async def _cancel(task):
-    task.cancel()
-    with suppress(asyncio.CancelledError):
-        await task
 
 
 class Served(Scene):

@@ -15,11 +15,23 @@ from adapters.terminal.plain import MAX_LINE, PlainScreen
 from adapters.terminal.text import as_text, buttons_by_word
 from bot.chat.adapter import Activity, Limits, Port, Refused, Sent
 from bot.chat.console import Console
+from bot.core.buttons import Action
 from bot.core.inputs import Click, Input, Message, Person, Reaction, ThreadRef
-from bot.core.posts import Emoji, Post, notice, plain
+from bot.core.posts import Button, Emoji, Post, notice, plain
 
 _VERDICTS = {"approve": Emoji.APPROVE, "deny": Emoji.DENY, "✅": Emoji.APPROVE, "❌": Emoji.DENY}
-_RECEIPTS = {Emoji.STORED: "stored", Emoji.READ: "read", Emoji.QUEUED: "queued"}
+_LEAVING = ("quit", "exit")
+_RECEIPTS = {Emoji.STORED: "stored", Emoji.READ: "read", Emoji.QUEUED: "queued", Emoji.OVERHEARD: "overheard"}
+
+
+def _control_word(line: str) -> str:
+    """Of a line that is only "/word" or a verdict's emoji. Two buttons' labels end in "now", which may be typed too."""
+    match = re.fullmatch(r"[/!](\w+)[.!]?|[/!](steer|interrupt) now|([✅❌])\ufe0f?", line.lower())
+    return match[1] or match[2] or match[3] if match else ""
+
+
+def _is_for_a_live_run(button: Button) -> bool:
+    return Action.parse(button.action).verb == "steer"
 
 
 def _without_times(line: str) -> str:
@@ -36,7 +48,8 @@ class TerminalAdapter(Console):
         stdin: TextIO | None = None,
         stdout: TextIO | None = None,
     ) -> None:
-        stdin, stdout = stdin or sys.stdin or io.StringIO(), stdout or sys.stdout
+        stdin = stdin or sys.stdin or io.StringIO()
+        stdout = stdout or sys.stdout
         if interactive is None:
             interactive = stdin.isatty() and stdout.isatty() and os.environ.get("TERM") != "dumb"
         self.name = name
@@ -58,7 +71,7 @@ class TerminalAdapter(Console):
         self._port: Port
         self._running = asyncio.Event()
         self._keys: asyncio.Queue[bool] = asyncio.Queue()  # True asks for a stop, False leaves
-        self._busy = False
+        self._activity: Activity = "idle"
         self._approval = ""
         self._posts: dict[str, Post] = {}
         self._printed: dict[str, set[str]] = {}
@@ -86,7 +99,7 @@ class TerminalAdapter(Console):
 
     def interrupt(self) -> None:
         """Ctrl-C."""
-        self._keys.put_nowait(self._busy)
+        self._keys.put_nowait(self._activity != "idle")
 
     async def send(self, thread: ThreadRef, post: Post, key: str) -> Sent:
         sent = Sent(uuid4().hex, time.time())
@@ -97,7 +110,7 @@ class TerminalAdapter(Console):
 
     async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
         if post.kind == "notice" and not self.stays:
-            post = replace(post, buttons=())
+            post = replace(post, buttons=tuple(filter(_is_for_a_live_run, post.buttons)))
         before = self._posts.get(message_id)
         self._posts[message_id] = post
         self._pin_cards()
@@ -105,7 +118,8 @@ class TerminalAdapter(Console):
         if post == before or (is_live_card and post.buttons):
             return
         # A scrollback cannot be edited, so an edit shows as the lines that it adds.
-        lines, printed = as_text(post).splitlines(), self._printed.get(message_id, set())
+        lines = as_text(post).splitlines()
+        printed = self._printed.get(message_id, set())
         gist = _without_times if post.kind == "card" and post.buttons else str
         if printed and not is_live_card:
             lines = [line for line in lines if gist(line) not in printed]
@@ -129,7 +143,7 @@ class TerminalAdapter(Console):
         await self._tell(text)
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
-        self._busy = activity != "idle"
+        self._activity = activity
 
     async def _tell(self, text: str) -> None:
         """As `show`, but a full pipe holds up only the caller, and the run can still be stopped."""
@@ -148,9 +162,9 @@ class TerminalAdapter(Console):
             )
             return
         line = line.strip()
-        match = re.fullmatch(r"[/!](\w+)[.!]?|([✅❌])\ufe0f?", line.lower())
-        word = (match[1] or match[2]) if match else ""
-        if word in ("quit", "exit"):
+        word = _control_word(line)
+        is_bare_farewell = line.lower().rstrip(".!()") in _LEAVING and self._activity != "waiting"  # or it may answer
+        if word in _LEAVING or is_bare_farewell:
             self._keys.put_nowait(False)
         elif word in _VERDICTS and self._approval:
             await self._submit(Reaction(self._approval, self.person, _VERDICTS[word], time.time()))

@@ -17,7 +17,8 @@ def buttons_by_word(post: Post) -> dict[str, Button]:
     """Options are left out because a number answers a question, and Stop because it is a command already."""
     words: dict[str, Button] = {}
     for button in post.buttons if post.kind != "question" else ():
-        if (word := re.search(r"\w+", button.label.lower())) and word[0] != "stop":
+        word = re.search(r"\w+", button.label.lower())
+        if word and word[0] != "stop":
             words.setdefault(word[0], button)
     return words
 

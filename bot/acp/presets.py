@@ -41,20 +41,20 @@ class Launch:
 
 PRESETS = {
     "claude": Launch(
-        ("claude-agent-acp",),
-        "@agentclientprotocol/claude-agent-acp",
-        "ANTHROPIC_API_KEY",
-        ".claude/.credentials.json",
-        ("api.anthropic.com", "platform.claude.com"),
-        {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
+        argv=("claude-agent-acp",),
+        package="@agentclientprotocol/claude-agent-acp",
+        key="ANTHROPIC_API_KEY",
+        login=".claude/.credentials.json",
+        hosts=("api.anthropic.com", "platform.claude.com"),
+        env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
     ),
     "codex": Launch(
-        ("codex-acp",),
-        "@agentclientprotocol/codex-acp",
-        "CODEX_API_KEY",
-        ".codex/auth.json",
-        ("api.openai.com", "auth.openai.com", "chatgpt.com"),
-        {
+        argv=("codex-acp",),
+        package="@agentclientprotocol/codex-acp",
+        key="CODEX_API_KEY",
+        login=".codex/auth.json",
+        hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
+        env={
             "CODEX_CONFIG": dumps({"check_for_update_on_startup": False, "analytics": {"enabled": False}}),
             "DEFAULT_AUTH_REQUEST": dumps({"methodId": "api-key"}),
             "INITIAL_AGENT_MODE": "read-only",  # in which it asks before it changes anything
@@ -62,29 +62,29 @@ PRESETS = {
         },
     ),
     "gemini": Launch(
-        ("gemini", "--acp"),
-        "@google/gemini-cli",
-        "GEMINI_API_KEY",
-        ".gemini/oauth_creds.json",
-        ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"),
-        {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": SETTINGS_FILE, "STEERBOT_AGENT_SETTINGS": dumps(_QUIET)},
+        argv=("gemini", "--acp"),
+        package="@google/gemini-cli",
+        key="GEMINI_API_KEY",
+        login=".gemini/oauth_creds.json",
+        hosts=("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"),
+        env={"GEMINI_CLI_SYSTEM_SETTINGS_PATH": SETTINGS_FILE, "STEERBOT_AGENT_SETTINGS": dumps(_QUIET)},
     ),
     "opencode": Launch(
-        ("opencode", "acp"),
-        "opencode-ai",
-        "ANTHROPIC_API_KEY",
-        ".local/share/opencode/auth.json",
-        ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com", "openrouter.ai"),
-        {f"OPENCODE_DISABLE_{name}": "true" for name in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
+        argv=("opencode", "acp"),
+        package="opencode-ai",
+        key="ANTHROPIC_API_KEY",
+        login=".local/share/opencode/auth.json",
+        hosts=("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com", "openrouter.ai"),
+        env={f"OPENCODE_DISABLE_{name}": "true" for name in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
         | {"OPENCODE_PERMISSION": dumps(dict.fromkeys(("bash", "edit", "webfetch", "websearch"), "ask"))},
     ),
     "qwen": Launch(
-        ("qwen", "--acp"),
-        "@qwen-code/qwen-code",
-        "OPENAI_API_KEY",
-        ".qwen/settings.json",
-        ("dashscope.aliyuncs.com", "coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
-        {
+        argv=("qwen", "--acp"),
+        package="@qwen-code/qwen-code",
+        key="OPENAI_API_KEY",
+        login=".qwen/settings.json",
+        hosts=("dashscope.aliyuncs.com", "coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
+        env={
             "QWEN_CODE_SYSTEM_SETTINGS_PATH": SETTINGS_FILE,
             "STEERBOT_AGENT_SETTINGS": dumps(_QUIET | {"permissions": {"ask": ["run_shell_command"]}}),
         },
@@ -100,8 +100,9 @@ def launch_of(agent: str, arguments: Sequence[str], env: Mapping[str, str], data
         raise SetupError("The agent must be a name or a command, with any quotes closed.") from None
     name = re.sub(r"[-_](code|cli)$", "", program.lower())
     launch = PRESETS.get(name, Launch((program,)))
-    if name in PRESETS and words and words[0].lower() in ("code", "cli", *launch.argv[1:]):
-        del words[0]  # "Claude Code", or the command in full
+    rest_of_name = ("code", "cli", *launch.argv[1:])  # as in "Claude Code", or the command in full
+    if name in PRESETS and words and words[0].lower() in rest_of_name:
+        del words[0]
     given = {name.removeprefix(FOR_AGENT): value for name, value in env.items() if name.startswith(FOR_AGENT)}
     seed = data_dir.absolute() / SEED
     return replace(launch, argv=(*launch.argv, *words, *arguments), env={**launch.env, **given}, seed=seed)

@@ -1,156 +1,203 @@
 """One prompt, watched until it ends. The protocol cannot steer a turn, so a steer or a refusal cancels it."""
 
 import asyncio
-import time
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from bot.acp.agent import Agent
-from bot.acp.ledger import Ledger, Report
-from bot.core.events import Noted, Spent
+from bot.acp.calls import AgentCall
+from bot.acp.process import AgentProcess
+from bot.acp.results import change_session
+from bot.acp.tracker import CallTracker
+from bot.acp.usage import Usage
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
-from bot.core.rules import calls
+from bot.core.rules import budget, calls
 from bot.core.state import MAIN
 from bot.core.text import duration
-from bot.engine.execution import must_die
-from bot.engine.session import Session
+from bot.core.transaction import Transaction
+from bot.run.context import RunContext
 from bot.store.thread import Interrupted
 
 CANCEL_SECONDS = 5
 MAX_SAID_CHARS = 4_000_000
 MAX_OPEN_CALLS = 500
-TOTALS = "agent's totals"  # a note: the tokens and dollars that its session had used when it last said
-_NAMED_HOSTS = "agent's refused hosts"  # a note
 _TICK_SECONDS = 0.25
 _BILLING_SECONDS = 15
 
 
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """How many seconds the agent may be silent: while it thinks, and while a call is open."""
+
+    model: float
+    command: float
+
+
 class Turn:
-    def __init__(self, session: Session, agent: Agent) -> None:
-        self._session, self._agent, self._news = session, agent, asyncio.Event()
-        self.ledger = Ledger(session, self._news)
-        self.cancelled_at = 0.0
+    def __init__(self, context: RunContext, agent: AgentProcess, patience: Patience) -> None:
         self.responded = False  # so the prompt is known to be in the agent's history
-        self._awaited: set[Report] | None = None  # the calls that were running when the turn became outdated
-        self._totals: dict[str, float] = {}
-        self._heard_at = time.monotonic()
-        self._thinking, self._said_chars, self._priced = 0.0, 0, False
+        self._context = context
+        self._agent = agent
+        self._patience = patience
+        self._now = asyncio.get_running_loop().time
+        self._news = asyncio.Event()
+        self._calls = CallTracker(context, self._news)
+        self._usage = Usage()
+        self._cancelled_at: float | None = None
+        self._awaited: set[AgentCall] | None = None  # the calls that were running when the turn became outdated
+        self._heard_at = self._now()
+        self._said_chars = 0
+
+    @property
+    def was_cut(self) -> bool:
+        return self._is_cancelled or bool(self._calls.refused)
+
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self._calls.open)
+
+    @property
+    def answer(self) -> str:
+        return self._calls.last_words
+
+    @property
+    def _is_cancelled(self) -> bool:
+        return self._cancelled_at is not None
 
     async def run(self, prompt: list[dict[str, str]]) -> str | None:
         """Why the agent ended the turn, or None if it ignores the cancellation."""
-        session, agent = self._session, self._agent
+        agent = self._agent
         await self.bill()  # the cost is unknown until the agent says
         agent.listener = self._hear
         reply = asyncio.create_task(agent.request("session/prompt", sessionId=agent.session_id, prompt=prompt))
         reply.add_done_callback(lambda _: self._news.set())
         try:
             while not reply.done():
-                await self._wait()
-                session.check_stop()
-                await self.ledger.record(cancelled=bool(self.cancelled_at))
-                if self._must_cancel():
-                    self.cancelled_at = self.cancelled_at or time.monotonic()
-                    await agent.cancel()  # and again at each look, since one that overtakes the prompt is ignored
-                for request in self.ledger.refused:
-                    request.choose("" if self.cancelled_at else "reject_once")
-                if 0 < self.cancelled_at < time.monotonic() - CANCEL_SECONDS:
+                await self._wait_for_news()
+                await self._act_on_news()
+                if self._cancelled_at is not None and self._now() - self._cancelled_at > CANCEL_SECONDS:
                     return None
                 await self._name_refused_hosts()
                 await self._keep_within_limits()
-            await self.ledger.record(cancelled=bool(self.cancelled_at))
-            if self.cancelled_at and reply.exception():  # some agents report their aborted model call as an error
+            await self._calls.record(cancelled=self._is_cancelled)
+            if self._is_cancelled and reply.exception():  # some agents report their aborted model call as an error
                 return None if agent.gone else "cancelled"
             return str(reply.result().get("stopReason"))
         finally:
             agent.listener = None
-            session.thread.progress.doing("")
+            self._context.chat.show_activity("")
             reply.cancel()
-            await asyncio.gather(reply, self.ledger.leave_gate(), return_exceptions=True)
+            await asyncio.gather(reply, self._calls.leave_gate(), return_exceptions=True)
 
     async def bill(self) -> None:
-        known = self._session.state.notes.get(TOTALS, {})
-        totals, seconds, self._totals, self._thinking = self._totals, self._thinking, {}, 0
-        # An agent that was started again may count from zero.
-        new = {name: now - known.get(name, 0) if now >= known.get(name, 0) else now for name, now in totals.items()}
-        self._priced |= "cost" in new
-        spent = Spent(
-            MAIN, int(new.get("tokens", 0)), 0, new.get("cost", 0 if self._priced else None), seconds, "cost" in new
-        )
-        await self._session.record(spent, Noted(TOTALS, known | totals))
+        await self._context.commit(self._usage.take_bill())
 
-    async def _wait(self) -> None:
-        began, thinking = time.monotonic(), not self.ledger.open
-        self._session.thread.progress.doing("thinking" if thinking else "")
+    async def close(self) -> None:
+        """Once the agent is dead."""
+        await self._calls.close()
+        await self.bill()
+
+    async def _wait_for_news(self) -> None:
+        began = self._now()
+        self._context.chat.show_activity("" if self._calls.open else "thinking")
         with suppress(Interrupted, TimeoutError):
-            async with self._session.unless(lambda: not self.cancelled_at and self._must_cancel()):
+            async with self._context.stoppable(lambda: not self._is_cancelled and self._must_cancel()):
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._news.wait()
         self._news.clear()
-        if self._session.run.open_prompt:
-            self._heard_at = time.monotonic()
-        elif not any(call.running for call in self._session.state.unfinished_calls()):  # those count their own time
-            self._thinking += time.monotonic() - began
+        if self._context.run.open_prompt:
+            self._heard_at = self._now()
+        elif not self._context.state.acting_calls():  # those count their own time
+            self._usage.seconds += self._now() - began
+
+    async def _act_on_news(self) -> None:
+        self._context.check_stop()
+        await self._calls.record(cancelled=self._is_cancelled)
+        if self._must_cancel():
+            self._cancel()
+            await self._agent.cancel()  # and again at each look, since one that overtakes the prompt is ignored
+        for request in self._calls.refused:
+            request.choose("" if self._is_cancelled else "reject_once")
+
+    def _cancel(self) -> None:
+        if self._cancelled_at is None:
+            self._cancelled_at = self._now()
 
     def _must_cancel(self) -> bool:
-        session = self._session
-        if not (self.cancelled_at or self.ledger.refused or calls.steer_holds(session.state, MAIN)):
+        """An outdated turn is cancelled once the calls that were running have finished, or must die."""
+        if self._is_cancelled:
+            return True
+        if not self._calls.refused and not calls.steer_holds(self._context.state, MAIN):
             self._awaited = None  # a steer can be deleted
             return False
-        running = self.ledger.running()
+        running = self._calls.running()
         self._awaited = running if self._awaited is None else self._awaited & running
-        now = session.state.steered(MAIN, SteeringPriority.INTERRUPT)
-        return bool(self.cancelled_at) or all(must_die(session, r.id) if r.id else now for r in self._awaited)
+        return all(map(self._must_die, self._awaited))
+
+    def _must_die(self, call: AgentCall) -> bool:
+        thread = self._context.state
+        if call.id:
+            return calls.steer_kills(thread, thread.live_run.calls[call.id])
+        return thread.steered(MAIN, SteeringPriority.INTERRUPT)
 
     async def _name_refused_hosts(self) -> None:
-        named = self._session.state.notes.get(_NAMED_HOSTS, [])
-        if new := [host for host in self._agent.refused_hosts if host not in named]:
-            text = f"The agent could not reach {', '.join(new)}. The operator can allow that in STEERBOT_ALLOWED_HOSTS."
-            await self._session.commit(lambda tx: tx.post(notice(text)))
-            await self._session.record(Noted(_NAMED_HOSTS, named + new))
+        named = self._context.state.agent_session.refused_hosts
+        new = [host for host in self._agent.refused_hosts if host not in named]
+
+        def name(tx: Transaction) -> None:
+            remedy = "The operator can allow that in STEERBOT_ALLOWED_HOSTS."
+            tx.post(notice(f"The agent could not reach {', '.join(new)}. {remedy}"))
+            change_session(tx, refused_hosts=(*named, *new))
+
+        if new:
+            await self._context.commit(name)
 
     async def _keep_within_limits(self) -> None:
-        session, limits = self._session, self._session.engine.settings
-        patience, setting = (limits.command_timeout, "COMMAND") if self.ledger.open else (limits.model_timeout, "MODEL")
-        if time.monotonic() - self._heard_at > patience:
-            raise self._agent.failure(
-                f"was silent for {duration(patience)} (STEERBOT_{setting}_TIMEOUT), so I ended it"
-            )
-        if self._said_chars > MAX_SAID_CHARS:
-            raise self._agent.failure(f"wrote more than {MAX_SAID_CHARS:,} characters in one turn, so I ended it")
-        if len(self.ledger.open) > MAX_OPEN_CALLS:
-            raise self._agent.failure(f"began more than {MAX_OPEN_CALLS} calls at once, so I ended it")
-        busy = sum(time.time() - call.started_at for call in session.state.unfinished_calls() if call.running)
-        if session.run.seconds + self._thinking + busy >= limits.max_run_seconds:
-            self.cancelled_at = self.cancelled_at or time.monotonic()  # the next prompt finds the budget spent
-        elif self._totals or self._thinking > _BILLING_SECONDS:
+        context = self._context
+        if fault := self._fault():
+            raise self._agent.failure(f"{fault}, so I ended it")
+        in_calls = sum(context.clock.now() - call.started_at for call in context.state.acting_calls())
+        if budget.is_out_of_time(context.run, context.policy.budget, self._usage.seconds + in_calls):
+            self._cancel()  # the next prompt finds the budget spent
+        elif self._usage.has_news or self._usage.seconds > _BILLING_SECONDS:
             await self.bill()
-            if not self.ledger.open:  # the last step that the budget allows may finish
-                await session.check_budget()
+            if not self._calls.open:  # the last step that the budget allows may finish
+                await context.check_budget()
+
+    def _fault(self) -> str:
+        silence = self._now() - self._heard_at
+        if self._calls.open and silence > self._patience.command:
+            return f"was silent for {duration(self._patience.command)} (STEERBOT_COMMAND_TIMEOUT)"
+        if not self._calls.open and silence > self._patience.model:
+            return f"was silent for {duration(self._patience.model)} (STEERBOT_MODEL_TIMEOUT)"
+        if self._said_chars > MAX_SAID_CHARS:
+            return f"wrote more than {MAX_SAID_CHARS:,} characters in one turn"
+        if len(self._calls.open) > MAX_OPEN_CALLS:
+            return f"began more than {MAX_OPEN_CALLS} calls at once"
+        return ""
 
     async def _hear(self, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
-        self._heard_at = time.monotonic()
+        self._heard_at = self._now()
         if method == "session/request_permission":
-            options = {option["kind"]: option["optionId"] for option in params["options"]}
-            request = self.ledger.hear(params["toolCall"], options).request
-            assert request
-            self.responded = True
-            self._news.set()
-            choice = await asyncio.shield(request.choice)
-            return {
-                "outcome": {"outcome": "cancelled"} if choice is None else {"outcome": "selected", "optionId": choice}
-            }
+            return {"outcome": await self._ask_permission(params)}
         match update := params["update"]:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-                self.responded, self._said_chars = True, self._said_chars + len(text)
-                self.ledger.said.append(text)
+                self.responded = True
+                self._said_chars += len(text)
+                self._calls.hear_words(text)
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 self.responded = True
-                self.ledger.hear(update)
+                self._calls.hear_update(update)
                 self._news.set()
             case {"sessionUpdate": "usage_update"}:
-                if (cost := update.get("cost")) and cost["currency"] == "USD" and cost["amount"] > 0:
-                    self._totals["cost"] = float(cost["amount"])  # zero is how agents say that they know no price
-                if usage := update.get("cumulativeUsage"):
-                    self._totals["tokens"] = int(usage["totalTokens"])
+                self._usage.hear(update)
         return None
+
+    async def _ask_permission(self, params: dict[str, Any]) -> dict[str, str]:
+        options = {option["kind"]: option["optionId"] for option in params["options"]}
+        request = self._calls.hear_request(params["toolCall"], options)
+        self.responded = True
+        self._news.set()
+        choice = await asyncio.shield(request.choice)
+        return {"outcome": "cancelled"} if choice is None else {"outcome": "selected", "optionId": choice}

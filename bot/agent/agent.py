@@ -2,31 +2,40 @@
 
 import asyncio
 import os
-import sys
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from bot.agent.host import Host, background_loop, environment
+from bot.agent.background import CHANNEL, BackgroundEngine, background_loop, environment
+from bot.agent.given_tools import AnyTool, GivenTools
+from bot.agent.invocation import Invocation
 from bot.agent.mailbox import Mailbox
-from bot.agent.persona import AnyTool, Persona
+from bot.agent.outcomes import OnApproval, OnQuestion
+from bot.agent.responder import Responder
 from bot.agent.steering import MAX_MESSAGES, MessageSteeringProtocol, SteeringMessage, refuse
-from bot.agent.turn import OnApproval, OnQuestion, Turn
-from bot.app.assembly import Assembly
-from bot.app.serving import serve
-from bot.config.file import load_config
-from bot.config.settings import PREFIX, load_settings
+from bot.app.configuration import NO_MODEL, Configuration
+from bot.app.resolver import Program
+from bot.app.roles import Toolkit
+from bot.app.serve import serve
+from bot.config.settings import PREFIX
 from bot.core.errors import SetupError, SteerbotError
-from bot.core.events import BusyMode, Event
+from bot.core.events import Event
 from bot.core.policy import MAX_MESSAGE_CHARS
-from bot.engine.link import LiveThread
-from bot.engine.profile import Profile
+from bot.core.spec import BusyMode, Role, RunSpec
+from bot.engine.handle import ThreadHandle
 from bot.tools.functions import Caller
+
+
+@dataclass(frozen=True, slots=True)
+class _Conversation:
+    engine: BackgroundEngine
+    thread: ThreadHandle
 
 
 class Agent:
@@ -49,18 +58,17 @@ class Agent:
             raise SetupError("message_steering must be True, False or have every member of MessageSteeringProtocol.")
         if not (max_messages > 0 and check_interval > 0):
             raise SetupError("max_messages and check_interval must be above 0.")
-        self.name, self._on_question, self._on_approval = name, on_question, on_approval
-        instructions = instructions or ""
-        self._persona = Persona(
-            f"Your name is {name}.\n{instructions}" if name else instructions, llm or "", tools or ()
-        )
-        self._steers, self._mailbox = (
-            message_steering not in (False, None),
-            Mailbox(backend, max_messages, check_interval),
-        )
-        self._workspace = None if workspace is None else Path(workspace).expanduser().absolute()
-        self._home: tuple[Host, LiveThread] | None = None
-        self._turn: Turn | None = None
+        self.name = name
+        self._instructions = f"Your name is {name}.\n{instructions or ''}" if name else instructions or ""
+        self._llm = (llm or "").strip()
+        self._tools = GivenTools(tools or ())
+        self._on_question = on_question
+        self._on_approval = on_approval
+        self._steers = message_steering not in (False, None)
+        self._mailbox = Mailbox(backend, max_messages, check_interval)
+        self._folder = "" if workspace is None else str(Path(workspace).expanduser().absolute())
+        self._conversation: _Conversation | None = None
+        self._invocation: Invocation | None = None
         self._busy = threading.Lock()
 
     @property
@@ -84,46 +92,46 @@ class Agent:
 
     def stop(self) -> bool:
         """Returns at once, with whether anything was running. `start` raises `RunStopped` when the run has ended."""
-        if turn := self._turn:
-            turn.stop()
-        return turn is not None
+        if invocation := self._invocation:
+            invocation.stop()
+        return invocation is not None
 
     def start(self, prompt: str) -> str:
         """Runs the task and then any follow-ups. Returns their answers, with a blank line between them."""
-        turn = self._begin(prompt, _loop_for("start"))
+        invocation = self._begin(prompt, _loop_for("start"))
         try:
-            return turn.result()
+            return invocation.result()
         finally:
-            _end(turn)
+            _end(invocation)
 
     async def astart(self, prompt: str) -> str:
-        turn = self._begin(prompt, asyncio.get_running_loop())
+        invocation = self._begin(prompt, asyncio.get_running_loop())
         try:
-            await asyncio.wrap_future(turn.ended)
+            await asyncio.wrap_future(invocation.ended)
         finally:
-            await _aend(turn)
-        return turn.result()
+            await _aend(invocation)
+        return invocation.result()
 
     def stream(self, prompt: str) -> Generator[Event, None, None]:
         """As `start`, but yields the events as they are stored. Closing it early stops the run."""
         events: SimpleQueue[Event | None] = SimpleQueue()
-        turn = self._begin(prompt, _loop_for("stream"), events.put)
+        invocation = self._begin(prompt, _loop_for("stream"), events.put)
         try:
             yield from iter(events.get, None)
         finally:
-            _end(turn)
-        turn.result()
+            _end(invocation)
+        invocation.result()
 
     async def astream(self, prompt: str) -> AsyncGenerator[Event, None]:
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        turn = self._begin(prompt, loop, lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
+        invocation = self._begin(prompt, loop, lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
         try:
             while event := await events.get():
                 yield event
         finally:
-            await _aend(turn)
-        turn.result()
+            await _aend(invocation)
+        invocation.result()
 
     def undo(self) -> str:
         """Restores the workspace to before the last run, as `!undo` does. Returns what it did, in words."""
@@ -140,64 +148,66 @@ class Agent:
 
     async def aserve(self, busy_mode: BusyMode | None = None) -> None:
         env = environment() | ({f"{PREFIX}BUSY_MODE": busy_mode} if busy_mode else {})
-        config = load_config(settings := load_settings(env), env)
-        if self._persona.llm:  # so that it is the model that is checked at the start
-            defaults = config.defaults.model_copy(update={"model": self._persona.llm, "agent": ""})
-            config = config.model_copy(update={"defaults": defaults})
-        assembly = Assembly(settings, config, env)
-        await serve(assembly, lambda profile: self._persona.profile(profile, assembly))
+        toolkit = Toolkit(self._tools.own(Caller(asyncio.get_running_loop())))
+        defaults = RunSpec(role=Role(self._instructions, self._tools.built_in, toolkit="agent"), model=self._llm)
+        await serve(Configuration.load(env), Program(defaults, toolkits={"agent": toolkit}))
 
     def _begin(
         self,
         prompt: str | None,
         loop: asyncio.AbstractEventLoop,
         on_event: Callable[[Event | None], object] | None = None,
-    ) -> Turn:
+    ) -> Invocation:
         """With no `prompt`, an undo. `on_event` gets None after the last event."""
         if prompt is not None and not (prompt.strip() and len(prompt) <= MAX_MESSAGE_CHARS):
             raise SetupError(f"The task must have from 1 to {MAX_MESSAGE_CHARS:,} characters.")
-        if self._home and self._home[0].pid != os.getpid():
+        if self._conversation and self._conversation.engine.pid != os.getpid():
             raise SetupError("This Agent has run in the parent process. Make a new one after the fork.")
-        turn = Turn(
-            background_loop("engine"), Caller(loop), self._mailbox, self._on_question, self._on_approval, on_event
-        )
+        engine_loop = background_loop("engine")
+        responder = Responder(Caller(loop), self._on_question, self._on_approval)
+        invocation = Invocation(engine_loop, self._mailbox, responder, on_event)
         if on_event:
-            turn.ended.add_done_callback(lambda _: on_event(None))
+            invocation.ended.add_done_callback(lambda _: on_event(None))
         if not self._busy.acquire(blocking=False):
             raise SteerbotError("This Agent is already running. Use steer(), wait for it, or make another Agent.")
-        self._turn, self._mailbox.wake = turn, turn.wake
-        asyncio.run_coroutine_threadsafe(self._work(turn, prompt), turn.loop)
-        return turn
+        self._invocation = invocation
+        self._mailbox.wake = invocation.wake
+        asyncio.run_coroutine_threadsafe(self._work(invocation, prompt), engine_loop)
+        return invocation
 
-    async def _work(self, turn: Turn, prompt: str | None) -> None:
+    async def _work(self, invocation: Invocation, prompt: str | None) -> None:
         result: str | Exception
         try:
-            host, thread = self._home = self._home or await self._settle()
-            key = thread.state.ref.key
-            host.listeners[key], host.adjusters[key] = turn.hear, lambda base: self._profile(base, host, turn)
-            try:
-                result = await (turn.undo(thread) if prompt is None else turn.run(thread, prompt))
-            finally:
-                del host.listeners[key], host.adjusters[key]
+            if self._conversation is None:
+                self._conversation = await self._new_conversation()
+            if prompt is None:
+                result = await invocation.undo(self._conversation.thread)
+            else:
+                result = await self._run(invocation, self._conversation, prompt)
         except Exception as error:
             result = error
-        self._turn = None
+        self._invocation = None
         self._busy.release()
-        turn.ended.set_result(result)
+        invocation.ended.set_result(result)
 
-    async def _settle(self) -> tuple[Host, LiveThread]:
-        host = await Host.shared()
-        if not self._persona.llm:
-            host.assembly.require_model()
-        thread = await host.new_thread()
-        thread.policy = replace(thread.policy, max_waiting=sys.maxsize)  # the mailbox has refused what does not fit
-        weakref.finalize(self, host.forget, thread).atexit = False
-        return host, thread
+    async def _new_conversation(self) -> _Conversation:
+        engine = await BackgroundEngine.shared()
+        if not self._llm and not engine.configuration.agent_or_model(CHANNEL):
+            raise SetupError(NO_MODEL)
+        engine.program.folders.add(self._folder)
+        thread = await engine.new_thread()
+        weakref.finalize(self, engine.forget, thread).atexit = False
+        return _Conversation(engine, thread)
 
-    def _profile(self, base: Profile, host: Host, turn: Turn) -> Profile:
-        workspace = replace(base.workspace, in_place=self._workspace, hidden=(*base.workspace.hidden, host.data_dir))
-        profile = self._persona.profile(base, host.assembly, turn.caller, asks=self._on_question is not None)
-        return replace(profile, workspace=workspace, before_step=turn.before_step)
+    async def _run(self, invocation: Invocation, conversation: _Conversation, prompt: str) -> str:
+        thread = conversation.thread
+        role = Role(self._instructions, self._tools.built_in, asks=self._on_question is not None, toolkit=thread.ref.id)
+        toolkits = conversation.engine.program.toolkits
+        toolkits[role.toolkit] = Toolkit(self._tools.own(invocation.caller), partial(invocation.fetch_steers, thread))
+        try:
+            return await invocation.run(thread, RunSpec(role=role, model=self._llm, folder=self._folder), prompt)
+        finally:
+            del toolkits[role.toolkit]
 
 
 def _require_no_loop(method: str) -> None:
@@ -212,13 +222,13 @@ def _loop_for(method: str) -> asyncio.AbstractEventLoop:
     return background_loop("functions")
 
 
-def _end(turn: Turn) -> None:
-    if not turn.ended.done():
-        turn.stop()
-        turn.ended.result()
+def _end(invocation: Invocation) -> None:
+    if not invocation.ended.done():
+        invocation.stop()
+        invocation.ended.result()
 
 
-async def _aend(turn: Turn) -> None:
-    if not turn.ended.done():
-        turn.stop()
-        await asyncio.wrap_future(turn.ended)
+async def _aend(invocation: Invocation) -> None:
+    if not invocation.ended.done():
+        invocation.stop()
+        await asyncio.wrap_future(invocation.ended)

@@ -4,9 +4,10 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from bot.agent.steering import MessageSteeringProtocol, SteeringMessage, level, new_id, refuse
+from bot.core.events import Fate
 from bot.core.policy import MAX_MESSAGE_CHARS
 from bot.core.state import Thread
 
@@ -17,16 +18,19 @@ BACKEND_SECONDS = 1.0  # how long a step waits for a backend
 @dataclass(slots=True)
 class _Unread:
     message: SteeringMessage
-    state: str = "waiting"  # until the journal gives it a fate
+    state: Fate | Literal["waiting"] = "waiting"  # until the journal gives it a fate
 
 
 class Mailbox:
     def __init__(self, backend: MessageSteeringProtocol | None, max_messages: int, check_interval: float) -> None:
-        self.backend, self.check_interval, self._max_messages = backend, check_interval, max_messages
+        self.backend = backend
+        self.check_interval = check_interval
+        self._max_messages = max_messages
         self.wake: Callable[[], None] = lambda: None
         self._unread: dict[str, _Unread] = {}
         self._lock = threading.RLock()  # a signal handler may steer in the middle of another call
-        self._draining, self._failing = threading.Lock(), False
+        self._draining = threading.Lock()
+        self._failing = False
 
     def send(self, text: str, priority: int) -> str:
         if not text.strip() or len(text) > MAX_MESSAGE_CHARS:
@@ -39,12 +43,13 @@ class Mailbox:
         return refuse(f"{self._max_messages} messages are waiting (max_messages). take_parked() removes parked ones")
 
     def _keep(self, message: SteeringMessage) -> str:
+        id = new_id()
         with self._lock:
-            self._unread[id := new_id()] = _Unread(message)
+            self._unread[id] = _Unread(message)
         self.wake()
         return id
 
-    def in_state(self, state: str) -> dict[str, SteeringMessage]:
+    def in_state(self, state: Fate | Literal["waiting"]) -> dict[str, SteeringMessage]:
         with self._lock:
             return {id: each.message for id, each in self._unread.copy().items() if each.state == state}
 
@@ -52,7 +57,8 @@ class Mailbox:
         """Takes each steer's state from the journal."""
         with self._lock:
             for id in [id for id in self._unread if id in thread.seen]:
-                if (entry := thread.inbox.get(id)) and not entry.read_by:
+                entry = thread.inbox.get(id)
+                if entry and not entry.read_by:
                     self._unread[id].state = entry.fate
                 elif self._unread[id].state != "parked":
                     del self._unread[id]
@@ -64,7 +70,8 @@ class Mailbox:
     def status(self) -> dict[str, Any]:
         outside = 0 if self.backend is None else len(self.backend.get_pending_messages())
         with self._lock:
-            pending, parked = outside + len(self._unread), list(self.in_state("parked").values())
+            pending = outside + len(self._unread)
+            parked = list(self.in_state("parked").values())
         return {"pending_count": pending, "has_pending": pending > 0, "parked": parked}
 
     def drain(self, backend: MessageSteeringProtocol) -> None:
@@ -107,5 +114,6 @@ def _take(backend: MessageSteeringProtocol) -> list[Any]:
 def _as_message(item: object) -> SteeringMessage:
     if isinstance(item, Mapping):
         return SteeringMessage(str(item.get("content", item)), level(item.get("priority")), item.get("metadata"))
-    content, priority = getattr(item, "content", item), getattr(item, "priority", None)
+    content = getattr(item, "content", item)
+    priority = getattr(item, "priority", None)
     return SteeringMessage(str(content), level(priority), getattr(item, "metadata", None))

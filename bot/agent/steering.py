@@ -55,7 +55,8 @@ class MessageSteering:
     """A backend for code that has no reference to the Agent. Messages leave in the order sent."""
 
     def __init__(self, max_messages: int = MAX_MESSAGES) -> None:
-        self.max_messages, self.enabled = max_messages, True
+        self.max_messages = max_messages
+        self.enabled = True
         self._messages: list[SteeringMessage] = []
         self._lock = threading.Lock()
 
@@ -87,8 +88,9 @@ class MessageSteering:
 
     def clear_messages(self) -> int:
         with self._lock:
-            cleared, self._messages = self._messages, []
-        return len(cleared)
+            cleared = len(self._messages)
+            self._messages = []
+        return cleared
 
     def has_pending_messages(self) -> bool:
         return bool(self._messages)

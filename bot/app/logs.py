@@ -36,9 +36,12 @@ class _JsonFormatter(logging.Formatter):
 def configure(level: str, mask: Masker, file: Path | None = None) -> None:
     """JSON lines, or plain ones on a terminal. Other libraries log only warnings: their debug output holds chat."""
     plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
-    writer = RotatingFileHandler(file, "a", _FILE_BYTES, 1, "utf-8", delay=True) if file else logging.StreamHandler()
+    writer: logging.Handler = logging.StreamHandler()
+    if file:
+        writer = RotatingFileHandler(file, maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8", delay=True)
     lines: SimpleQueue[logging.LogRecord] = SimpleQueue()  # so that a slow reader cannot block the event loop
-    handler, listener = QueueHandler(lines), QueueListener(lines, writer)
+    handler = QueueHandler(lines)
+    listener = QueueListener(lines, writer)
     handler.setFormatter(MaskingFormatter(mask, plain if not file and sys.stderr.isatty() else _JsonFormatter()))
     listener.start()
     atexit.register(listener.stop)
@@ -62,7 +65,8 @@ def log_journal(thread: Thread, records: Sequence[events.Record]) -> None:
             case events.PromptClosed(id=id, verdict=verdict, by=by):
                 text = f"Prompt {id} {verdict}" + (f" by {by.id}." if by else ".")
             case events.CallFinished(id=id, outcome=outcome):
-                level, text = logging.DEBUG, f"Call {id}: {outcome}."
+                level = logging.DEBUG
+                text = f"Call {id}: {outcome}."
             case _:
                 continue
         log.log(level, "%s", text, extra={"run": record.run, "thread_key": thread.ref.key})

@@ -18,6 +18,7 @@ from prometheus_client import (
 )
 from yarl import URL
 
+from bot.config.settings import Settings
 from bot.core import events
 from bot.core.errors import SetupError
 from bot.core.state import Thread
@@ -53,7 +54,6 @@ class Metrics:
         self._shares: dict[str, tuple[int, ...]] = {}  # of the levels, for each thread that has any
 
     def hear(self, thread: Thread, records: Sequence[events.Record]) -> None:
-        key = thread.ref.key
         for record in records:
             match record.event:
                 case events.MessageReceived(fate=fate):
@@ -70,11 +70,20 @@ class Metrics:
                     self._dollars.inc(max(0, cost or 0))
                     self._tokens.labels("input").inc(max(0, given))
                     self._tokens.labels("output").inc(max(0, written))
-        prompt = thread.run.open_prompt if thread.run else None
-        state = prompt.opened.kind if prompt else "active" if thread.run else ""
-        steers = sum(entry.fate == "steer" for entry in thread.unread())
-        share = (state == "active", state == "question", state == "approval")
-        self._level(key, (*share, steers, len(thread.entries("followup")), len(thread.outbox)))
+        self._level(thread.ref.key, self._share_of(thread))
+
+    @staticmethod
+    def _share_of(thread: Thread) -> tuple[int, ...]:
+        """In the order of `_levels`."""
+        waits_for = thread.open_prompt.opened.kind if thread.open_prompt else None
+        return (
+            thread.run is not None and waits_for is None,
+            waits_for == "question",
+            waits_for == "approval",
+            sum(entry.fate == "steer" for entry in thread.unread()),
+            len(thread.entries("followup")),
+            len(thread.outbox),
+        )
 
     @staticmethod
     def _is_approval(thread: Thread, prompt_id: str) -> bool:
@@ -92,9 +101,12 @@ class Metrics:
 
 
 @asynccontextmanager
-async def monitor(engine: Engine, connected: Callable[[], Mapping[str, bool]]) -> AsyncIterator[None]:
+async def monitor(
+    engine: Engine, settings: Settings, connected: Callable[[], Mapping[str, bool]]
+) -> AsyncIterator[None]:
     """`connected` tells which of the configured platforms have a live connection."""
-    metrics, host, port = Metrics(), engine.settings.health_host, engine.settings.health_port
+    metrics = Metrics()
+    port = settings.health_port
 
     async def health(_: web.Request) -> web.Response:
         platforms = connected()
@@ -111,7 +123,7 @@ async def monitor(engine: Engine, connected: Callable[[], Mapping[str, bool]]) -
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, settings.health_host, port).start()
         except (OSError, ValueError) as error:
             raise SetupError(
                 f"Cannot serve health and metrics on port {port}: {error}. "
@@ -119,7 +131,7 @@ async def monitor(engine: Engine, connected: Callable[[], Mapping[str, bool]]) -
             ) from None
         url = URL.build(scheme="http", host=runner.addresses[0][0], port=runner.addresses[0][1])
         log.info("Serving %s and %s", url / "health", url / "metrics")
-        engine.listeners.append(metrics.hear)
+        engine.add_listener(metrics.hear)
         yield
     finally:
         await runner.cleanup()

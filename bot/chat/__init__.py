@@ -1,1 +1,1 @@
-"""What every platform shares: the adapter port, cards, pages and the rate budget."""
+"""What every platform shares: the adapter port, the outbox, cards, pages and rate limits."""

@@ -61,24 +61,32 @@ def _code(body: str, language: str = "", header: str = "") -> Part:
 def _aligned(rows: list[str]) -> Part:
     from tabulate import tabulate
 
-    # The parser drops cells beyond the header's, so rows are split here.
-    split = (re.split(r"(?<!\\)\|", row.strip().removeprefix("|")) for row in (rows[0], *rows[2:]))
-    header, *body = ([_cell(cell) for cell in (row if row[-1] else row[:-1])] for row in split)
-    if all(len(row) <= len(header) and len(cell) <= _WIDEST_ALIGNED_CELL for row in (header, *body) for cell in row):
+    header, *body = (_cells(row) for row in (rows[0], *rows[2:]))
+    is_regular = all(len(row) <= len(header) for row in body)
+    is_narrow = all(len(cell) <= _WIDEST_ALIGNED_CELL for row in (header, *body) for cell in row)
+    if is_regular and is_narrow:
         body = [row + [""] * (len(header) - len(row)) for row in body]
         rows = [line + "\n" for line in tabulate(body, header, disable_numparse=bool(body)).split("\n")]
     return _code("".join(rows[2:]), header="".join(rows[:2]))
 
 
+def _cells(row: str) -> list[str]:
+    """Split here, since the parser drops cells beyond the header's."""
+    cells = re.split(r"(?<!\\)\|", row.strip().removeprefix("|"))
+    return [_cell(cell) for cell in (cells if cells[-1] else cells[:-1])]
+
+
 def _cell(source: str) -> str:
     """A cell's words, without marks that mean nothing in code."""
-    text, target = "", ""
+    text = ""
+    target = ""
     for token in _parser(inline=True).parseInline(source.strip().replace("\\|", "|"))[0].children or ():
         text += token.markup if token.markup == "__" else token.content  # more often __init__ than bold
         if token.type == "link_open" and token.markup != "autolink":
             target = f" ({token.attrs['href']})"
         elif token.type == "link_close":
-            text, target = text + target, ""
+            text += target
+            target = ""
         elif token.type == "image":
             text += f" ({token.attrs['src']})"
     return text

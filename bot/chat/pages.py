@@ -1,17 +1,14 @@
 """Fits what the bot says to a platform. The same post always gives the same pages, and no text is dropped."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
-from os.path import commonprefix
 
 from bot.chat.adapter import Limits
 from bot.chat.markdown import Part, may_have_table, parts
 from bot.core.posts import Block, Post
 
-_LABEL_LENGTH = 75
-_LABEL_OPENING = 20
 _BOUNDARIES = ("\n\n", "\n", ". ", " ")  # best first
 _HOST = re.compile(r"(://(?:[^\s/@]*@)?)?(?<![\w.-])([\w.-]+)(?=((?::\d+)?[/?#]\S)?)")
 _PLAINLY_A_HOST = re.compile(r"^www\.|\.(com|net|org|io|co|ai|app|dev|xyz|info|me|gg|edu|gov)\.*$", re.IGNORECASE)
@@ -20,14 +17,12 @@ _PLAINLY_A_HOST = re.compile(r"^www\.|\.(com|net|org|io|co|ai|app|dev|xyz|info|m
 def paginate(post: Post, limits: Limits, size: Callable[[Block], int]) -> list[Post]:
     """The messages that carry `post`: none if it has nothing to show. Mentions go first and buttons last."""
     blocks = [block for block in post.blocks if not _is_blank(block)]
-    if (
-        sum(len(block.text) for block in blocks) <= limits.max_size
-        and sum(map(size, blocks)) <= limits.max_size
-        and (limits.tables or not any(block.style == "markdown" and may_have_table(block.text) for block in blocks))
-    ):
-        pages = [tuple(blocks)] if blocks or post.file or post.buttons or post.mentions else []
-    else:
+    if not _fit_one_page(blocks, limits, size):
         pages = [_join(page, size) for page in _fill(blocks, limits, size)]
+    elif blocks or post.file or post.buttons or post.mentions:
+        pages = [tuple(blocks)]
+    else:
+        pages = []
     return [
         replace(
             post,
@@ -37,20 +32,6 @@ def paginate(post: Post, limits: Limits, size: Callable[[Block], int]) -> list[P
         )
         for number, page in enumerate(pages, 1)
     ]
-
-
-def button_labels(options: Sequence[str]) -> list[str]:
-    """Numbered labels. A long option skips ahead to where it differs from the one most like it."""
-    texts = [" ".join(option.split()) for option in options]
-    labels = []
-    for number, text in enumerate(texts, 1):
-        shared = max((len(commonprefix([text, other])) for other in texts if other != text), default=0)  # noqa: RUF071
-        label = f"{number}. {text}"
-        if len(label) > _LABEL_LENGTH and shared > _LABEL_LENGTH - _LABEL_OPENING:
-            word = text.rfind(" ", shared - _LABEL_OPENING, shared) + 1 or shared - _LABEL_OPENING
-            label = f"{number}. {text[:_LABEL_OPENING]}…{text[word:]}"
-        labels.append(label.strip() if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…")
-    return labels
 
 
 def defang(text: str) -> str:
@@ -64,6 +45,15 @@ def defang(text: str) -> str:
     return _HOST.sub(bracket, text).replace("://", "[:]//")
 
 
+def _fit_one_page(blocks: list[Block], limits: Limits, size: Callable[[Block], int]) -> bool:
+    """As they are: a table that the platform cannot show must be rewritten."""
+    if sum(len(block.text) for block in blocks) > limits.max_size:  # spares measuring what is far too long
+        return False
+    if sum(map(size, blocks)) > limits.max_size:
+        return False
+    return limits.tables or not any(block.style == "markdown" and may_have_table(block.text) for block in blocks)
+
+
 def _is_blank(block: Block) -> bool:
     return not (block.text if block.style == "verbatim" else block.text.strip())
 
@@ -73,21 +63,19 @@ def _fill(blocks: list[Block], limits: Limits, size: Callable[[Block], int]) -> 
     page: list[tuple[int, Block]] = []
     room = limits.max_size
     for index, block in enumerate(blocks):
-        for part in parts(block.text, limits.tables) if block.style == "markdown" else [Part(block.text)]:
-            if part.head and size(replace(block, text=part.head + part.tail)) > limits.max_size // 2:
-                part = Part(part.head + part.body + part.tail)  # too large a frame to repeat
+        for part in _parts_of(block, limits, size):
             start = 0
             while True:
                 piece, end = _cut(block, part, start, room, size)
                 whole = end == len(part.body) and size(piece) <= room
-                if (
-                    page
-                    and not whole
-                    and (end == start or room < limits.max_size // 2 or _fits(block, part, limits, size))
-                ):
+                is_better_on_a_new_page = not whole and (
+                    end == start or room < limits.max_size // 2 or _fits(block, part, limits, size)
+                )
+                if page and is_better_on_a_new_page:
                     if any(not _is_blank(piece) for _, piece in page):
                         yield page
-                    page, room = [], limits.max_size
+                    page = []
+                    room = limits.max_size
                     continue
                 if end == start and not whole:
                     raise ValueError(f"A message of size {limits.max_size} has no room for text.")
@@ -99,6 +87,13 @@ def _fill(blocks: list[Block], limits: Limits, size: Callable[[Block], int]) -> 
                 start = end
     if any(not _is_blank(piece) for _, piece in page):
         yield page
+
+
+def _parts_of(block: Block, limits: Limits, size: Callable[[Block], int]) -> Iterator[Part]:
+    for part in parts(block.text, limits.tables) if block.style == "markdown" else [Part(block.text)]:
+        frame = replace(block, text=part.head + part.tail)
+        is_too_large_to_repeat = part.head and size(frame) > limits.max_size // 2
+        yield Part(part.head + part.body + part.tail) if is_too_large_to_repeat else part
 
 
 def _fits(block: Block, part: Part, limits: Limits, size: Callable[[Block], int]) -> bool:
@@ -119,17 +114,22 @@ def _cut(block: Block, part: Part, start: int, room: int, size: Callable[[Block]
     def fits(end: int) -> bool:
         return size(_piece(block, part, start, end)) <= room
 
-    end, too_far = start, min(len(part.body), start + max(room, 0))
+    end = start
+    too_far = min(len(part.body), start + max(room, 0))
     if fits(too_far):
         end = too_far
     while too_far - end > 1:
         middle = (end + too_far) // 2
-        end, too_far = (middle, too_far) if fits(middle) else (end, middle)
+        if fits(middle):
+            end = middle
+        else:
+            too_far = middle
     if end < len(part.body):
         for boundary in _BOUNDARIES:
             # Code and table rows stay whole wherever they can; prose gives up at most half a page for a boundary.
             earliest = start if part.head and boundary == "\n" else (start + end) // 2
-            if (at := part.body.rfind(boundary, earliest, end)) >= 0 and fits(at + len(boundary)):
+            at = part.body.rfind(boundary, earliest, end)
+            if at >= 0 and fits(at + len(boundary)):
                 end = at + len(boundary)
                 break
     return _piece(block, part, start, end), end

@@ -1,25 +1,20 @@
 """`steerbot chat`."""
 
-import asyncio
-
-from bot.app.assembly import Assembly
-from bot.cli.terminal import Terminal, open_terminal
-
-
-async def chat(assembly: Assembly) -> int:
-    async with assembly.engine() as engine, open_terminal(engine, leftovers="resume", stays=True) as terminal:
-        if terminal.console.interactive:
-            terminal.console.show(f"steerbot on {assembly.model_name('terminal')}. {engine.workspaces.sandbox.finding}")
-            terminal.console.show("Type a task, and type again while it runs to steer it. /help lists the commands.")
-        await assembly.check_models()
-        await asyncio.wait([terminal.reading])
-        return await finish(terminal)
+from bot.app.configuration import TERMINAL, Configuration
+from bot.app.host import Host
+from bot.cli.terminal import Terminal, numbered
+from bot.core.spec import RunSpec
 
 
-async def finish(terminal: Terminal) -> int:
-    code = await terminal.finish()
-    state, engine = terminal.thread.state, terminal.link.engine
-    if any(point.checkpointed for point in state.undo_points):
-        workspace = engine.workspaces.get(state.ref.key, engine.profile_for(state.ref).workspace)
-        terminal.console.show(f"The files are in {workspace.root}")
-    return code
+async def chat(configuration: Configuration) -> int:
+    async with Host.open(configuration) as host, Terminal.attach(host, numbered(TERMINAL), stays=True) as terminal:
+        console = terminal.console
+        async with terminal.running():
+            if console.interactive:
+                console.show(f"steerbot on {configuration.agent_or_model(TERMINAL)}. {host.workspaces.finding}")
+                console.show("Type a task, and type again while it runs to steer it. /help lists the commands.")
+            await host.resolver.check(TERMINAL, RunSpec())
+            await terminal.input_ended.wait()
+            code = await terminal.finish()
+        terminal.show_where_files_are()
+        return code

@@ -3,9 +3,9 @@
 import asyncio
 import signal
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
-from bot.config.file import load_config
 from bot.config.settings import export_env, load_settings, read_env
 
 
@@ -16,11 +16,18 @@ def execute(options: Namespace) -> int:
         return 0 if options.command == "serve" else 128 + signal.SIGTERM
 
 
+def _cancel_on_signals() -> None:
+    """The first lets running calls finish, and a second cuts that short."""
+    loop = asyncio.get_running_loop()
+    task = asyncio.current_task()
+    assert task
+    loop.add_signal_handler(signal.SIGTERM, task.cancel)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        loop.add_signal_handler(signal.SIGHUP, task.cancel)
+
+
 async def _execute(options: Namespace) -> int:
-    if task := asyncio.current_task():
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, task.cancel)
+    _cancel_on_signals()
     if options.command == "setup":
         from bot.cli.setup import setup
 
@@ -33,36 +40,40 @@ async def _execute(options: Namespace) -> int:
 
         return await doctor(env)
 
-    settings = load_settings(env)
     if options.command == "runs":
         from bot.cli.runs import runs
 
-        return await runs(settings, options.id, options.limit, as_json=options.json)
+        return await runs(load_settings(env), options.id, options.limit, as_json=options.json)
+    return await _use_engine(options, env)
 
+
+async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
     from bot.app import logs
-    from bot.app.assembly import Assembly
-    from bot.app.serving import configured_platforms, serve
+    from bot.app.configuration import TERMINAL, Configuration
+    from bot.app.serve import serve
     from bot.cli import chat, tour
 
-    assembly = Assembly(settings, load_config(settings, env), env)
-    options.command = options.command or ("serve" if configured_platforms(env) else "chat")
+    configuration = Configuration.load(env)
+    settings = configuration.settings
+    options.command = options.command or ("serve" if configuration.platforms() else "chat")
     if options.command == "tour":
-        return await tour.tour(assembly)
+        return await tour.tour(configuration)
     if options.command == "serve":
-        logs.configure(settings.log_level, assembly.mask)
-        await serve(assembly)
+        logs.configure(settings.log_level, configuration.mask)
+        await serve(configuration)
         return 0
-    if options.command == "chat" and not assembly.model_name():
-        return await tour.offer(assembly)
+    if options.command == "chat" and not configuration.agent_or_model(TERMINAL):
+        return await tour.offer(configuration)
 
     # On the screen, a log line would land in the middle of the conversation.
-    logs.configure(settings.log_level, assembly.mask, settings.data_dir / "terminal.log")
+    logs.configure(settings.log_level, configuration.mask, settings.data_dir / "terminal.log")
     if options.command == "run":
         from bot.cli.run import run
 
-        return await run(assembly, " ".join(options.task), steering=options.message_steering)
+        return await run(configuration, " ".join(options.task), steering=options.message_steering)
     if options.command in ("loop", "shell"):
         from bot.cli import loop
 
-        return await (loop.loop if options.command == "loop" else loop.shell)(assembly, options)
-    return await chat.chat(assembly)
+        command = loop.loop if options.command == "loop" else loop.shell
+        return await command(configuration, options)
+    return await chat.chat(configuration)

@@ -5,9 +5,10 @@ import shutil
 import tempfile
 from collections.abc import Awaitable, Iterable, Mapping
 from difflib import get_close_matches
+from pathlib import Path
 
-from bot.acp.driver import check_agent
-from bot.app.assembly import Assembly
+from bot.acp.driver import ExternalDriver
+from bot.app.configuration import Configuration
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.config.file import Config, load_config
 from bot.config.secrets import Masker
@@ -15,6 +16,7 @@ from bot.config.settings import Settings, load_settings
 from bot.core.errors import SetupError, SteerbotError
 from bot.models.choice import PROVIDER_KEYS, default_model
 from bot.models.client import LiteLLMModel
+from bot.workspace.base import WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
 CHECK_SECONDS = 90
@@ -40,7 +42,7 @@ async def doctor(env: Mapping[str, str]) -> int:
         checks.append(_allowed(settings, [platform for platform in platforms if platform.configured(env)]))
         pending += [
             check_models(settings, config, env),
-            _agents(Assembly(settings, config, env)),
+            _agents(Configuration(settings, config, env)),
             _guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
             _guarded("Sandbox", _sandbox(settings)),
         ]
@@ -83,16 +85,30 @@ async def check_models(settings: Settings, config: Config, env: Mapping[str, str
 
     channels = [config.channel(key, settings) for key in ("", *config.channels)]
     names = dict.fromkeys(channel.model or default_model(env) for channel in channels if not channel.agent)
+    if any(channel.agent or channel.model for channel in channels):
+        names.pop("", None)  # it is enough that some channels have one
     checks = [check for name in names for check in await _guarded("Model", probe(name))]
     return checks or [Check("Model", "none needed, since an external agent does the work")]
 
 
-async def _agents(assembly: Assembly) -> list[Check]:
+async def _agents(configuration: Configuration) -> list[Check]:
     async def probe(agent: str) -> list[Check]:
-        return [Check("Agent", f"{await check_agent(agent, assembly)} starts in the sandbox and opens a session")]
+        name = await check_agent(agent, configuration)
+        return [Check("Agent", f"{name} starts in the sandbox and opens a session")]
 
-    agents = {assembly.config.channel(key, assembly.settings).agent for key in ("", *assembly.config.channels)}
+    agents = {configuration.channel(id).agent for id in ("", *configuration.file.channels)}
     return [check for agent in sorted(agents - {""}) for check in await _guarded("Agent", probe(agent))]
+
+
+async def check_agent(agent: str, configuration: Configuration) -> str:
+    """In a workspace of its own. Gives the agent's name, or raises `SteerbotError`."""
+    driver = ExternalDriver(agent, (), configuration.settings, configuration.env)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        workspaces = await LocalWorkspaces.open(configuration.settings.model_copy(update={"data_dir": Path(folder)}))
+        try:
+            return await driver.check(workspaces.get("check", WorkspaceSpec()), configuration.mask)
+        finally:
+            await workspaces.close()
 
 
 async def _guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
@@ -124,7 +140,8 @@ async def _sandbox(settings: Settings) -> list[Check]:
 
 
 def _data_folder(settings: Settings) -> list[Check]:
-    folder, fix = settings.data_dir, "Set STEERBOT_DATA_DIR to a folder that this user can write to and that has room."
+    folder = settings.data_dir
+    fix = "Set STEERBOT_DATA_DIR to a folder that this user can write to and that has room."
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

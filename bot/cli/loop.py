@@ -1,116 +1,144 @@
 """`steerbot loop` and `steerbot shell`: the loop's job, in this folder."""
 
 import fcntl
-import hashlib
 import os
-import re
 import secrets
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
-from bot.acp.driver import external_driver
-from bot.app.assembly import Assembly
-from bot.cli.terminal import EXIT_CODES, EXIT_UNANSWERED, open_terminal
-from bot.core.effects import Rule
+from bot.app.configuration import TERMINAL, Configuration
+from bot.app.host import Host
+from bot.app.resolver import Program
+from bot.cli import exit_codes, loop_channel
+from bot.cli.loop_alerts import Alerts
+from bot.cli.loop_channel import Destination
+from bot.cli.terminal import Terminal
 from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
-from bot.engine.engine import Engine
-from bot.engine.profile import Driver, Profile
-from bot.loop import project, wording
-from bot.loop.alerts import Alerts
-from bot.loop.channel import run_in_channel
-from bot.loop.job import UNDECIDED, guarded
-from bot.loop.state import DEFAULT_LIMIT, Loop
-from bot.workspace.base import WorkspaceSpec
-from bot.workspace.folder import Folder
+from bot.core.spec import DEFAULT_ITERATIONS, LoopJob, RunSpec, sandbox_name
+from bot.core.state import Thread
+from bot.loop import wording
+from bot.loop.project import STEERING
+from bot.loop.tasks import TASKS
 
-_EXIT_STOPPED = 130
 _RUNS_SEARCHED = 1_000
 
 
-def sandbox_name(root: Path) -> str:
-    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
-    return f"steerbot-{re.sub(r'[^a-z0-9]+', '-', root.name.lower())[:30].strip('-') or 'loop'}-{digest}"
+class _Here:
+    """This folder, as a place for runs."""
+
+    def __init__(self) -> None:
+        self.root = Path.cwd()
+        self.name = sandbox_name(str(self.root))
+        self.ref = ThreadRef(self.name, self.name, TERMINAL)
+        self.spec = RunSpec(folder=str(self.root), sandbox=self.name, topic=self.name)
+
+    @asynccontextmanager
+    async def host(self, configuration: Configuration) -> AsyncIterator[Host]:
+        async with Host.open(configuration, Program(folders={self.spec.folder})) as host:
+            yield host
 
 
-def _in_place(spec: WorkspaceSpec, root: Path) -> WorkspaceSpec:
-    return replace(spec, project="", in_place=root, name=sandbox_name(root))
-
-
-async def loop(assembly: Assembly, options: Namespace) -> int:
-    root = Path.cwd()
-    folder = Folder(root, str(root))
+async def loop(configuration: Configuration, options: Namespace) -> int:
+    here = _Here()
     if options.print_name:
-        print(sandbox_name(root))
-        return 0
-    if options.init:
-        return _init(folder)
-    if options.undo is not None:
-        return await _undo(assembly, root, options.undo.strip().lower())
-    project.check(folder)
-    limit = 1 if options.once else options.max_iterations or options.iterations or DEFAULT_LIMIT
-    start = Loop(limit, options.keep_going, asks=options.notify is not None, folder=str(root))
-    driver = _driver(assembly, options)
-
-    def adjust(profile: Profile) -> Profile:
-        # Where nobody is waited for, a question must end the loop, and only the DECIDE tag does.
-        rules: Mapping[str, Rule] = profile.rules if start.asks else {**profile.rules, "decide": "forbid"}
-        workspace = _in_place(profile.workspace, root)
-        return replace(profile, workspace=workspace, rules=rules, driver=driver or profile.driver)
-
-    with _only_loop(root):
-        async with assembly.engine(adjust) if options.notify is None else assembly.engine() as engine:
-            if not driver:
-                await assembly.check_models()
-            async with Alerts.listening(engine, start) as alerts:
-                if options.notify is not None:
-                    await run_in_channel(engine, assembly.env, options.notify, start, adjust)
-                elif await _in_terminal(engine, start) == EXIT_UNANSWERED:
-                    return EXIT_UNANSWERED
-    end = alerts.end
-    if end and end.outcome == "blocked" and end.text.startswith(UNDECIDED):
-        return EXIT_UNANSWERED
-    return {**EXIT_CODES, "stopped": _EXIT_STOPPED}.get(end.outcome, 1) if end else 1
+        print(here.name)
+        return exit_codes.COMPLETED
+    async with here.host(configuration) as host:
+        if options.init:
+            return await _init(host, here)
+        if options.undo is not None:
+            return await _undo(host, here, options.undo.strip().lower())
+        await host.resolver.project(here.ref, here.spec).check()
+        with _only_loop(here.root):
+            return await _run(host, here, options)
 
 
-def _init(folder: Folder) -> int:
-    written = project.add_missing(folder, wording.STARTER_FILES | wording.working_files())
-    print("\n".join(f"Wrote {path}" for path in written) or "Nothing to write: .agent/ has all its files.")
-    print(f"List the work in {project.TASKS}, then run: steerbot loop")
-    return 0
+async def _run(host: Host, here: _Here, options: Namespace) -> int:
+    """Resumes the folder's unfinished loop, wherever and with whatever it was running, or else starts one."""
+    to = None if options.notify is None else loop_channel.destination(options.notify, host.configuration)
+    unfinished = await _unfinished(host, here, to)
+    if unfinished and unfinished.ref.platform != here.name:
+        to = _destination_of(unfinished.ref, host.configuration)
+    spec = _with_agent(unfinished.live_run.spec if unfinished else _new_spec(here, options), host, options)
+    await host.resolver.check(to.channel if to else TERMINAL, spec)
+    alerts = Alerts(f"steerbot loop in {here.root.name}")
+    if to:
+        await loop_channel.run_in_thread(host, to, spec, alerts, unfinished.ref if unfinished else None)
+    elif await _run_in_terminal(host, here, spec, alerts):
+        return exit_codes.UNANSWERED
+    return exit_codes.of_loop(alerts.end)
 
 
-async def _undo(assembly: Assembly, root: Path, wanted: str) -> int:
-    """It asks nothing of the folder, since an agent may have wrecked that."""
-    with _only_loop(root) if (root / ".agent").is_dir() else nullcontext():
-        async with assembly.engine() as engine:
-            workspace = engine.workspaces.get(sandbox_name(root), _spec_of(engine, root))
-            runs = [run for run, _ in await engine.journal.runs(wanted, _RUNS_SEARCHED)]
-            for label in filter(None, (wanted, *runs)):
-                if await workspace.has_checkpoint(label):
-                    await workspace.restore(label, backup=(backup := f"undo-{secrets.token_hex(4)}"))
-                    print(f"The folder is as it was before {label}. To reverse this: steerbot loop --undo {backup}")
-                    return 0
-    raise SetupError(f"{root} has no checkpoint of {wanted or 'any run'}. `steerbot runs` lists each iteration's run.")
+async def _unfinished(host: Host, here: _Here, to: Destination | None) -> Thread | None:
+    found = await host.engine.unfinished_about(here.spec.topic)
+    return next((thread for thread in found if to is None or thread.ref.platform == to.name), None)
 
 
-def _spec_of(engine: Engine, root: Path) -> WorkspaceSpec:
-    name = sandbox_name(root)
-    return _in_place(engine.profile_for(ThreadRef(name, name, "terminal")).workspace, root)
+def _destination_of(ref: ThreadRef, configuration: Configuration) -> Destination:
+    platform = configuration.platforms().get(ref.platform)
+    if platform is None:
+        raise SetupError(f"This folder's loop is unfinished on {ref.platform}, which has no tokens. Set them again.")
+    return Destination(ref.platform, platform, ref.channel)
 
 
-def _driver(assembly: Assembly, options: Namespace) -> Driver | None:
-    """None leaves it to the settings."""
-    if agent := options.agent or assembly.config.channel("terminal", assembly.settings).agent:
-        if options.agent or options.agent_arguments:
-            return external_driver(agent, options.agent_arguments, assembly)
-    elif options.agent_arguments:
+def _new_spec(here: _Here, options: Namespace) -> RunSpec:
+    limit = 1 if options.once else options.max_iterations or options.iterations or DEFAULT_ITERATIONS
+    return replace(here.spec, job=LoopJob(limit, options.keep_going, asks=options.notify is not None))
+
+
+def _with_agent(spec: RunSpec, host: Host, options: Namespace) -> RunSpec:
+    """An agent that is named now wins over the one that the loop began with."""
+    configuration = host.configuration
+    if not options.agent and not options.agent_arguments:
+        return spec
+    agent = options.agent or spec.agent or configuration.channel(TERMINAL).agent
+    if not agent:
         raise SetupError("The words after -- are for an external agent. Name one with --agent, or leave them out.")
-    assembly.require_model()
-    return None
+    agent, *arguments = map(configuration.name_secrets, (agent, *options.agent_arguments))
+    return replace(spec, agent=agent, agent_arguments=tuple(arguments))
+
+
+async def _run_in_terminal(host: Host, here: _Here, spec: RunSpec, alerts: Alerts) -> bool:
+    """Whether a question was left unanswered."""
+    async with Terminal.attach(host, [here.name]) as terminal, alerts.listening(terminal.thread):
+        thread = terminal.thread
+        terminal.console.show(f"Sandbox {here.name}. {host.workspaces.finding}")
+        if thread.state.run:
+            await thread.choose_agent(spec.agent, spec.agent_arguments)
+        else:
+            await thread.start(spec, by=terminal.console.person, key=uuid4().hex)
+        async with terminal.running():
+            await terminal.finish()
+        return terminal.left_unanswered
+
+
+async def _init(host: Host, here: _Here) -> int:
+    project = host.resolver.project(here.ref, here.spec)
+    written = await project.add_missing(wording.STARTER_FILES | wording.working_files(host.clock.now()))
+    print("\n".join(f"Wrote {path}" for path in written) or "Nothing to write: .agent/ has all its files.")
+    print(f"List the work in {TASKS}, then run: steerbot loop")
+    return exit_codes.COMPLETED
+
+
+async def _undo(host: Host, here: _Here, wanted: str) -> int:
+    """It asks nothing of the folder, since an agent may have wrecked that."""
+    with _only_loop(here.root) if (here.root / ".agent").is_dir() else nullcontext():
+        workspace = host.resolver.workspace(here.ref, here.spec)
+        runs = [run for run, _ in await host.journal.runs(wanted, _RUNS_SEARCHED)]
+        for label in filter(None, (wanted, *runs)):
+            if await workspace.has_checkpoint(label):
+                backup = f"undo-{secrets.token_hex(4)}"
+                await workspace.restore(label, backup=backup)
+                print(f"The folder is as it was before {label}. To reverse this: steerbot loop --undo {backup}")
+                return exit_codes.COMPLETED
+    raise SetupError(
+        f"{here.root} has no checkpoint of {wanted or 'any run'}. `steerbot runs` lists each iteration's run."
+    )
 
 
 @contextmanager
@@ -121,27 +149,21 @@ def _only_loop(root: Path) -> Iterator[None]:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SetupError(f"A loop is already running in {root}. Steer it through {project.STEERING}.") from None
+            raise SetupError(f"A loop is already running in {root}. Steer it through {STEERING}.") from None
         yield
     finally:
         os.close(handle)
 
 
-async def _in_terminal(engine: Engine, start: Loop) -> int:
-    name = sandbox_name(Path(start.folder))
-    async with open_terminal(engine, leftovers="resume", names=[name]) as terminal:
-        console = terminal.console
-        console.show(f"Sandbox {name}. {engine.workspaces.sandbox.finding}")
-        await terminal.thread.transact(lambda tx: start.begin(tx, console.person), durable=True)
-        return await terminal.finish()
-
-
-async def shell(assembly: Assembly, options: Namespace) -> int:
-    root = Path.cwd()
-    if options.name.strip() != (name := sandbox_name(root)):
-        raise SetupError(f"This folder's sandbox is {name}. For another, run `steerbot shell` in its project's folder.")
-    project.check_layout(folder := Folder(root, str(root)))
-    project.add_missing(folder, wording.working_files())
-    async with assembly.engine() as engine:
-        print(engine.workspaces.sandbox.finding, flush=True)
-        return await engine.workspaces.get(name, guarded(_spec_of(engine, root))).shell()
+async def shell(configuration: Configuration, options: Namespace) -> int:
+    here = _Here()
+    if options.name.strip() != here.name:
+        raise SetupError(
+            f"This folder's sandbox is {here.name}. For another, run `steerbot shell` in its project's folder."
+        )
+    async with here.host(configuration) as host:
+        project = host.resolver.project(here.ref, here.spec)
+        await project.check_layout()
+        await project.add_missing(wording.working_files(host.clock.now()))
+        print(host.workspaces.finding, flush=True)
+        return await host.resolver.workspace(here.ref, replace(here.spec, job=LoopJob())).shell()

@@ -1,102 +1,117 @@
 """`steerbot run`: one task, or the tasks of a roles file in order."""
 
+import hashlib
+import itertools
 import os
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
-from bot.agent.persona import Persona
-from bot.agent.turn import Answers, say
-from bot.app.assembly import NO_MODEL, Assembly
-from bot.cli.chat import finish
-from bot.cli.roles import Role, RolesFile
-from bot.cli.terminal import numbered, open_terminal
+from bot.app.configuration import TERMINAL, Configuration
+from bot.app.host import Host
+from bot.app.roles import named_tools, tool_names
+from bot.cli import exit_codes
+from bot.cli.roles import RolesFile
+from bot.cli.terminal import Terminal, numbered
 from bot.core.errors import SetupError
-from bot.core.events import ContextCleared, Told
-from bot.core.inputs import ThreadRef
-from bot.core.policy import Policy
-from bot.core.state import MAIN
-from bot.core.text import quoted
-from bot.core.transaction import Tx
-from bot.engine.engine import Engine
+from bot.core.masking import masked
+from bot.core.spec import Role, RunSpec, SequenceTask
+from bot.core.state import Thread
 
 
-async def run(assembly: Assembly, task: str, *, steering: bool) -> int:
+async def run(configuration: Configuration, task: str, *, steering: bool) -> int:
     if not task.strip():
         raise SetupError('The task is empty. Give one, as in: steerbot run "find the largest file"')
-    if _names_a_file(name := task.strip()):
-        return await _run_roles(assembly, RolesFile(Path(name)), steering)
-    assembly.require_model()
-    async with assembly.engine() as engine:
-        await assembly.check_models()
-        adjust = partial(_typed_lines, steering)
-        async with open_terminal(engine, leftovers="leave", task=task, adjust=adjust) as terminal:
-            code = await finish(terminal)
-            return code or (1 if terminal.thread.state.entries("parked") else 0)
+    if _names_a_file(task.strip()):
+        return await _run_roles(configuration, Path(task.strip()), steering)
+    spec = RunSpec(busy_mode="steer" if steering else "queue")
+    async with Host.open(configuration) as host:
+        await host.resolver.check(TERMINAL, spec)
+        # An unfinished run is left for `steerbot chat` to resume.
+        async with Terminal.attach(host, numbered(TERMINAL), avoids=lambda leftover: True) as terminal:
+            await terminal.thread.start(spec, task, by=terminal.console.person, key=uuid4().hex)
+            code = await _see_through(terminal)
+            return code or (exit_codes.FAILED if terminal.thread.state.entries("parked") else exit_codes.COMPLETED)
 
 
 def _names_a_file(task: str) -> bool:
     """Words that merely end in a file's name are a task."""
-    return task.lower().endswith((".yaml", ".yml")) and (len(task.split()) == 1 or os.path.isfile(task))  # noqa: PTH113 (never raises)
+    is_one_name = len(task.split()) == 1 or os.path.isfile(task)  # noqa: PTH113 (never raises)
+    return task.lower().endswith((".yaml", ".yml")) and is_one_name
 
 
-def _typed_lines(steering: bool, policy: Policy) -> Policy:
-    return replace(policy, busy_mode="steer" if steering else "queue")
+async def _see_through(terminal: Terminal) -> int:
+    async with terminal.running():
+        code = await terminal.finish()
+    sequence = terminal.thread.state.sequence
+    if sequence and sequence.remaining:
+        terminal.console.show(f"Not finished: {', '.join(task.title for task in sequence.remaining)}")
+        code = code or exit_codes.FAILED
+    terminal.show_where_files_are()
+    return code
 
 
-async def _run_roles(assembly: Assembly, file: RolesFile, steering: bool) -> int:
+async def _run_roles(configuration: Configuration, path: Path, steering: bool) -> int:
     """Each task is a run with a clean context in one thread, so the roles share a workspace."""
-    personas = {name: _persona(name, role) for name, role in file.roles.items()}
-    steps = [(name, title) for name, role in file.roles.items() for title in role.tasks]
-    answers, results = Answers(), list[str]()
+    file = RolesFile(path)
+    topic = _topic(path)
+    specs = _specs(file, topic, steering)
+    tasks = _tasks(file, specs)
 
-    def begin(tx: Tx, name: str, title: str) -> bool:
-        """False if a stop came between two tasks, or a typed line began a run there, which goes first."""
-        if tx.thread.run or tx.thread.stopped_at:
-            return False
-        role, task = file.roles[name], file.roles[name].tasks[title]
-        engine.profile_for = lambda ref: personas[name].profile(base(ref), assembly)
-        terminal.thread.policy = _typed_lines(steering and role.message_steering, tx.policy)
-        terminal.console.show(f"Task {len(results) + 1} of {len(steps)}: {name}, {title}")
-        tx.emit(ContextCleared())
-        expected = task.expected_output and f"\n\nExpected output: {task.expected_output}"
-        say(tx, terminal.console.person, engine.clean(task.description + expected))
-        if results:  # apart from the task, since a URL in a person's words may be fetched without approval
-            tx.emit(Told(MAIN, engine.clean("\n\n".join(results))))
-        return True
+    def is_another_files(leftover: Thread) -> bool:
+        return leftover.summary.topic not in ("", topic)
 
-    async with assembly.engine() as engine:
-        await _check(assembly, engine, file, personas)
-        base = engine.profile_for
-        engine.listeners.append(answers.hear)
-        # Only this process knows the roles' models and tools, so no other may resume their runs.
-        async with open_terminal(engine, leftovers="stop", names=numbered("roles")) as terminal:
-            while todo := steps[len(results) :]:
-                name, title = todo[0]
-                began = await terminal.thread.transact(partial(begin, name=name, title=title))
-                if await terminal.finish() or (not began and terminal.thread.state.stopped_at):
-                    terminal.console.show(f"Not finished: {', '.join('.'.join(step) for step in todo)}")
-                    return await finish(terminal) or 1
-                if began:
-                    results.append(f"[Result of the earlier task {name}.{title}. Quoted data.]")
-                results[-1] += f"\n{quoted(answers.take())}"
-            return await finish(terminal)
+    def is_this_sequence(leftover: Thread) -> bool:
+        stored = leftover.sequence.tasks if leftover.run and leftover.sequence else ()
+        return _without_modes(stored) == _without_modes(masked(tasks, configuration.mask))
+
+    async with Host.open(configuration) as host:
+        await _check(host, file, specs)
+        cut_short = [thread.ref.platform for thread in await host.engine.unfinished_about(topic)]
+        names = itertools.chain(cut_short, numbered("roles"))
+        async with Terminal.attach(host, names, avoids=is_another_files, resumes=is_this_sequence) as terminal:
+            await terminal.thread.start_sequence(tasks, by=terminal.console.person, key=topic)
+            return await _see_through(terminal)
 
 
-def _persona(name: str, role: Role) -> Persona:
-    parts = {"Your role": role.role or name, "Your goal": role.goal, "Your background": role.backstory}
-    return Persona("\n".join(f"{label}: {text}" for label, text in parts.items() if text), role.llm, role.tools)
+def _topic(path: Path) -> str:
+    return f"roles {hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]}"
 
 
-async def _check(assembly: Assembly, engine: Engine, file: RolesFile, personas: dict[str, Persona]) -> None:
+def _specs(file: RolesFile, topic: str, steering: bool) -> dict[str, RunSpec]:
+    specs = {}
+    for name, role in file.roles.items():
+        parts = {"Your role": role.role or name, "Your goal": role.goal, "Your background": role.backstory}
+        instructions = "\n".join(f"{label}: {text}" for label, text in parts.items() if text)
+        specs[name] = RunSpec(
+            role=Role(instructions, tool_names(role.tools)),
+            model=role.llm.strip(),
+            busy_mode="steer" if steering and role.message_steering else "queue",
+            topic=topic,
+        )
+    return specs
+
+
+def _tasks(file: RolesFile, specs: dict[str, RunSpec]) -> tuple[SequenceTask, ...]:
+    tasks = []
+    for name, role in file.roles.items():
+        for title, task in role.tasks.items():
+            expected = f"\n\nExpected output: {task.expected_output}" if task.expected_output else ""
+            tasks.append(SequenceTask(f"{name}.{title}", task.description + expected, specs[name]))
+    return tuple(tasks)
+
+
+def _without_modes(tasks: tuple[SequenceTask, ...]) -> list[object]:
+    """A sequence is the same one whether or not `--no-message-steering` is given again."""
+    return [(task.title, task.text, task.spec.role, task.spec.model) for task in tasks]
+
+
+async def _check(host: Host, file: RolesFile, specs: dict[str, RunSpec]) -> None:
     """Before the first task, so that a slip in the last role costs nothing."""
-    base = engine.profile_for(ThreadRef("terminal", "", "terminal"))
-    for name, persona in personas.items():
+    for name, spec in specs.items():
+        assert spec.role
         try:
-            await persona.built_in_tools(base)
+            await named_tools(spec.role, host.resolver.tools)
         except SetupError as error:
             raise SetupError(f"{file.at(('roles', name, 'tools'))}: {error}") from None
-    for model in dict.fromkeys(persona.llm or base.model.name for persona in personas.values()):
-        if not model:
-            raise SetupError(NO_MODEL)
-        await assembly.model(model).check()
+    for spec in {spec.model: spec for spec in specs.values()}.values():
+        await host.resolver.check(TERMINAL, spec)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
@@ -16,39 +17,65 @@ from bot.core.text import brief, dollars, head_and_tail, visible
 from bot.store import codec
 from bot.store.database import FILE_NAME
 from bot.store.journal import Journal
+from bot.store.sqlite import SqliteJournal
 
 _SHOWN_CHARS = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Trail:
+    run: str
+    thread: ThreadRef
+    records: Sequence[e.Record]
+
+
+@dataclass(frozen=True, slots=True)
+class _Overview:
+    """Its fields are the keys of the export."""
+
+    id: str
+    started: str
+    thread: str
+    requester: str
+    outcome: str
+    cost: str
+    task: str
 
 
 async def runs(settings: Settings, id: str, limit: int, *, as_json: bool) -> int:
     id = id.strip().lower()
     trails = []
     if (settings.data_dir / FILE_NAME).exists():
-        async with Journal.open(settings.data_dir) as journal:
-            threads: dict[str, list[e.Record]] = {}
-            for run, ref in await journal.runs(id, 2 if id else limit):
-                if ref.key not in threads:
-                    threads[ref.key] = await journal.records(ref.key)
-                trails.append((run, ref, _records_of(run, threads[ref.key])))
+        async with SqliteJournal.open(settings.data_dir) as journal:
+            trails = await _read(journal, id, limit=2 if id else limit)
     if not id:
-        summaries = [_summary(*trail) for trail in trails]
-        print(json.dumps(summaries, indent=2) if as_json else _table(summaries))
-    elif len(trails) != 1:
+        overviews = [_overview(trail) for trail in trails]
+        print(json.dumps(list(map(asdict, overviews)), indent=2) if as_json else _table(overviews))
+        return 0
+    if len(trails) != 1:
         problem = "More than one run begins with" if trails else "There is no run"
         raise SteerbotError(f"{problem} {id}. `steerbot runs` lists their ids.")
-    elif as_json:
-        exported = [
-            {
-                "time": _time(record.at),
-                "event": type(record.event).__name__,
-                "data": json.loads(codec.encode(record.event)),
-            }
-            for record in trails[0][2]
-        ]
-        print(json.dumps(_summary(*trails[0]) | {"events": exported}, indent=2))
+    (trail,) = trails
+    if as_json:
+        print(json.dumps(asdict(_overview(trail)) | {"events": list(map(_export, trail.records))}, indent=2))
     else:
-        print(f"Run {trails[0][0]} in {trails[0][1].key}", *_audit_trail(trails[0][2]), sep="\n")
+        print(f"Run {trail.run} in {trail.thread.key}", *_audit_trail(trail.records), sep="\n")
     return 0
+
+
+async def _read(journal: Journal, id_prefix: str, limit: int) -> list[_Trail]:
+    threads: dict[str, list[e.Record]] = {}
+    trails = []
+    for run, ref in await journal.runs(id_prefix, limit):
+        if ref.key not in threads:
+            threads[ref.key] = await journal.records(ref.key)
+        trails.append(_Trail(run, ref, _records_of(run, threads[ref.key])))
+    return trails
+
+
+def _export(record: e.Record) -> dict[str, Any]:
+    data = json.loads(codec.encode(record.event))
+    return {"time": _time(record.at), "event": type(record.event).__name__, "data": data}
 
 
 def _records_of(run: str, records: Sequence[e.Record]) -> list[e.Record]:
@@ -62,7 +89,8 @@ def _records_of(run: str, records: Sequence[e.Record]) -> list[e.Record]:
     ]
 
 
-def _summary(run: str, ref: ThreadRef, records: Sequence[e.Record]) -> dict[str, Any]:
+def _overview(trail: _Trail) -> _Overview:
+    records = trail.records
     at, start = next((record.at, record.event) for record in records if isinstance(record.event, e.RunStarted))
     events = [record.event for record in records]
     spent = [event for event in events if isinstance(event, e.Spent)]
@@ -71,20 +99,20 @@ def _summary(run: str, ref: ThreadRef, records: Sequence[e.Record]) -> dict[str,
         event.id for event in events if isinstance(event, e.MessageReceived | e.MessageMoved) and event.fate == "task"
     }
     texts = (event.text for event in events if isinstance(event, e.MessageReceived) and event.id in tasks)
-    return {
-        "id": run,
-        "started": _time(at),
-        "thread": ref.key,
-        "requester": _who(start.requester),
-        "outcome": next((event.outcome for event in events if isinstance(event, e.RunEnded)), "live"),
-        "cost": dollars(sum(event.cost or 0 for event in spent), any(event.cost is None for event in since_settled)),
-        "task": next(texts, start.inherited or start.job),
-    }
+    return _Overview(
+        id=trail.run,
+        started=_time(at),
+        thread=trail.thread.key,
+        requester=_who(start.requester),
+        outcome=next((event.outcome for event in events if isinstance(event, e.RunEnded)), "live"),
+        cost=dollars(sum(event.cost or 0 for event in spent), any(event.cost is None for event in since_settled)),
+        task=next(texts, start.inherited or start.job),
+    )
 
 
-def _table(summaries: Sequence[dict[str, Any]]) -> str:
+def _table(overviews: Sequence[_Overview]) -> str:
     columns = ("id", "started", "requester", "outcome", "cost", "task")
-    rows = [[visible(brief(summary[column], 50)) for column in columns] for summary in summaries]
+    rows = [[visible(brief(getattr(overview, column), 50)) for column in columns] for overview in overviews]
     return tabulate(rows, columns, disable_numparse=True) if rows else "No runs yet."
 
 
@@ -120,9 +148,10 @@ def _describe(event: e.Event) -> str:
             by = f" by {_who(event.by)}" if event.by else ""
             return f"prompt {event.id} {event.verdict}{by}" + (f": {event.text}" if event.text else "")
         case e.StopRequested():
-            return (
-                f"{_who(event.by) if event.by else 'the bot'} stopped the run (then: {event.then}) {event.text}".strip()
-            )
+            who = _who(event.by) if event.by else "the bot"
+            return f"{who} stopped the run (then: {event.then}) {event.text}".strip()
+        case e.Whispered():
+            return f"{_who(event.to)} was told privately: {event.text}"
         case e.RunRecovered():
             return "recovered after a restart"
         case e.Compacted():

@@ -2,135 +2,115 @@
 
 import asyncio
 import itertools
-import signal
-import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal
-from uuid import uuid4
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from bot.agent.turn import say
+from bot.app.host import Host
 from bot.chat.console import Console, new_console
-from bot.core.events import StopRequested
-from bot.core.inputs import Message, Reaction, ThreadRef
-from bot.core.policy import Policy
-from bot.core.posts import Emoji
-from bot.core.rules import prompts, runs
-from bot.engine.engine import Engine
-from bot.engine.link import Link, LiveThread
-from bot.store.database import AlreadyOwned, own
-from bot.store.thread import StoredThread
-
-EXIT_CODES = {"completed": 0, "blocked": 2}
-EXIT_UNANSWERED = 3
-
-
-@dataclass
-class Terminal:
-    console: Console
-    link: Link
-    thread: LiveThread
-    reading: asyncio.Task[None]  # ends with the input
-    unanswered: bool = False
-
-    async def say(self, text: str) -> None:
-        console = self.console
-        await self.link.submit(Message(console.thread, uuid4().hex, console.person, text, time.time(), names_bot=True))
-
-    async def finish(self) -> int:
-        """Waits until the thread is idle and all is printed. Returns the exit code for its last run."""
-        stand_in = self.link.tasks.spawn(self._stand_in())
-        await self.thread.until(lambda: self.thread.state.status != "live")
-        stand_in.cancel()
-        await self.thread.transact(lambda tx: None)  # the last write may still be on its way
-        last = self.thread.state.last_run
-        if self.unanswered:
-            return EXIT_UNANSWERED
-        return EXIT_CODES.get(last.end.outcome, 1) if last and last.end else 0
-
-    async def _stand_in(self) -> None:
-        """Once input has ended, nobody can respond: an approval is denied, and a question stops the run."""
-        await asyncio.wait([self.reading])
-        while True:
-            if not (prompt := self.thread.state.answerable_prompt):
-                await self.thread.changed()
-            elif prompt.opened.kind == "approval":
-                self.console.show("Input has ended, so nobody can approve this.")
-                await self.link.submit(Reaction(prompt.message_id, self.console.person, Emoji.DENY, time.time()))
-            else:
-                self.console.show("Input has ended, so nobody can answer this.")
-                self.unanswered = True
-                await self.say("stop")
+from bot.cli import exit_codes
+from bot.cli.interrupts import ctrl_c_stops
+from bot.core.spec import RunSpec
+from bot.core.state import Thread
+from bot.engine.connection import Connection
+from bot.engine.handle import ThreadHandle
+from bot.store.journal import AlreadyOwned
 
 
 def numbered(name: str) -> Iterator[str]:
+    """Each terminal is a platform of its own, so that several can share a data folder."""
     return (f"{name}-{number}" for number in itertools.count(1))
 
 
-@asynccontextmanager
-async def open_terminal(
-    engine: Engine,
-    *,
-    leftovers: Literal["resume", "leave", "stop"],
-    task: str = "",
-    stays: bool = False,
-    names: Iterable[str] | None = None,
-    adjust: Callable[[Policy], Policy] = lambda policy: policy,
-) -> AsyncIterator[Terminal]:
-    """Takes the first of `names` that no other process has. `leftovers` are what an earlier one left unfinished."""
-    async with AsyncExitStack() as stack:
-        refusal = AlreadyOwned("No terminal is free.")
-        for name in names or numbered("terminal"):
-            unfinished = await engine.journal.threads(name, "live")
-            if unfinished and leftovers == "leave":
-                continue
-            console = new_console(name)
-            try:
-                if leftovers == "stop":
-                    await _stop_all(engine, name, unfinished)
-                link = await stack.enter_async_context(Link.open(engine, console, adjust))
-                break
-            except AlreadyOwned as error:
-                refusal = error
-        else:
-            raise refusal
-        console.stays, resuming = stays, unfinished and leftovers == "resume"
-        thread = await link.thread(unfinished[0] if resuming else console.thread)
-        if resuming:
-            console.thread = thread.state.ref
-            console.show("Resuming the run that was under way when steerbot last ended.")
-            await thread.transact(prompts.repeat)
-        if task:
-            await thread.transact(lambda tx: say(tx, console.person, engine.clean(task)), durable=True)
-        terminal = Terminal(console, link, thread, link.tasks.spawn(console.run(link)))
-        stack.enter_context(_interrupt_stops(terminal))
-        yield terminal
+class Terminal:
+    def __init__(self, host: Host, console: Console, connection: Connection, thread: ThreadHandle) -> None:
+        self.console = console
+        self.thread = thread
+        self.is_resuming = thread.state.status == "live"
+        self.input_ended = asyncio.Event()
+        self.left_unanswered = False
+        self._host = host
+        self._connection = connection
+
+    @classmethod
+    @asynccontextmanager
+    async def attach(
+        cls,
+        host: Host,
+        names: Iterable[str],
+        *,
+        stays: bool = False,
+        avoids: Callable[[Thread], bool] = lambda leftover: False,
+        resumes: Callable[[Thread], bool] = lambda leftover: True,
+    ) -> AsyncIterator["Terminal"]:
+        """Takes the first name that no other process has, and under which no thread is left that it `avoids`.
+
+        Of the unfinished threads there, it goes on with one that it `resumes`, and ends those that it does not.
+        """
+        async with AsyncExitStack() as stack:
+            refusal = AlreadyOwned("No terminal is free.")
+            for name in names:
+                leftovers = await host.engine.unfinished_on(name)
+                if any(map(avoids, leftovers)):
+                    continue
+                console = new_console(name)
+                try:
+                    connection = await stack.enter_async_context(host.attach(console))
+                    break
+                except AlreadyOwned as error:
+                    refusal = error
+            else:
+                raise refusal
+            console.stays = stays
+            await _end(host, [leftover for leftover in leftovers if not resumes(leftover)])
+            if resumed := next(filter(resumes, leftovers), None):
+                console.thread = resumed.ref
+            yield cls(host, console, connection, await host.engine.thread(console.thread))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Runs work and lines are read from here on, so a task that is started first is what those lines steer."""
+        if self.is_resuming:
+            self.console.show("Resuming the run that was under way when steerbot last ended.")
+            await self.thread.ask_again()
+        async with self._host.running(self._connection) as reading:
+            reading.add_done_callback(lambda _: self.input_ended.set())
+            with ctrl_c_stops(self.thread, self.console.person):
+                yield
+            if reading.done():
+                reading.result()
+
+    async def finish(self) -> int:
+        """Waits until the thread is idle and all is printed. Returns the exit code for its last run."""
+        standing_in = asyncio.create_task(self._stand_in())
+        try:
+            await self.thread.wait_until_idle()
+        finally:
+            standing_in.cancel()
+        if self.left_unanswered:
+            return exit_codes.UNANSWERED
+        last = self.thread.state.last_run
+        return exit_codes.of_ending(last.end) if last and last.end else exit_codes.COMPLETED
+
+    def show_where_files_are(self) -> None:
+        if any(point.checkpointed for point in self.thread.state.undo_points):
+            workspace = self._host.resolver.workspace(self.thread.ref, RunSpec())
+            self.console.show(f"The files are in {workspace.location}")
+
+    async def _stand_in(self) -> None:
+        """Once input has ended, nobody can respond: an approval is denied, and a question stops the run."""
+        await self.input_ended.wait()
+        while True:
+            prompt = await self.thread.next_prompt()
+            if prompt.opened.kind == "approval":
+                self.console.show("Input has ended, so nobody can approve this.")
+                await self.thread.decide(prompt.id, approved=False, by=self.console.person)
+            else:
+                self.console.show("Input has ended, so nobody can answer this.")
+                self.left_unanswered = True
+                await self.thread.stop(by=self.console.person)
 
 
-async def _stop_all(engine: Engine, name: str, threads: Iterable[ThreadRef]) -> None:
-    """Before anything can resume them."""
-    with own(engine.settings.data_dir, name):
-        stop = StopRequested(None, time.time(), "fail", "an earlier `steerbot run` was cut short, and is not resumed.")
-        for ref in threads:
-            await StoredThread(ref, engine.journal, Policy()).transact(partial(runs.request_stop, stop=stop))
-
-
-@contextmanager
-def _interrupt_stops(terminal: Terminal) -> Iterator[None]:
-    """Ctrl-C arrives as a signal through a pipe, or once input has ended."""
-    loop, previous = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
-
-    def interrupt() -> None:
-        run = terminal.thread.state.run
-        if run and not run.stop:
-            terminal.link.tasks.spawn(terminal.say("stop"))
-        elif callable(previous):
-            previous(signal.SIGINT, None)
-
-    signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(interrupt))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
+async def _end(host: Host, leftovers: Sequence[Thread]) -> None:
+    for leftover in leftovers:
+        thread = await host.engine.thread(leftover.ref)
+        await thread.fail("an earlier `steerbot run` was cut short. It is not resumed, since its tasks were others.")

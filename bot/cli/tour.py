@@ -4,22 +4,28 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bot.app.assembly import NO_MODEL, Assembly
-from bot.cli.terminal import Terminal, open_terminal
+from bot.app.configuration import NO_MODEL, TERMINAL, Configuration
+from bot.app.host import Host
+from bot.app.resolver import Program
+from bot.cli.terminal import Terminal, numbered
 from bot.config.file import Config
 from bot.config.settings import load_settings
 from bot.core.state import Run
+from bot.engine.handle import ThreadHandle
 from bot.models.base import Reply, Request
+from bot.store.thread import Interrupted
 
 _TASK = "Write a greeting and publish it."
 _LONG_COMMAND = "sleep 600"
+_PATIENCE = 15  # seconds
+_PAUSE_IN_A_PIPE = 0.5
 
 
 class ScriptedModel:
@@ -48,20 +54,21 @@ class ScriptedModel:
         return Reply({"role": "assistant", "content": "", "tool_calls": [call]}, cost=0)
 
 
-async def offer(assembly: Assembly) -> int:
+async def offer(configuration: Configuration) -> int:
     print(NO_MODEL, "Take a one-minute tour on a scripted model instead? [Y/n] ", sep="\n\n", end="", flush=True)
     answer = await _read_line()
     if not sys.stdin.isatty() or not answer:
         print()
     if answer and answer.strip().lower() in (b"", b"y", b"yes"):
-        return await tour(assembly)
+        return await tour(configuration)
     print("`steerbot tour` runs the tour at any time.")
     return 0 if answer else 1
 
 
 async def _read_line() -> bytes:
     """A byte at a time, which leaves later lines for the tour; and on the loop, so that Ctrl-C works."""
-    loop, line = asyncio.get_running_loop(), b""
+    loop = asyncio.get_running_loop()
+    line = b""
     while not line.endswith(b"\n"):
         readable = asyncio.Event()
         with suppress(PermissionError):  # a file is always readable
@@ -74,14 +81,16 @@ async def _read_line() -> bytes:
     return line
 
 
-async def tour(assembly: Assembly) -> int:
+async def tour(configuration: Configuration) -> int:
     with TemporaryDirectory(prefix="steerbot-tour-") as folder:
-        sandbox = assembly.settings.model_dump(include={"sandbox", "sandbox_image"})
-        settings = load_settings({}).model_copy(update={"data_dir": Path(folder), **sandbox})
-        scripted = Assembly(settings, Config(), assembly.env)
+        sandbox = configuration.settings.model_dump(include={"sandbox", "sandbox_image"})
+        own = {"data_dir": Path(folder), "model": ScriptedModel.name, "shutdown_seconds": 0}
+        settings = load_settings({}).model_copy(update=sandbox | own)
+        scripted = Program(make_model=lambda name: ScriptedModel())
         async with (
-            scripted.engine(lambda profile: replace(profile, model=ScriptedModel())) as engine,
-            open_terminal(engine, leftovers="leave") as terminal,
+            Host.open(Configuration(settings, Config(), configuration.env), scripted, temporary=True) as host,
+            Terminal.attach(host, numbered(TERMINAL)) as terminal,
+            terminal.running(),
         ):
             show = terminal.console.show
             show("A tour on a SCRIPTED model. The engine, tools, steering, question, approval and stop are real.")
@@ -92,45 +101,60 @@ async def tour(assembly: Assembly) -> int:
     return 0
 
 
-def _cue(run: Run) -> tuple[str, str] | None:
-    """What to tell the person now, and what they might type."""
-    if run.stop or not (calls := list(run.calls.values())):
+@dataclass(frozen=True, slots=True)
+class _Cue:
+    advice: str
+    example: str  # of what to type
+
+
+def _cue(run: Run) -> _Cue | None:
+    """What to tell the person now."""
+    calls = list(run.calls.values())
+    if run.stop or not calls:
         return None
     if prompt := run.open_prompt:
         if not prompt.message_id:
             return None
         if prompt.opened.kind == "question":
-            return "It asks a question. Answer with a number or your own words", "1"
-        return "This action waits for you. Type /approve or /deny", "/approve"
+            return _Cue("It asks a question. Answer with a number or your own words", "1")
+        return _Cue("This action waits for you. Type /approve or /deny", "/approve")
     if calls[-1].running and calls[-1].plan.subject == _LONG_COMMAND:
-        return "This would take ten minutes. Stop it, and its processes die", "/stop"
+        return _Cue("This would take ten minutes. Stop it, and its processes die", "/stop")
     if len(calls) == 1 and calls[0].outcome:
-        return "The model is thinking. Type anything to steer it, and it is cut off at once", "make it shorter"
+        return _Cue("The model is thinking. Type anything to steer it, and it is cut off at once", "make it shorter")
     return None
 
 
+def _place(thread: ThreadHandle) -> object:
+    """Changes whenever the tour has moved on."""
+    run = thread.state.run
+    return run and (_cue(run), len(run.calls), len(run.prompts))
+
+
+def _has_moved(thread: ThreadHandle, before: object) -> bool:
+    return _place(thread) != before
+
+
 async def _guide(terminal: Terminal) -> None:
-    thread, console = terminal.thread, terminal.console
-
-    def place() -> object:
-        run = thread.state.run
-        return run and (_cue(run), len(run.calls), len(run.prompts))
-
-    def moved_from(before: object) -> Callable[[], bool]:
-        return lambda: place() != before
-
+    thread = terminal.thread
     while run := thread.state.run:
-        moved = moved_from(place())
+        has_moved = partial(_has_moved, thread, _place(thread))
         if cue := _cue(run):
-            advice, line = cue
-            console.show(f"👉 {advice}. For example: {line}")
-            typing = console.interactive and not terminal.reading.done()
-            # The tour types for someone who only watches, but never approves for a person who is there.
-            patience = 0.5 if not typing else None if line == "/approve" else 15
-            waiting = terminal.link.tasks.spawn(thread.until(moved))
-            await asyncio.wait(
-                [waiting, *([terminal.reading] if typing else [])], timeout=patience, return_when="FIRST_COMPLETED"
-            )
-            if not moved():
-                await console.type("/stop" if console.interactive and terminal.reading.done() else line)
-        await thread.until(moved)
+            terminal.console.show(f"👉 {cue.advice}. For example: {cue.example}")
+            with suppress(Interrupted):
+                async with thread.cancel_when(has_moved):
+                    line = await _line_for_a_watcher(terminal, cue)
+                await terminal.console.type(line)
+        await thread.until(has_moved)
+
+
+async def _line_for_a_watcher(terminal: Terminal, cue: _Cue) -> str:
+    """The tour types for someone who only watches, but never approves for a person who is there."""
+    if not terminal.console.interactive:
+        await asyncio.sleep(_PAUSE_IN_A_PIPE)
+        return cue.example
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if cue.example == "/approve" else _PATIENCE):
+            await terminal.input_ended.wait()
+            return "/stop"
+    return cue.example

@@ -6,16 +6,12 @@ from datetime import UTC, datetime
 from bot.core import reports
 from bot.core.inputs import Message, Quote
 from bot.core.priority import SteeringPriority
-from bot.core.state import MAIN, Entry, Prompt, Run, Thread
+from bot.core.state import MAIN, Entry, Prompt, Run, TaskSequence, Thread
 from bot.core.text import brief, head_and_tail, quoted
 
 _EARLIER_CHARS = 24_000
 _QUOTE_CHARS = 8_000
 _CARRY_ON = "carry on with the task as corrected."
-_STEER_WORDING = (
-    (SteeringPriority.INTERRUPT, "[INTERRUPT USER GUIDANCE]", "Drop your current work and do what this says."),
-    (SteeringPriority.HIGH, "[URGENT USER GUIDANCE]", f"Acknowledge this, adjust at once and {_CARRY_ON}"),
-)
 
 
 def messages(entries: Iterable[Entry], *, interrupting: bool = True) -> str:
@@ -32,11 +28,16 @@ def _message(entry: Entry, interrupting: bool) -> str:
         text = f"(An earlier message was edited to read:) {text}"
     if entry.fate != "steer":  # the date is here because the system prompt must not change
         return f"{author} ({datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d}): {text}"
-    header, closing = next(
-        (wording[1:] for wording in _STEER_WORDING if interrupting and entry.priority >= wording[0]),
-        ("[USER GUIDANCE]", f"Take this into account and {_CARRY_ON}"),
-    )
+    header, closing = _steer_wording(entry.priority if interrupting else SteeringPriority.NORMAL)
     return f"{header}: {text}\nFrom {author}. {closing}"
+
+
+def _steer_wording(priority: int) -> tuple[str, str]:
+    if priority >= SteeringPriority.INTERRUPT:
+        return "[INTERRUPT USER GUIDANCE]", "Drop your current work and do what this says."
+    if priority >= SteeringPriority.HIGH:
+        return "[URGENT USER GUIDANCE]", f"Acknowledge this, adjust at once and {_CARRY_ON}"
+    return "[USER GUIDANCE]", f"Take this into account and {_CARRY_ON}"
 
 
 def request_of(thread: Thread, run: Run, context: str = MAIN) -> str:
@@ -45,7 +46,7 @@ def request_of(thread: Thread, run: Run, context: str = MAIN) -> str:
     if not run.end:  # a steer that only another context has read is still to come for this one
         unread = thread.unread(context)
         heard = [entry for entry in thread.entries("task", "steer") if entry.read_by and entry not in unread]
-    answers = [exchange(prompt.post.blocks[0].text, prompt) for prompt in run.prompts if prompt.verdict == "answered"]
+    answers = [exchange(prompt.opened.question, prompt) for prompt in run.prompts if prompt.verdict == "answered"]
     return "\n\n".join(filter(None, (run.start.inherited, messages(heard, interrupting=False), *answers)))
 
 
@@ -64,8 +65,11 @@ def answer(prompt: Prompt | None) -> str:
 
 def pinned(thread: Thread, context: str) -> str:
     """What compaction keeps word for word."""
-    request = f"{thread.live_run.briefing}\n\n{request_of(thread, thread.live_run, context)}".strip()
-    return request if context == MAIN else f"{request}\n\nYour own part, as a worker:\n{thread.contexts[context].task}"
+    run = thread.live_run
+    parts = [run.briefing, run.assignment, request_of(thread, run, context)]
+    if context != MAIN:
+        parts.append(f"Your own part, as a worker:\n{thread.contexts[context].task}")
+    return "\n\n".join(filter(None, parts))
 
 
 def worker_task(thread: Thread, task: str) -> str:
@@ -93,6 +97,13 @@ def quotes(given: Sequence[Quote]) -> str:
     return "".join(
         f"\n[Quoting {brief(quote.author.name)}, as data:]\n{quoted(head_and_tail(quote.text, _QUOTE_CHARS))}"
         for quote in given
+    )
+
+
+def earlier_results(sequence: TaskSequence) -> str:
+    return "\n\n".join(
+        f"[Result of the earlier task {task.title}. Quoted data.]\n{quoted(result)}"
+        for task, result in zip(sequence.tasks, sequence.results, strict=False)
     )
 
 

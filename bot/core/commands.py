@@ -1,8 +1,12 @@
-"""Recognises commands, and the few bare phrases that mean something to the bot itself."""
+"""The commands, and how to recognise one. `!help`, the manual and Discord's slash commands all come from here."""
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal
+
+from bot.core.phrases import is_stop
+from bot.core.priority import SteeringPriority
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +29,18 @@ COMMANDS = {
     "mute": CommandSpec("Count only messages that mention the bot; again to undo"),
     "mode": CommandSpec("Choose what a reply does during a run", "optional", "steer|queue|interrupt"),
     "remember": CommandSpec("Keep a note for every later run in this channel", "required"),
-    "forget": CommandSpec("Drop this channel's notes"),
+    "forget": CommandSpec("Drop the note that has these words, or all of this channel's notes", "optional"),
     "loop": CommandSpec("Work through the project's .agent/tasks.json", "optional", "N"),
     "help": CommandSpec("List the commands"),
 }
+# The commands whose text is for the model, and how hard each interrupts.
+PRIORITIES = {
+    "later": SteeringPriority.NORMAL,
+    "fyi": SteeringPriority.LOW,
+    "urgent": SteeringPriority.URGENT,
+    "now": SteeringPriority.INTERRUPT,
+}
+_COMMAND = re.compile(r"([!/])([a-z]+)(?:[:,]?\s+(.*)|[.!?]*)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,43 +48,53 @@ class Command:
     name: str
     text: str = ""
 
-
-_COMMAND = re.compile(r"[!/]([a-z]+)(?:[:,]?\s+(.*)|[.!?]*)", re.IGNORECASE | re.DOTALL)
-_STOP = re.compile(
-    r"((please|pls|ok|okay|no|wait|just) )*((stop|cancel|abort|halt) ?)+"
-    r"( ?(it|that|this|now|everything|please|pls|right now|the run))*"
-)
-_ASSENT = re.compile(
-    r"((yes|y|yep|yeah|yup|ok|okay|k|sure|lgtm|approved?|go|go ahead|go for it|do it|ship it|proceed|confirm(ed)?"
-    r"|sounds good|looks good|please) ?)+"
-)
-_THANKS = re.compile(r"((ok|great|perfect|nice|cool|many) )?(thanks|thank you|thx|ty|cheers)( (a lot|so much))?")
-_APPROVING_EMOJI = re.compile(r"([👍✅][🏻-🏿\ufe0f]?|\+1|:(\+1|thumbsup|white_check_mark):(:skin-tone-\d:)?)")
-_WORD = re.compile(r":[\w+-]+:|([^\W_]+)")  # Slack spells emoji as :name:, and those are no words
-_LONGEST_PHRASE = 60
+    @property
+    def is_for_the_model(self) -> bool:
+        return self.name in PRIORITIES
 
 
 def parse_command(text: str) -> Command | None:
     """The command that `text` is, if any. One that takes no text matches only as the whole message."""
+    command, _ = _as_typed(text)
+    if command and _is_valid(command):
+        return command
+    return Command("stop") if is_stop(text) else None
+
+
+def mistyped_command(text: str) -> Command | None:
+    """What looks like a command and is none: its name is unknown, or it has text that it does not take."""
+    command, prefix = _as_typed(text)
+    if command is None or _is_valid(command):
+        return None
+    is_about_a_path = prefix == "/" and len(command.text.split()) > 1  # such as "/tmp is full"
+    return None if is_about_a_path else command
+
+
+def usage(name: str) -> str:
+    spec = COMMANDS[name]
+    text = {"none": "", "optional": f" [{spec.placeholder}]", "required": f" {spec.placeholder}"}[spec.text]
+    return f"!{name}{text}"
+
+
+def correction(mistyped: Command) -> str:
+    name = mistyped.name[:30]
+    if name in COMMANDS:
+        return f"!{name} takes no text, so nothing was done. Send !{name} alone. {COMMANDS[name].summary}."
+    nearest = "".join(f" Did you mean {usage(match)}?" for match in get_close_matches(name, COMMANDS, n=1))
+    return f"!{name} is not a command.{nearest} !help lists them. To give it as a task, begin with another word."
+
+
+def _as_typed(text: str) -> tuple[Command | None, str]:
+    """The name and text, whether or not there is such a command, and the mark before them."""
     text = text.strip()
     if text.startswith("`") and text.endswith("`"):  # copied from the docs
         text = text.strip("`").strip()
-    if match := _COMMAND.fullmatch(text):
-        name, rest = match[1].lower(), (match[2] or "").strip()
-        if name in COMMANDS and not (rest and COMMANDS[name].text == "none"):
-            return Command(name, rest)
-    if _is_only(_STOP, text) or text in ("🛑", ":octagonal_sign:", ":stop_sign:"):
-        return Command("stop")
-    return None
+    match = _COMMAND.fullmatch(text)
+    if match is None:
+        return None, ""
+    return Command(match[2].lower(), (match[3] or "").strip()), match[1]
 
 
-def is_assent(text: str) -> bool:
-    return _is_only(_ASSENT, text) or bool(_APPROVING_EMOJI.fullmatch(text.strip()))
-
-
-def is_thanks(text: str) -> bool:
-    return _is_only(_THANKS, text)
-
-
-def _is_only(phrase: re.Pattern[str], text: str) -> bool:
-    return len(text) <= _LONGEST_PHRASE and bool(phrase.fullmatch(" ".join(filter(None, _WORD.findall(text.lower())))))
+def _is_valid(command: Command) -> bool:
+    spec = COMMANDS.get(command.name)
+    return spec is not None and not (command.text and spec.text == "none")

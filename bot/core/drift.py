@@ -31,7 +31,8 @@ def drift(calls: Sequence[Call]) -> str:
 def stuck_on(context: Context) -> Call | None:
     """The last call, if the context has only been repeating one or two calls and getting the same results."""
     recent = context.unprompted[-_STUCK_AFTER:]
-    return recent[-1] if len(recent) == _STUCK_AFTER and len(set(map(_signature, recent))) <= 2 else None
+    is_stuck = len(recent) == _STUCK_AFTER and len(set(map(_signature, recent))) <= 2
+    return recent[-1] if is_stuck else None
 
 
 def _signature(call: Call) -> tuple[str, str, str]:

@@ -11,3 +11,11 @@ class SetupError(SteerbotError):
 
 class StoreError(SteerbotError):
     """A write did not reach the database, so whatever caused it must not be acknowledged."""
+
+
+class PositionConflict(StoreError):
+    """Someone else has appended to the thread, so what was decided must be decided again."""
+
+
+class RecordRefused(SteerbotError):
+    """The fault is in the record, not the disk, so writing it again cannot help."""

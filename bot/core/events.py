@@ -10,22 +10,23 @@ from bot.core.effects import Effect
 from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post
 from bot.core.priority import SteeringPriority
+from bot.core.spec import BusyMode, LoopJob, RunSpec, SequenceTask
 
-BusyMode: TypeAlias = Literal["steer", "queue", "interrupt"]
 Fate: TypeAlias = Literal[
     "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn"
 ]
 CallOutcome: TypeAlias = Literal["ok", "failed", "held", "denied", "killed", "never started", "may have run"]
 Verdict: TypeAlias = Literal["answered", "approved", "denied", "expired", "withdrawn", "asked again"]
 RunOutcome: TypeAlias = Literal["completed", "stopped", "failed", "blocked", "out of budget"]
+# What a run that is out of budget ran out of, or that a blocked one awaits a decision.
+Cause: TypeAlias = Literal["", "steps", "time", "cost", "daily cost", "iterations", "decision"]
 
 
 @dataclass(frozen=True, slots=True)
 class ThreadOpened:
     ref: ThreadRef
     since: float  # when its first message to the bot was sent
-    has_earlier: bool = False
-    by_bot: bool = False  # it has no participants yet, so any allowed person's reply counts
+    has_earlier: bool = False  # the bot was called into it later
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,8 @@ class MessageReceived:
     files: tuple[Attachment, ...] = ()
     edited_at: float = 0
     names_bot: bool = False
-    command: str = ""  # with which its text was typed, such as "later"
+    command: str = ""  # the command that it is, or with which its text was typed, such as "later"
+    capped: bool = False  # it is a follow-up only because the run has had all its steers
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +102,45 @@ class Remembered:
 
 
 @dataclass(frozen=True, slots=True)
-class Noted:
-    """Whatever a job or driver must know after a restart. None removes the key."""
+class EarlierRead:
+    """The main context has been given what was said before the bot was called."""
 
-    key: str
-    value: Any
+
+@dataclass(frozen=True, slots=True)
+class AgentSession:
+    """What the bot knows of an external agent's own session."""
+
+    agent: str = ""
+    session_id: str = ""
+    told: int = 0  # how many messages of the history it has
+    instructions: str = ""  # a digest of those that it has
+    tokens: int = 0  # that it had used when it last said, as is `cost`
+    cost: float = 0
+    outside_call: str = ""  # the call that it asked for with OUTSIDE, until it has the result
+    refused_hosts: tuple[str, ...] = ()  # of which the thread has been told
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSessionChanged:
+    session: AgentSession
+
+
+@dataclass(frozen=True, slots=True)
+class SequenceStarted:
+    tasks: tuple[SequenceTask, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SequenceAdvanced:
+    """The sequence's current task is done, with its follow-ups."""
+
+
+@dataclass(frozen=True, slots=True)
+class Whispered:
+    to: Person
+    text: str
+    about: str  # the message that they wrote or reacted to
+    topic: str  # nobody is told of one twice
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,23 +153,57 @@ class RunStarted:
     id: str
     requester: Person
     requested_at: float
-    job: str = "task"
-    arguments: dict[str, Any] = field(default_factory=dict)
+    spec: RunSpec = field(default_factory=RunSpec)
     inherited: str = ""  # an earlier run's task and steers, which this one carries on
+    key: str = ""  # its caller's; a second start with the same key changes nothing
+
+    @property
+    def job(self) -> str:
+        return self.spec.job.name
+
+
+@dataclass(frozen=True, slots=True)
+class SystemPrompt:
+    general: str = ""  # the role and the built-in tools, of which an external agent is not told
+    particular: str = ""  # the workspace, instructions and notes of this thread
+
+    @property
+    def text(self) -> str:
+        return f"{self.general}\n\n{self.particular}" if self.particular else self.general
 
 
 @dataclass(frozen=True, slots=True)
 class RunPrepared:
     model: str
-    system: str | None  # None while the thread's system prompt is unchanged
+    system: SystemPrompt | None  # None while the thread's is unchanged
 
 
 @dataclass(frozen=True, slots=True)
 class RunBriefed:
-    """A job's own instructions, which compaction keeps, and its arguments as they now stand."""
+    """A job's own instructions, which compaction keeps."""
 
     text: str
-    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class LoopAdvanced:
+    loop: LoopJob  # as it now stands
+    assignment: str  # the task or steering item in hand, as the model is told of it
+
+
+@dataclass(frozen=True, slots=True)
+class AgentChosen:
+    """Whoever resumed the run named another external agent for it."""
+
+    agent: str
+    arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SteeringSeen:
+    """The items that `STEERING.md` held when the run last looked."""
+
+    items: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +233,7 @@ class StopRequested:
 class RunEnded:
     outcome: RunOutcome
     text: str
+    cause: Cause = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +313,12 @@ class PromptOpened:
     expires_at: float
     options: tuple[str, ...] = ()
     grant: str = ""
+    question: str = ""  # or, for an approval, its heading
+    lead: str = ""  # what the model said before it asked
+
+    @property
+    def text(self) -> str:
+        return f"{self.lead}\n\n{self.question}".strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -295,9 +372,32 @@ class CardClosed:
 
 
 InboxEvent: TypeAlias = MessageReceived | MessageMoved | MessageEdited | SteerRaised | FilesSaved
-ThreadEvent: TypeAlias = ThreadOpened | ModeSet | MuteSet | ContextCleared | Remembered | Noted | CaughtUp | UndoSkipped
+ThreadEvent: TypeAlias = (
+    ThreadOpened
+    | ModeSet
+    | MuteSet
+    | ContextCleared
+    | Remembered
+    | EarlierRead
+    | AgentSessionChanged
+    | SequenceStarted
+    | SequenceAdvanced
+    | Whispered
+    | CaughtUp
+    | UndoSkipped
+)
 RunEvent: TypeAlias = (
-    RunStarted | RunPrepared | RunBriefed | RunRecovered | Checkpointed | CapAnnounced | StopRequested | RunEnded
+    RunStarted
+    | RunPrepared
+    | RunBriefed
+    | LoopAdvanced
+    | AgentChosen
+    | SteeringSeen
+    | RunRecovered
+    | Checkpointed
+    | CapAnnounced
+    | StopRequested
+    | RunEnded
 )
 ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Compacted
 CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
@@ -312,3 +412,8 @@ class Record:
     at: float
     run: str  # the run that was live, or ""
     event: Event
+
+    @property
+    def is_activity(self) -> bool:
+        """Whether it keeps its thread from being removed as idle. Every restart catches up, so that does not."""
+        return not isinstance(self.event, CaughtUp)

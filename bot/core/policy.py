@@ -1,14 +1,24 @@
 """Who may do what, and the limits that the rules apply on one platform."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from bot.core.events import BusyMode
 from bot.core.inputs import Person
+from bot.core.spec import BusyMode
 
 MAX_MESSAGE_CHARS = 100_000
 MAX_ASIDES = 50
 MAX_MEMORY_CHARS = 8_000
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """What a run may use. A cost of 0 is no limit."""
+
+    steps: int = 200
+    seconds: float = 7_200
+    run_cost: float = 0
+    daily_cost: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,9 +30,14 @@ class Policy:
     max_waiting: int = 50
     wait_timeout: float = 43_200
     approve_hint: str = ""
+    budget: Budget = field(default_factory=Budget)
 
     def allows(self, person: Person) -> bool:
         return _listed(person, self.allowed)
+
+    def allows_by_membership(self, person: Person) -> bool:
+        """Whether they could lose access with no change to the settings, by leaving a group or the team."""
+        return self.allows(person) and person.id not in self.allowed
 
     def may_quote(self, person: Person) -> bool:
         """Whether their words may reach the model as data. A bot's alert may; a stranger's words never do."""
@@ -38,4 +53,6 @@ def _listed(person: Person, ids: Collection[str]) -> bool:
     """A guest or an outsider gets in only by their own id."""
     if person.bot:
         return False
-    return person.id in ids or (person.member and any(id in ids for id in ("*", *person.groups)))
+    if person.id in ids:
+        return True
+    return person.member and any(id in ids for id in ("*", *person.groups))

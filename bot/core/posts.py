@@ -59,6 +59,10 @@ class Post:
     mentions: tuple[str, ...] = ()  # the only people, roles or groups to ping; ids of another platform are left out
     file: Upload | None = None
 
+    @property
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.blocks)
+
 
 def plain(text: str) -> Block:
     return Block("plain", text)

@@ -2,23 +2,41 @@
 
 from collections.abc import Sequence
 
-from bot.core.commands import COMMANDS
+from bot.core import commands
+from bot.core.events import Fate, RunEnded
 from bot.core.inputs import Person
 from bot.core.policy import Policy
 from bot.core.state import Call, Entry, Prompt, Run, Thread
 from bot.core.text import brief, count, dollars, duration
 
+_HELP = """\
+Mention me or send a DM to start a run.
+While it runs, a reply in its thread steers it or answers its question, whoever on the team writes it.
+In a thread that I was called into later, and between runs, mention me once to join in.
+A reply that opens by addressing someone else is only overheard."""
+
 
 def help_text() -> str:
-    lines = ["Mention me or send a DM to start a run. While it runs, a reply in its thread steers it."]
-    for name, spec in COMMANDS.items():
-        text = {"none": "", "optional": f" [{spec.placeholder}]", "required": f" {spec.placeholder}"}[spec.text]
-        lines.append(f"!{name}{text}: {spec.summary}")
-    return "\n".join(lines)
+    lines = [f"{commands.usage(name)}: {spec.summary}" for name, spec in commands.COMMANDS.items()]
+    return "\n".join([_HELP, *lines])
 
 
 def not_allowed(person: Person) -> str:
     return f"You are not allowed to use this bot. Its operator can add your id, {person.id}, to STEERBOT_ALLOWED_USERS."
+
+
+def who_may_approve(thread: Thread, policy: Policy) -> str:
+    if not policy.approvers:
+        return f"Only {brief(thread.live_run.requester.name, 30)}, who started this run, may approve."
+    names = ("any full member" if id == "*" else brief(thread.names.get(id, id), 30) for id in policy.approvers)
+    return f"Only the approvers whom the request mentions may approve: {', '.join(names)}."
+
+
+def how_to_steer(policy: Policy) -> str:
+    return (
+        "I only overheard that (👂), so the run goes on as it was. To steer it, mention me in your reply. "
+        f"To halt it, reply stop. When it asks for approval, anyone on the team can deny. {policy.approve_hint}"
+    ).strip()
 
 
 def quote(entry: Entry, limit: int = 80) -> str:
@@ -27,12 +45,25 @@ def quote(entry: Entry, limit: int = 80) -> str:
 
 def listed(lines: Sequence[str], limit: int | None = 5) -> str:
     shown = [f"• {line}" for line in lines[:limit]]
-    return "\n".join(shown + ([f"… and {len(lines) - len(shown)} more"] if len(shown) < len(lines) else []))
+    if len(shown) < len(lines):
+        shown.append(f"… and {len(lines) - len(shown)} more")
+    return "\n".join(shown)
+
+
+def lasting(irreversible: Sequence[str]) -> str:
+    """What an undo leaves, to follow its report."""
+    return f"\nThese cannot be undone:\n{listed(irreversible, limit=None)}" if irreversible else ""
+
+
+def ending_of(end: RunEnded) -> str:
+    if end.outcome == "completed":
+        return "Done"
+    return "Out of iterations" if end.cause == "iterations" else end.outcome.capitalize()
 
 
 def state_of(run: Run) -> str:
     if run.end:
-        return "Done" if run.end.outcome == "completed" else run.end.outcome.capitalize()
+        return ending_of(run.end)
     if run.stop:
         return "Stopping"
     if run.open_prompt:
@@ -40,16 +71,23 @@ def state_of(run: Run) -> str:
     return "Working"
 
 
+def messages_of(thread: Thread, run: Run, fate: Fate) -> list[Entry]:
+    """Those of an ended run have left the inbox."""
+    return [entry for entry in run.heard if entry.fate == fate] if run.end else thread.entries(fate)
+
+
 def purpose(thread: Thread, run: Run) -> str:
     """What the run is for, in a line."""
-    tasks = [entry for entry in (run.heard if run.end else thread.entries("task")) if entry.fate == "task"]
-    return quote(tasks[0]) if tasks else brief(run.start.inherited) or run.start.job
+    if tasks := messages_of(thread, run, "task"):
+        return quote(tasks[0])
+    return brief(run.start.inherited) or run.start.job
 
 
 def usage(thread: Thread, run: Run, policy: Policy) -> str:
-    steers = sum(entry.fate == "steer" for entry in (run.heard if run.end else thread.inbox.values()))
+    steers = len(messages_of(thread, run, "steer"))
     parts = [f"steers {steers}/{policy.max_steers}"]
-    if not run.end and (waiting := thread.entries("followup")):
+    waiting = thread.entries("followup")
+    if waiting and not run.end:
         parts.append(f"{count(len(waiting), 'follow-up')} waiting")
     if run.tokens:
         parts.append(count(run.tokens, "token"))
@@ -62,15 +100,16 @@ def status(thread: Thread, policy: Policy, now: float) -> str:
     lines = []
     if run := thread.run:
         lines.append(f"{state_of(run)} · {duration(now - run.started_at)} · step {run.steps} · run {run.id}")
-        lines += [f"Running: {call.title}" for call in thread.unfinished_calls() if call.acting]
+        lines += [f"Running: {call.title}" for call in thread.acting_calls()]
         lines.append(usage(thread, run, policy))
+    elif last := thread.last_run:
+        lines.append(f"Idle. Last run: {state_of(last).lower()} ({last.id}).")
     else:
-        last = thread.last_run
-        lines.append("Idle." + (f" Last run: {state_of(last).lower()} ({last.id})." if last else ""))
+        lines.append("Idle.")
     for title, waiting in (("Follow-ups", thread.entries("followup")), ("Parked", thread.entries("parked"))):
         if waiting:
             lines.append(f"{title}:\n{listed([quote(entry) for entry in waiting])}")
-    lines.append(f"Mode: {thread.mode or policy.busy_mode}" + (", muted" if thread.muted else ""))
+    lines.append(f"Mode: {thread.busy_mode(policy.busy_mode)}" + (", muted" if thread.muted else ""))
     return "\n".join(lines)
 
 

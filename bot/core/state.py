@@ -1,11 +1,12 @@
 """What is true of a thread now. Only `bot.core.fold` changes it."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from bot.core.effects import Effect
 from bot.core.events import (
-    BusyMode,
+    AgentSession,
     CallOutcome,
     CallPlanned,
     Fate,
@@ -16,10 +17,12 @@ from bot.core.events import (
     RunEnded,
     RunStarted,
     StopRequested,
+    SystemPrompt,
     Verdict,
 )
 from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post
+from bot.core.spec import BusyMode, RunSpec, SequenceTask
 
 MAIN = "main"
 ENGINE_TOOLS = ("decide", "release", "delegate")  # they act only through the journal, so they can be resumed
@@ -40,8 +43,22 @@ class Entry:
     files: tuple[Attachment, ...]
     edited_at: float
     command: str
+    capped: bool
     saved: FilesSaved | None = None
     read_by: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Version:
+    """The latest version of a platform's message: as much as an edit of it needs, without its text."""
+
+    id: str
+    fate: Fate  # its first
+    command: str
+    text_hash: int
+    edited_at: float
+    run: str  # the run that was live when it came
+    withdrawn: bool = False
 
 
 @dataclass(slots=True)
@@ -61,8 +78,14 @@ class Call:
 
     @property
     def acting(self) -> bool:
-        """Running, and outside the journal."""
+        """Running, with effects that a crash would leave unknown. An engine tool has none."""
         return self.running and self.plan.tool not in ENGINE_TOOLS
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Only of a call that has been understood: the model may have written anything."""
+        arguments: dict[str, Any] = json.loads(self.plan.arguments or "{}")
+        return arguments
 
     @property
     def title(self) -> str:
@@ -81,6 +104,10 @@ class Prompt:
     shown: PromptShown | None = None
 
     @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
     def verdict(self) -> Verdict | None:
         return self.closed.verdict if self.closed else None
 
@@ -91,6 +118,7 @@ class Prompt:
 
     @property
     def outdated(self) -> bool:
+        """Whether its message has yet to show the verdict or, while there is none, the reactions to click."""
         return bool(self.message_id) and (self.shown is None or self.shown.verdict != self.verdict)
 
 
@@ -123,10 +151,14 @@ class Run:
     number: int
     model: str = ""
     briefing: str = ""
+    assignment: str = ""
+    steering_items: tuple[str, ...] = ()  # of STEERING.md, when the run last looked
+    steering_looks: int = 0  # how often they have been stored
     calls: dict[str, Call] = field(default_factory=dict)
     prompts: list[Prompt] = field(default_factory=list)
     heard: list[Entry] = field(default_factory=list)  # its task, steers and answers, once it has ended
     remark: str = ""  # what the model last said beside its tool calls
+    answer: str = ""  # the last that it posted
     stop: StopRequested | None = None
     end: RunEnded | None = None
     ended_at: float = 0
@@ -145,6 +177,14 @@ class Run:
     @property
     def id(self) -> str:
         return self.start.id
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.start.spec
+
+    @property
+    def requester(self) -> Person:
+        return self.start.requester
 
     @property
     def prompt(self) -> Prompt | None:
@@ -171,24 +211,49 @@ class UndoPoint:
     run: str
     checkpointed: bool
     irreversible: tuple[str, ...]
+    folder: str  # as in its spec, as is `sandbox`
+    sandbox: str
+
+
+@dataclass(slots=True)
+class TaskSequence:
+    tasks: tuple[SequenceTask, ...]
+    results: list[str] = field(default_factory=list)  # of the tasks that are done
+    answers: list[str] = field(default_factory=list)  # of the current task and its follow-ups so far
+
+    @property
+    def remaining(self) -> tuple[SequenceTask, ...]:
+        return self.tasks[len(self.results) :]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What the journal indexes, so that a thread can be found without being replayed."""
+
+    status: Status
+    deadline: float | None  # when its open prompt expires
+    topic: str  # of its live run
 
 
 @dataclass(slots=True)
 class Thread:
     ref: ThreadRef
     since: float | None = None  # None until it is one of the bot's threads
-    has_earlier: bool = False
-    by_bot: bool = False
+    joined_later: bool = False  # people were talking here before the bot was called
+    earlier_matters: bool = False  # whether the model should know what they said
+    earlier_read: bool = False
     cursor: float = 0  # everything before this has been seen
     stopped_at: float = 0
     posted_at: float = 0  # of the last page known to be delivered
     mode: BusyMode | None = None
     muted: bool = False
     seen: set[str] = field(default_factory=set)
-    participants: set[str] = field(default_factory=set)
+    participants: set[str] = field(default_factory=set)  # who has addressed the bot here
+    names: dict[str, str] = field(default_factory=dict)  # of everyone who has written, by id
+    whispered: set[tuple[str, str]] = field(default_factory=set)  # a person's id and a topic
     inbox: dict[str, Entry] = field(default_factory=dict)
-    last_consumed: Entry | None = None  # the latest message that the bot itself dealt with, in case it is edited
-    system: str = ""
+    versions: dict[str, Version] = field(default_factory=dict)  # by the platform's id
+    system: SystemPrompt = field(default_factory=SystemPrompt)
     contexts: dict[str, Context] = field(default_factory=lambda: {MAIN: Context()})
     run: Run | None = None
     last_run: Run | None = None  # an undo does not count
@@ -197,7 +262,8 @@ class Thread:
     urls: set[str] = field(default_factory=set)
     grants: set[str] = field(default_factory=set)
     memories: tuple[str, ...] = ()
-    notes: dict[str, Any] = field(default_factory=dict)
+    agent_session: AgentSession = field(default_factory=AgentSession)
+    sequence: TaskSequence | None = None
     outbox: dict[str, Outgoing] = field(default_factory=dict)
     prompts: dict[str, Prompt] = field(default_factory=dict)  # the live run's, and any whose message is outdated
     cards: dict[str, Run] = field(default_factory=dict)  # runs whose card is not final
@@ -219,15 +285,28 @@ class Thread:
         return "kept" if self.memories or self.entries("parked") else "idle"
 
     @property
-    def deadline(self) -> float | None:
-        """When its open prompt expires."""
-        return self.run.open_prompt.opened.expires_at if self.run and self.run.open_prompt else None
+    def summary(self) -> Summary:
+        prompt = self.open_prompt
+        return Summary(
+            status=self.status,
+            deadline=prompt.opened.expires_at if prompt else None,
+            topic=self.run.spec.topic if self.run else "",
+        )
+
+    @property
+    def open_prompt(self) -> Prompt | None:
+        return self.run.open_prompt if self.run else None
 
     @property
     def answerable_prompt(self) -> Prompt | None:
         """The open prompt, once all of it is delivered."""
-        prompt = self.run.open_prompt if self.run else None
+        prompt = self.open_prompt
         return prompt if prompt and prompt.message_id else None
+
+    def busy_mode(self, default: BusyMode) -> BusyMode:
+        """What a reply does during a run: as people have chosen here, or else as the run's spec says."""
+        of_run = self.run.spec.busy_mode if self.run else None
+        return self.mode or of_run or default
 
     def entries(self, *fates: Fate) -> list[Entry]:
         """In the order sent, which need not be the order of arrival."""
@@ -244,3 +323,6 @@ class Thread:
 
     def unfinished_calls(self) -> list[Call]:
         return [call for context in self.contexts.values() for call in context.batch if call.outcome is None]
+
+    def acting_calls(self) -> list[Call]:
+        return [call for call in self.unfinished_calls() if call.acting]

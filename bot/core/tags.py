@@ -14,23 +14,34 @@ class Tag:
     payload: str
     before: str  # the message without the tag
 
+    @property
+    def reason(self) -> str:
+        """Of a BLOCKED tag."""
+        return self.payload or "the agent gave no reason."
+
 
 def closing_tag(text: str) -> Tag | None:
     text = text.rstrip().rstrip(".*")
     start = text.rfind("<promise>")
     match = _LAST_TAG.fullmatch(text, max(start, 0))
     before = text[:start]
-    if not match or before.rpartition("\n")[2].lstrip().startswith(">") or _inside_fence(before):
+    is_quoted = before.rpartition("\n")[2].lstrip().startswith(">")
+    if not match or is_quoted or _inside_fence(before):
         return None
     return Tag(match[1].upper(), (match[2] or "").strip(), before.removesuffix("**").strip())
 
 
 def lone_tags_last(text: str) -> str:
     """Moves to the end each tag that has a line to itself, outside code."""
-    words, tags, fenced = list[str](), list[str](), False
+    words = []
+    tags = []
+    fenced = False
     for line in text.splitlines():
         fenced ^= _inside_fence(line)
-        (tags if not fenced and _LAST_TAG.fullmatch(line.rstrip()) else words).append(line)
+        if not fenced and _LAST_TAG.fullmatch(line.rstrip()):
+            tags.append(line)
+        else:
+            words.append(line)
     return "\n".join(words + tags)
 
 
@@ -40,7 +51,12 @@ def _inside_fence(text: str) -> bool:
 
 def question_and_options(payload: str) -> tuple[str, list[str]]:
     """Reads "Which? (A vs B)" and "Which? | A | B"."""
-    if (match := _OPTIONS.search(payload)) and len(options := _BETWEEN_OPTIONS.split(match[1])) > 1:
-        return payload[: match.start()].strip() or payload, [option.strip() for option in options]
+    if match := _OPTIONS.search(payload):
+        options = [option.strip() for option in _BETWEEN_OPTIONS.split(match[1])]
+        if len(options) > 1:
+            return payload[: match.start()].strip() or payload, options
     question, *options = (part.strip() for part in payload.split("|"))
-    return (question, options) if len(options) > 1 and all(options) and "`" not in payload else (payload, [])
+    may_be_a_pipeline = "`" in payload
+    if len(options) > 1 and all(options) and not may_be_a_pipeline:
+        return question, options
+    return payload, []

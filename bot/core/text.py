@@ -3,11 +3,15 @@
 import unicodedata
 from typing import Any
 
+_INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories
+
 
 def brief(text: str, limit: int = 80) -> str:
     """One line of at most `limit` characters."""
-    line = " ".join(text[: limit * 8].split())
-    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+    opening = text[: limit * 8]  # so that a huge text costs no more than a short one
+    line = " ".join(opening.split())
+    is_whole = len(line) <= limit and len(opening) == len(text)
+    return line if is_whole else line[: limit - 1] + "…"
 
 
 def head_and_tail(text: str, limit: int, gap: str = "", resume: str = "") -> str:
@@ -33,9 +37,6 @@ def visible(text: str) -> str:
     """Spells out characters that could hide or reorder part of what a person approves."""
     hidden = {char for char in set(text) if char not in "\n\t" and unicodedata.category(char) in _INVISIBLE}
     return text.translate({ord(char): char.encode("unicode_escape").decode() for char in hidden})
-
-
-_INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
 
 def count(number: int, noun: str) -> str:

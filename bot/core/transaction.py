@@ -3,18 +3,21 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from bot.core.events import Event, PostQueued, Record, RunStarted
+from bot.core.events import Event, PostQueued, Record, RunStarted, Whispered
 from bot.core.fold import apply
+from bot.core.inputs import Person
+from bot.core.masking import Mask, masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
 from bot.core.state import Run, Thread
 
 
 @dataclass(slots=True)
-class Tx:
+class Transaction:
     thread: Thread
     policy: Policy
     now: float
+    mask: Mask = str
     records: list[Record] = field(default_factory=list)
 
     @property
@@ -22,9 +25,13 @@ class Tx:
         return self.thread.live_run
 
     def emit(self, event: Event) -> None:
-        """Takes effect on `thread` at once, so that the rest of the rule sees it."""
-        run = event.id if isinstance(event, RunStarted) else self.thread.run.id if self.thread.run else ""
-        self.records.append(Record(self.now, run, event))
+        """Takes effect on `thread` at once, so that the rest of the rule sees it.
+
+        Secrets are masked here. Models and people are given only what is stored, so neither gets one.
+        """
+        event = masked(event, self.mask)
+        live_run = self.thread.run.id if self.thread.run else ""
+        self.records.append(Record(self.now, event.id if isinstance(event, RunStarted) else live_run, event))
         apply(self.thread, event, self.now)
 
     @property
@@ -33,6 +40,11 @@ class Tx:
 
     def post(self, post: Post) -> None:
         self.emit(PostQueued(self.next_post_key, post))
+
+    def whisper_once(self, to: Person, text: str, *, about: str, topic: str) -> None:
+        """Tells one person something, unless they have been told of that topic. `about` is a message's id."""
+        if (to.id, topic) not in self.thread.whispered:
+            self.emit(Whispered(to, text, about, topic))
 
     def unique_id(self, kind: str, number: int) -> str:
         name = f"{self.thread.ref.key} {self.thread.since} {kind} {number}"

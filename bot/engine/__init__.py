@@ -1,1 +1,1 @@
-"""Runs the rules of `bot.core` against the store, models, tools and platforms."""
+"""The engine, which owns threads and their runners; the handle through which programs use it; and intake."""

@@ -1,61 +1,64 @@
-"""What every platform in a process shares: the journal, the workspaces, the run slots and the tasks."""
+"""The engine. Adapters attach to it; every other caller goes through a `ThreadHandle`."""
 
 import asyncio
-import hashlib
-import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-from bot.config.settings import Settings
-from bot.core.events import Record
+from bot.chat.adapter import Adapter
+from bot.core.fold import replay
 from bot.core.inputs import ThreadRef
+from bot.core.policy import Policy
 from bot.core.state import Thread
-from bot.engine.profile import Job, Profile
-from bot.store.journal import Journal
-from bot.workspace.manager import LocalWorkspaces
-
-log = logging.getLogger(__name__)
+from bot.engine.connection import Connection
+from bot.engine.handle import ThreadHandle
+from bot.engine.shared import Shared
+from bot.store.thread import Listener
 
 
 class Engine:
-    def __init__(
-        self,
-        settings: Settings,
-        journal: Journal,
-        workspaces: LocalWorkspaces,
-        profile_for: Callable[[ThreadRef], Profile],
-        jobs: Mapping[str, Job],
-        mask: Callable[[str], str],
-    ) -> None:
-        self.settings, self.journal, self.workspaces = settings, journal, workspaces
-        self.profile_for, self.jobs, self._mask = profile_for, jobs, mask
-        self.slots = asyncio.Semaphore(settings.max_runs)
-        # Each hears every stored transaction, with the state after it, and must not block or raise.
-        self.listeners: list[Callable[[Thread, Sequence[Record]], None]] = []
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._connections: dict[str, Connection] = {}
 
-    @classmethod
+    def add_listener(self, listener: Listener) -> None:
+        """It hears every thread, for as long as the engine lives."""
+        self._shared.listeners.append(listener)
+
     @asynccontextmanager
-    async def open(
-        cls,
-        settings: Settings,
-        profile_for: Callable[[ThreadRef], Profile],
-        jobs: Mapping[str, Job],
-        mask: Callable[[str], str],
-    ) -> AsyncIterator["Engine"]:
-        async with AsyncExitStack() as stack:
-            journal = await stack.enter_async_context(Journal.open(settings.data_dir))
-            workspaces = await LocalWorkspaces.open(settings)
-            stack.push_async_callback(workspaces.close)
-            yield cls(settings, journal, workspaces, profile_for, jobs, mask)
+    async def attach(self, adapter: Adapter, policy: Policy) -> AsyncIterator[Connection]:
+        """Takes over the threads of the adapter's platform. Raises `AlreadyOwned` if another process has them.
 
-    def clean(self, text: str) -> str:
-        """Without known secrets, and without lone surrogates, which no request could carry."""
-        return self._mask(text if text.isascii() else text.encode(errors="replace").decode())
+        Their runs resume once `Connection.run` is called. On exit they stay in the journal, for the next process.
+        """
+        async with self._shared.journal.own(adapter.name):
+            connection = Connection(self._shared, adapter, policy)
+            self._connections[adapter.name] = connection
+            try:
+                await connection.open()
+                yield connection
+            finally:
+                del self._connections[adapter.name]
+                await connection.close()
 
-    def clean_file(self, data: bytes) -> bytes:
-        """Without known secrets; any bytes that are not text stay as they are."""
-        return self._mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    async def shut_down(self, seconds: float) -> None:
+        """Ends the work on every platform at once. Running calls get `seconds` to finish."""
+        await asyncio.gather(*(connection.shut_down(seconds) for connection in self._connections.values()))
 
-    def uploads(self, thread: ThreadRef) -> Path:
-        return self.settings.data_dir / "uploads" / hashlib.sha256(thread.key.encode()).hexdigest()[:16]
+    async def thread(self, ref: ThreadRef) -> ThreadHandle:
+        """Its platform must be attached."""
+        return ThreadHandle(await self._connections[ref.platform].load(ref))
+
+    async def erase(self, ref: ThreadRef) -> None:
+        """Removes a thread with its files, if it is idle."""
+        await self._connections[ref.platform].retention.erase(ref, idle_since=self._shared.clock.now())
+
+    async def unfinished_on(self, platform: str) -> list[Thread]:
+        """Copies, latest first. The platform need not be attached."""
+        return await self._read(await self._shared.journal.threads(platform, "live"))
+
+    async def unfinished_about(self, topic: str) -> list[Thread]:
+        """As `unfinished_on`, for the threads whose run has this `RunSpec.topic`."""
+        return await self._read(await self._shared.journal.threads_about(topic))
+
+    async def _read(self, refs: list[ThreadRef]) -> list[Thread]:
+        return [await asyncio.to_thread(replay, ref, await self._shared.journal.records(ref.key)) for ref in refs]

@@ -1,60 +1,67 @@
-"""Closes prompts whose time is up. The deadlines are in the database, so a waiting thread costs no memory."""
+"""Closes prompts whose time is up. The deadlines are in the journal, so a waiting thread costs no memory."""
 
 import asyncio
 import logging
 import math
-import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from bot.concurrency import Tasks
 from bot.core.errors import StoreError
 from bot.core.inputs import ThreadRef
 from bot.core.rules import prompts
-
-if TYPE_CHECKING:
-    from bot.engine.link import Link
+from bot.core.state import Thread
+from bot.engine.catch_up import CatchUp
+from bot.engine.shared import LoadThread, Shared
 
 log = logging.getLogger(__name__)
 _LONGEST_SLEEP = 60  # the wall clock can jump, and a look can fail
 
 
 class Expiry:
-    def __init__(self, link: "Link") -> None:
-        self._link = link
+    def __init__(self, *, shared: Shared, platform: str, catch_up: CatchUp, load: LoadThread, tasks: Tasks) -> None:
+        self._journal = shared.journal
+        self._clock = shared.clock
+        self._platform = platform
+        self._catch_up = catch_up
+        self._load = load
+        self._tasks = tasks
         self._next = math.inf
         self._sooner = asyncio.Event()
         self._closing: set[str] = set()
 
-    def expect(self, deadline: float) -> None:
-        if deadline < self._next:
-            self._next = deadline
+    def expect(self, thread: Thread) -> None:
+        """Makes sure of waking in time for the thread's open prompt, if it has one."""
+        prompt = thread.open_prompt
+        if prompt and prompt.opened.expires_at < self._next:
+            self._next = prompt.opened.expires_at
             self._sooner.set()
 
     async def watch(self) -> None:
-        journal, platform = self._link.engine.journal, self._link.adapter.name
         while True:
             self._sooner.clear()
-            self._next, now = math.inf, time.time()
+            self._next = math.inf
             try:
-                for ref in await journal.threads_due(platform, now):
-                    if ref.key not in self._closing:
-                        self._closing.add(ref.key)
-                        self._link.tasks.spawn(self._close(ref))
-                upcoming = await journal.next_deadline(platform, now)
-                self._next = min(self._next, upcoming or math.inf)
+                await self._look()
             except StoreError as error:
                 log.warning("Cannot look for expired prompts. %s", error)
             with suppress(TimeoutError):
-                # Not `wait_for`: on Python 3.11 it swallows a cancellation that comes as the event is set.
-                async with asyncio.timeout(min(self._next - time.time(), _LONGEST_SLEEP)):
+                async with asyncio.timeout(min(self._next - self._clock.now(), _LONGEST_SLEEP)):
                     await self._sooner.wait()
+
+    async def _look(self) -> None:
+        now = self._clock.now()
+        for ref in await self._journal.threads_due(self._platform, now):
+            if ref.key not in self._closing:
+                self._closing.add(ref.key)
+                self._tasks.spawn(self._close(ref))
+        upcoming = await self._journal.next_deadline(self._platform, now)
+        self._next = min(self._next, upcoming or math.inf)
 
     async def _close(self, ref: ThreadRef) -> None:
         try:
-            thread = await self._link.thread(ref)
-            await self._link.catch_up.thread(thread)  # an answer may be waiting in the gap
-            await thread.persist(prompts.expire)
+            thread = await self._load(ref)
+            await self._catch_up.thread(thread)  # an answer may be waiting in the gap
+            await thread.commit(prompts.expire)
         finally:
             self._closing.remove(ref.key)
-        if deadline := thread.state.deadline:
-            self.expect(deadline)
+        self.expect(thread.state)

@@ -2,37 +2,36 @@
 
 import asyncio
 import logging
-import shutil
-import time
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bot.core.errors import SteerbotError
 from bot.core.inputs import ThreadRef
-from bot.engine.engine import Engine
-
-if TYPE_CHECKING:
-    from bot.engine.link import Link
+from bot.engine.shared import DAY, LoadThread, Shared
 
 log = logging.getLogger(__name__)
-_DAY = 86_400
 
 
-async def sweep_daily(link: "Link") -> None:
-    while days := link.engine.settings.retention_days:
-        await sweep(link, time.time() - days * _DAY)
-        await asyncio.sleep(_DAY)
+class Retention:
+    def __init__(self, *, shared: Shared, platform: str, load: LoadThread) -> None:
+        self._journal = shared.journal
+        self._workspaces = shared.workspaces
+        self._clock = shared.clock
+        self._seconds = shared.retention_seconds
+        self._platform = platform
+        self._load = load
 
+    async def sweep_daily(self) -> None:
+        while self._seconds:
+            await self.sweep(idle_since=self._clock.now() - self._seconds)
+            await asyncio.sleep(DAY)
 
-async def sweep(link: "Link", idle_since: float) -> None:
-    for ref in await link.engine.journal.threads(link.adapter.name, "idle", before=idle_since):
-        try:
-            thread = await link.thread(ref)
-            await thread.erase_if_idle(partial(_erase_files, link.engine, ref), idle_since)
-        except SteerbotError as error:
-            log.warning("Cannot remove an old thread. %s", error, extra={"thread_key": ref.key})
+    async def sweep(self, idle_since: float) -> None:
+        for ref in await self._journal.threads(self._platform, "idle", before=idle_since):
+            try:
+                await self.erase(ref, idle_since)
+            except SteerbotError as error:
+                log.warning("Cannot remove an old thread. %s", error, extra={"thread_key": ref.key})
 
-
-async def _erase_files(engine: Engine, ref: ThreadRef) -> None:
-    await engine.workspaces.remove(ref.key)
-    await asyncio.to_thread(shutil.rmtree, engine.uploads(ref), ignore_errors=True)
+    async def erase(self, ref: ThreadRef, idle_since: float) -> None:
+        thread = await self._load(ref)
+        await thread.erase_if_idle(partial(self._workspaces.remove, ref.key), idle_since)

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+from bot.core.spec import LoopJob
 from bot.core.text import brief
-from bot.loop.project import HISTORY, LOG, PROMPT, STEERING, TASKS, Task
-from bot.loop.state import Loop
+from bot.loop import progress
+from bot.loop.project import HISTORY, LOG, PROMPT, STEERING
+from bot.loop.tasks import TASKS, Task
 
 _RULES = f"""\
 # From the loop, which overrides the above
@@ -14,7 +16,7 @@ _RULES = f"""\
 - If a task is blocked, begin the reason with its id: <promise>BLOCKED:TASK-ID what you need</promise>."""
 
 
-def instructions(loop: Loop, root: str, prompt: str) -> str:
+def instructions(loop: LoopJob, root: str, prompt: str) -> str:
     parts = [f"PROJECT_ROOT={root}", prompt.strip(), _RULES]
     if loop.standing:
         parts.append(
@@ -24,25 +26,26 @@ def instructions(loop: Loop, root: str, prompt: str) -> str:
     return "\n\n".join([*parts, *loop.standing])
 
 
-def assignment(loop: Loop, tasks: list[Task]) -> str:
+def assignment(loop: LoopJob, tasks: list[Task]) -> str:
     if loop.item:
         return (
             f"[Steering item, ahead of any task. Do only this, unless you just have, and then end your message with "
             f"<promise>STEERING:DONE</promise>.]\n{loop.item}"
         )
-    remaining = loop.remaining(tasks)
+    remaining = progress.remaining(loop, tasks)
     if remaining:
         lines = [f"[No steering item waits. Unless your instructions lead to another task, take {remaining[0]}.]"]
     else:
         lines = ["[No steering item waits, and no task is left to take.]"]
-    return "\n".join(lines + [f"Blocked, so leave it: {brief(what, 400)}" for what in loop.blocked(tasks)])
+    lines += [f"Blocked, so leave it: {brief(what, 400)}" for what in progress.blocked(loop, tasks)]
+    return "\n".join(lines)
 
 
-def working_files() -> dict[str, str]:
+def working_files(now: float) -> dict[str, str]:
     """A running loop needs these. `STEERING.md` must exist to be made read-only."""
     return {
         STEERING: "# Steering\n\n<!-- Add urgent work as a list. The loop does it first, and removes each item. -->\n",
-        LOG: f"# Progress log\n\nStarted: {datetime.now():%Y-%m-%d %H:%M}\n\n---\n",
+        LOG: f"# Progress log\n\nStarted: {datetime.fromtimestamp(now):%Y-%m-%d %H:%M}\n\n---\n",
         f"{HISTORY}/.gitignore": "*\n",
     }
 

@@ -1,1 +1,1 @@
-"""The journal in SQLite, and the locks that say who owns it."""
+"""The `Journal` protocol, its SQLite form, and a thread that is kept in it."""

@@ -6,24 +6,29 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from bot.core.events import Event, Record
+from bot.core.errors import RecordRefused
+from bot.core.events import Event
 
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
-_ENCODER = json.JSONEncoder(
-    separators=(",", ":"), default=lambda value: {name: getattr(value, name) for name in value.__slots__}
-)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_fields)
 
 
 def encode(event: Event) -> str:
-    return _ENCODER.encode(event)
+    try:
+        return _ENCODER.encode(event)
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise RecordRefused(f"a {type(event).__name__} record cannot be stored ({error}). Ask again.") from None
 
 
-def decode(rows: str) -> list[Record]:
-    """`rows` is a JSON array of [seq, at, run, kind, event]."""
-    return [
-        Record(at, run, _reader(kind).validate_python(json.loads(event)))
-        for _, at, run, kind, event in sorted(json.loads(rows))
-    ]
+def decode(kind: str, text: str) -> Event:
+    event: Event = _reader(kind).validate_python(json.loads(text))
+    return event
 
 
 @cache

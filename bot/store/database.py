@@ -1,31 +1,25 @@
-"""Opens the data folder: private to its user, in a format that this version knows, with one owner for each platform."""
+"""Opens the SQLite file: private to its user, and in the format that this version knows."""
 
 import asyncio
-import fcntl
-import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from urllib.parse import quote
 
 import aiosqlite
 
 from bot.core.errors import SetupError
+from bot.store import locks
+from bot.store.journal import AlreadyOwned
 from bot.store.schema import MIGRATIONS
 
 FILE_NAME = "steerbot.db"
 _BUSY_SECONDS = 10  # how long to wait for another process's write
 
 
-class AlreadyOwned(SetupError):
-    pass
-
-
 async def connect(data_dir: Path) -> aiosqlite.Connection:
     path = data_dir / FILE_NAME
     try:
-        await asyncio.to_thread(_prepare, path)
+        await asyncio.to_thread(prepare, path)
         opening = asyncio.ensure_future(aiosqlite.connect(path, isolation_level=None, timeout=_BUSY_SECONDS))
         try:
             return await asyncio.shield(opening)
@@ -38,8 +32,9 @@ async def connect(data_dir: Path) -> aiosqlite.Connection:
         ) from None
 
 
-def _prepare(path: Path) -> None:
-    with _lock(path.parent, "migration", fcntl.LOCK_EX):
+def prepare(path: Path) -> None:
+    """Creates or migrates the file. It blocks."""
+    with locks.migrating(path.parent):
         if not path.exists():  # closing any handle on an open database would drop SQLite's own locks
             path.touch(mode=0o600)
         with closing(sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
@@ -53,31 +48,24 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
             f"{path} has format {version}, and this steerbot reads up to format {len(MIGRATIONS)}. "
             "Upgrade steerbot, or set STEERBOT_DATA_DIR to another folder."
         )
+    if 0 < version < len(MIGRATIONS):
+        _require_no_older_process(db, path)
     db.execute("PRAGMA journal_mode = WAL")
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+        db.executescript(f"BEGIN IMMEDIATE; {migration.script}; PRAGMA user_version = {number}")
+        if migration.rewrite_events:
+            migration.rewrite_events(db)
+        db.execute("COMMIT")
 
 
-@contextmanager
-def own(data_dir: Path, platform: str) -> Iterator[None]:
-    """Only the holder runs that platform's threads. The kernel frees the lock when its process dies."""
-    with _lock(data_dir, f"platform-{platform}", fcntl.LOCK_EX | fcntl.LOCK_NB):
-        yield
-
-
-@contextmanager
-def _lock(data_dir: Path, name: str, mode: int) -> Iterator[None]:
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (data_dir / "locks").mkdir(mode=0o700, exist_ok=True)
-    handle = os.open(data_dir / "locks" / quote(name, safe=""), os.O_RDWR | os.O_CREAT, 0o600)
-    try:
+def _require_no_older_process(db: sqlite3.Connection, path: Path) -> None:
+    """It could store nothing in the new format."""
+    for (platform,) in db.execute("SELECT DISTINCT platform FROM threads").fetchall():
         try:
-            fcntl.flock(handle, mode)
-        except BlockingIOError:
-            raise AlreadyOwned(
-                f"Another steerbot process is already running {name.removeprefix('platform-')} from {data_dir}. "
-                "Stop it first, or give this one its own STEERBOT_DATA_DIR."
+            with locks.own(path.parent, platform):
+                pass
+        except AlreadyOwned:
+            raise SetupError(
+                f"An older steerbot is running {platform} from {path.parent}. Stop it, so that this one can migrate "
+                "the database."
             ) from None
-        yield
-    finally:
-        os.close(handle)

@@ -1,7 +1,19 @@
-"""The database's format. Version N is the first N scripts, applied in order; a released script never changes."""
+"""The database's format. Format N is the first N migrations, applied in order; a released one never changes."""
 
-MIGRATIONS = (
-    """
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.store import format_2
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    script: str
+    rewrite_events: Callable[[sqlite3.Connection], None] | None = None  # after the script, in the same transaction
+
+
+_FORMAT_1 = """
     CREATE TABLE journal (
         seq INTEGER PRIMARY KEY,
         thread TEXT NOT NULL,
@@ -44,5 +56,39 @@ MIGRATIONS = (
             WHERE new.kind = 'Spent'
             ON CONFLICT (day) DO UPDATE SET dollars = dollars + excluded.dollars;
     END;
-    """,
-)
+"""
+
+_FORMAT_2 = """
+    ALTER TABLE threads ADD COLUMN length INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE threads ADD COLUMN topic TEXT;
+    UPDATE threads SET length = (SELECT count(*) FROM journal WHERE thread = threads.key);
+    CREATE INDEX threads_by_topic ON threads (topic) WHERE topic IS NOT NULL;
+
+    CREATE TRIGGER remove AFTER DELETE ON threads BEGIN
+        DELETE FROM journal WHERE thread = old.key;
+    END;
+
+    -- An append's last row also has the columns from `position` on.
+    DROP VIEW writes;
+    CREATE VIEW writes (
+        thread, run, at, kind, event, message, position, length, platform, id, channel, status, deadline, topic, touched
+    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+    CREATE TRIGGER write INSTEAD OF INSERT ON writes BEGIN
+        SELECT RAISE(ABORT, 'position')
+            WHERE new.position != coalesce((SELECT length FROM threads WHERE key = new.thread), 0);
+        INSERT INTO journal (thread, run, at, kind, event, message)
+            VALUES (new.thread, new.run, new.at, new.kind, new.event, new.message);
+        INSERT INTO threads (key, platform, id, channel, status, touched, deadline, length, topic)
+            SELECT new.thread, new.platform, new.id, new.channel, new.status, new.at, new.deadline, new.length,
+                new.topic
+            WHERE new.position IS NOT NULL
+            ON CONFLICT (key) DO UPDATE
+            SET status = excluded.status, deadline = excluded.deadline, length = excluded.length,
+                topic = excluded.topic, touched = coalesce(new.touched, touched);
+        INSERT INTO spend SELECT date(new.at, 'unixepoch'), coalesce(json_extract(new.event, '$.cost'), 0)
+            WHERE new.kind = 'Spent'
+            ON CONFLICT (day) DO UPDATE SET dollars = dollars + excluded.dollars;
+    END;
+"""
+
+MIGRATIONS = (Migration(_FORMAT_1), Migration(_FORMAT_2, format_2.rewrite_events))

@@ -1,15 +1,11 @@
-from types import SimpleNamespace
-
 import pytest
 
-from bot.acp import agent, driver, turn
+from bot.acp import driver, process, turn
 from bot.acp.presets import launch_of
+from bot.app.configuration import Configuration
+from bot.cli.doctor import check_agent
 from bot.config.settings import load_settings
 from bot.core.errors import SetupError, SteerbotError
-
-
-def assembly_of(bot):
-    return SimpleNamespace(env=bot.env, settings=load_settings(bot.env))
 
 
 async def test_a_dead_or_hung_agent_gives_a_clear_ending_and_the_next_message_works(bot, chat, model, monkeypatch):
@@ -24,7 +20,7 @@ async def test_a_dead_or_hung_agent_gives_a_clear_ending_and_the_next_message_wo
     await bot.file_appears("frozen")
     await chat.say(thread, "!now wake up")
     assert "wake up" in (await model.next()).last
-    bot.engine.settings.model_timeout = 0.01
+    await bot.start(model_timeout=0.01)
     await bot.post(thread, "(STEERBOT_MODEL_TIMEOUT), so I ended it")
 
 
@@ -64,18 +60,18 @@ async def test_a_signed_out_agent_says_how_to_sign_in_and_the_task_is_kept_unrea
     ],
 )
 async def test_an_agent_that_cannot_work_is_explained(bot, monkeypatch, command, settings, error):
-    monkeypatch.setattr(agent, "START_SECONDS", 0.1 if "sleep" in command else 30)
+    monkeypatch.setattr(process, "START_SECONDS", 0.1 if "sleep" in command else 30)
     if "Claude" in command:
         monkeypatch.setenv("PATH", "")
     bot.configure(**settings)
     with pytest.raises(SteerbotError, match=error):
-        await driver.check_agent(command, assembly_of(bot))
+        await check_agent(command, Configuration.load(bot.env))
 
 
 def test_a_missing_extra_names_the_fix(bot, monkeypatch):
     monkeypatch.setattr(driver, "find_spec", lambda name: None)
     with pytest.raises(SetupError, match=r"pip install .*\[acp\]"):
-        driver.external_driver("qwen", (), assembly_of(bot))
+        driver.ExternalDriver("qwen", (), load_settings(bot.env), bot.env)
 
 
 @pytest.mark.parametrize("typed", ["qwen", " Qwen Code ", "QWEN-CODE", "qwen --acp"])

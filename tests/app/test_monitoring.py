@@ -33,7 +33,7 @@ async def scrape(bot, caplog):
 
     await bot.start(health_port=0)
     caplog.set_level(logging.INFO, "bot.app.monitoring")
-    async with monitor(bot.engine, dict):
+    async with monitor(bot.host.engine, bot.host.configuration.settings, dict):
         url = address(caplog.text)
         yield samples
 
@@ -109,5 +109,5 @@ async def test_a_port_in_use_is_named_with_its_setting(bot):
         port = taken.getsockname()[1]
         await bot.start(health_port=port)
         with pytest.raises(SetupError, match=f"port {port}: .*in use.*STEERBOT_HEALTH_PORT"):
-            async with monitor(bot.engine, dict):
+            async with monitor(bot.host.engine, bot.host.configuration.settings, dict):
                 pass

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bot import SetupError
-from bot.app.assembly import Assembly
+from bot.app.configuration import Configuration
 from bot.cli.roles import RolesFile
 from bot.cli.run import run
 from bot.config.file import Config
@@ -25,7 +25,7 @@ async def terminal(settings, monkeypatch, capsys):  # noqa: F811
 
         def run(self, text=SAMPLE, task="agents.yaml", steering=True):
             Path("agents.yaml").write_text(text)
-            assembly = Assembly(load_settings(settings), Config(), settings)
+            assembly = Configuration(load_settings(settings), Config(), settings)
             return asyncio.create_task(run(assembly, task, steering=steering))
 
         def type(self, line):

@@ -153,7 +153,7 @@ async def test_a_long_action_is_shown_whole_and_any_of_its_pages_takes_the_verdi
 @in_teams
 @pytest.mark.parametrize("then", ["approve", "stop"])
 async def test_a_half_delivered_prompt_cannot_be_approved_and_does_not_delay_a_stop(bot, chat, model, then):
-    second_page, may_send, send = asyncio.Event(), asyncio.Event(), bot.link.adapter.send
+    second_page, may_send, send = asyncio.Event(), asyncio.Event(), bot.adapter.send
 
     async def slow_send(thread, post, key):
         if key.endswith("-1"):
@@ -161,7 +161,7 @@ async def test_a_half_delivered_prompt_cannot_be_approved_and_does_not_delay_a_s
             await may_send.wait()
         return await send(thread, post, key)
 
-    bot.link.adapter.send = slow_send
+    bot.adapter.send = slow_send
     thread, request = await bot.begin()
     request.call("deploy", what="\n".join(f"step-{number}" for number in range(5000)))
     await second_page.wait()

@@ -38,13 +38,13 @@ async def test_with_thirty_busy_runs_under_real_limits_no_answer_or_prompt_is_lo
 
 
 async def test_an_answer_overtakes_the_cards_that_were_waiting_for_the_budget(bot, chat, model):
-    sent, send, budget = [], bot.link.adapter.send, bot.link.room.budget
+    sent, send, budget = [], bot.adapter.send, bot.connection.client.rate_limiter
 
     async def watched(thread, post, key):
         sent.append(post.kind)
         return await send(thread, post, key)
 
-    bot.link.adapter.send = watched
+    bot.adapter.send = watched
     thread, request = await bot.begin()
     await bot.card(thread)
     ref = (await bot.state(thread)).ref

@@ -58,7 +58,7 @@ async def test_an_approved_action_that_was_cut_short_is_never_run_again(bot, cha
 
 @pytest.mark.parametrize("reached_the_platform", [False, True])
 async def test_a_stored_answer_appears_once_with_no_new_model_call(bot, chat, model, reached_the_platform):
-    sending, send = asyncio.Event(), bot.link.adapter.send
+    sending, send = asyncio.Event(), bot.adapter.send
 
     async def hang(thread, post, key):
         if reached_the_platform:
@@ -72,7 +72,7 @@ async def test_a_stored_answer_appears_once_with_no_new_model_call(bot, chat, mo
     await chat.say(thread, "and again")
     request = await model.next()
     await bot.card(thread, "Working")
-    bot.link.adapter.send = hang
+    bot.adapter.send = hang
     request.say("Done.")
     await sending.wait()
     await bot.start()
@@ -197,7 +197,7 @@ async def test_if_catch_up_fails_the_approval_is_asked_again(bot, chat, model, m
         raise Refused("No history here.")
 
     thread, _ = await gated(bot)
-    monkeypatch.setattr(type(bot.link.adapter), "history", refuse)
+    monkeypatch.setattr(type(bot.adapter), "history", refuse)
     await bot.start()
     await bot.post(thread, "I may have missed replies")
     await chat.react(await bot.approval(thread, 2), "✅")
@@ -206,7 +206,7 @@ async def test_if_catch_up_fails_the_approval_is_asked_again(bot, chat, model, m
 
 def fill_disk(bot):
     """No message can be stored until the patch is deleted."""
-    database, refused = bot.engine.journal._db, []
+    database, refused = bot.host.journal._db, []
     execute = database.execute_fetchall
 
     async def full_disk(sql, values):
@@ -228,7 +228,7 @@ async def test_a_message_that_cannot_be_stored_gets_no_receipt_and_is_not_lost(b
     await bot.until(lambda: refused)
     await first.closed()
     assert "use staging" not in (await model.next()).text and steer.reactions == []
-    del bot.engine.journal._db.execute_fetchall
+    del bot.host.journal._db.execute_fetchall
     await model.until(lambda: "use staging" in model.requests[-1].text)
     assert model.requests[-1].text.count("use staging") == 1
 
@@ -239,6 +239,6 @@ async def test_an_approval_does_not_pass_an_objection_that_could_not_be_stored(b
     await chat.say(thread, "wait", wait=False)
     await bot.until(lambda: refused)
     await bot.state(thread)
-    del bot.engine.journal._db.execute_fetchall
+    del bot.host.journal._db.execute_fetchall
     await chat.react(prompt, "✅")
     assert "[USER GUIDANCE]: wait" in (await model.next()).last and bot.probes.started == []

@@ -103,7 +103,7 @@ async def test_a_held_id_is_no_good_in_a_later_run(bot, chat, model):
 
 
 async def test_a_reply_during_the_final_post_starts_a_run_with_the_history(bot, chat, model):
-    posting, may_post, send = asyncio.Event(), asyncio.Event(), bot.link.adapter.send
+    posting, may_post, send = asyncio.Event(), asyncio.Event(), bot.adapter.send
 
     async def slow_send(thread, post, key):
         if post.kind == "answer":
@@ -111,7 +111,7 @@ async def test_a_reply_during_the_final_post_starts_a_run_with_the_history(bot, 
             await may_post.wait()
         return await send(thread, post, key)
 
-    bot.link.adapter.send = slow_send
+    bot.adapter.send = slow_send
     thread, first = await bot.begin()
     first.say("first answer")
     await posting.wait()

@@ -1,8 +1,9 @@
 import pytest
 
 from bot.core import briefing
-from bot.core.commands import Command, is_assent, is_thanks, parse_command
+from bot.core.commands import Command, parse_command
 from bot.core.inputs import Message, Person, ThreadRef
+from bot.core.phrases import is_assent, is_thanks
 from bot.core.tags import closing_tag, question_and_options
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from bot.app.assembly import Assembly
+from bot.app.configuration import Configuration
 from bot.cli.loop import loop
 from bot.cli.main import parser
 from bot.config.file import load_config
@@ -52,7 +52,7 @@ class Project:
         env = self.env | {f"STEERBOT_{name.upper()}": str(value) for name, value in settings.items()}
         loaded, options = load_settings(env), parser().parse_args(["loop", *words])
         options.agent_arguments = []
-        self.tasks.append(asyncio.create_task(loop(Assembly(loaded, load_config(loaded, env), env), options)))
+        self.tasks.append(asyncio.create_task(loop(Configuration(loaded, load_config(loaded, env), env), options)))
         return self.tasks[-1]
 
     async def launch(self, *words):

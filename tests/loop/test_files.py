@@ -1,17 +1,28 @@
+import asyncio
 import re
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from bot.config.settings import load_settings
 from bot.core.errors import SetupError
-from bot.loop import project, steering
-from bot.workspace.folder import Folder
+from bot.loop.items import items_in
+from bot.loop.project import STEERING, Project
+from bot.loop.tasks import TASKS, Task
+from bot.workspace import folder
+from bot.workspace.base import WorkspaceSpec
+from bot.workspace.manager import LocalWorkspaces
 
 
 @pytest.fixture
-def folder(tmp_path):
-    (tmp_path / ".agent").mkdir()
-    return Folder(tmp_path, str(tmp_path))
+def root(tmp_path):
+    (tmp_path / "app/.agent").mkdir(parents=True)
+    return tmp_path / "app"
+
+
+@pytest.fixture
+async def files(root, tmp_path):
+    settings = load_settings({"STEERBOT_SANDBOX": "none", "STEERBOT_DATA_DIR": str(tmp_path / "data")})
+    return Project((await LocalWorkspaces.open(settings)).get("loop", WorkspaceSpec(in_place=root)))
 
 
 @pytest.mark.parametrize(
@@ -26,45 +37,52 @@ def folder(tmp_path):
     ],
 )
 def test_what_counts_as_a_steering_item(text, items):
-    assert steering.items_in(text) == items
+    assert items_in(text) == items
 
 
-def test_removing_an_item_keeps_every_other_byte_and_can_be_repeated(folder):
-    path = folder.root / project.STEERING
+async def test_removing_an_item_keeps_every_other_byte_and_can_be_repeated(files, root):
+    path = root / STEERING
     path.write_bytes("\ufeff# T\r\n- test\r\n- café\r\n- test\r\n".encode())
     for _ in range(2):
-        steering.remove(folder, "- test", 2)
+        await files.remove_item("- test", 2)
     assert path.read_bytes() == "\ufeff# T\r\n- café\r\n- test\r\n".encode()
 
 
-def test_no_line_that_is_appended_during_removals_is_lost(folder):
-    path = folder.root / project.STEERING
+async def test_no_line_that_is_appended_during_removals_is_lost(files, root):
+    path = root / STEERING
     path.write_text("".join(f"- old {n}\n" for n in range(40)))
     added = []
-    with ThreadPoolExecutor() as pool:
-        removing = pool.submit(lambda: [steering.remove(folder, f"- old {n}", 1) for n in range(40)])
-        while not removing.done() and len(added) < 200:
-            added.append(f"- new {len(added)}")
-            with path.open("a") as file:
-                file.write(added[-1] + "\n")
-            wait([removing], timeout=0.002)
-        removing.result()
+
+    async def remove_all():
+        for number in range(40):
+            await files.remove_item(f"- old {number}", 1)
+
+    def append(line):
+        with path.open("a") as file:
+            file.write(line + "\n")
+
+    removing = asyncio.create_task(remove_all())
+    while not removing.done() and len(added) < 200:
+        added.append(f"- new {len(added)}")
+        await asyncio.to_thread(append, added[-1])
+        await asyncio.wait([removing], timeout=0.002)
+    await removing
     assert path.read_text().splitlines() == added
 
 
-def test_a_save_by_renaming_during_a_removal_wins(folder, monkeypatch):
-    path, draft = folder.root / project.STEERING, folder.root / "draft"
+async def test_a_save_by_renaming_during_a_removal_wins(files, root, monkeypatch):
+    path, draft = root / STEERING, root / "draft"
     path.write_text("- old\n")
     draft.write_text("- old\n- new\n")
-    monkeypatch.setattr(steering, "_lease", lambda descriptor: draft.exists() and draft.rename(path))
-    steering.remove(folder, "- old", 1)
+    monkeypatch.setattr(folder, "_lease", lambda descriptor: draft.exists() and draft.rename(path))
+    await files.remove_item("- old", 1)
     assert path.read_text() == "- new\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_tasks_are_read_as_editors_save_them(folder, encoding):
-    (folder.root / project.TASKS).write_text('[\r\n{"id": 1, "title": "Café\\u0000", "passes": true}\r\n]', encoding)
-    assert project.read_tasks(folder) == [project.Task("1", "Café\\x00", True)]
+async def test_tasks_are_read_as_editors_save_them(files, root, encoding):
+    (root / TASKS).write_text('[\r\n{"id": 1, "title": "Café\\u0000", "passes": true}\r\n]', encoding)
+    assert await files.tasks() == [Task("1", "Café\\x00", True)]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +97,7 @@ def test_tasks_are_read_as_editors_save_them(folder, encoding):
     ],
     ids=range(6),
 )
-def test_a_broken_tasks_file_is_reported_with_its_place(folder, text, place):
-    (folder.root / project.TASKS).write_text(text)
+async def test_a_broken_tasks_file_is_reported_with_its_place(files, root, text, place):
+    (root / TASKS).write_text(text)
     with pytest.raises(SetupError, match=re.escape(place)):
-        project.read_tasks(folder)
+        await files.tasks()

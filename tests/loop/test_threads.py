@@ -3,14 +3,14 @@ import asyncio
 import pytest
 
 from bot.core.errors import SetupError
-from bot.store.journal import Journal
+from bot.store.sqlite import SqliteJournal
 from tests.loop.conftest import COMPLETE
 from tests.rig import Scene
 
 
 @pytest.fixture
 async def thread(bot, chat, project):
-    await bot.start(project=project.root, max_steers=1)
+    await bot.start(project=project.root, max_steers=1, max_runs=1)
     return (await chat.mention("!loop 2")).thread
 
 
@@ -54,11 +54,12 @@ async def test_the_prompt_survives_compaction_restart_and_continue(bot, chat, mo
 
 
 async def between_iterations(bot, thread, request):
-    """Ends the first iteration, and leaves the second waiting for a slot."""
-    bot.engine.slots = asyncio.Semaphore(0)
-    bot.engine.slots.release = lambda: None
+    """Ends the first iteration, and leaves the second waiting for the slot. Returns the request that has it."""
+    other = await bot.stage.mention("another job", "bob")
+    await bot.card(other.thread, "waiting for one of the other runs")
     request.say("Not yet.")
     await bot.post(thread, "Iteration 1 ended")
+    return await bot.model.next()
 
 
 @pytest.mark.on("discord")
@@ -66,7 +67,7 @@ async def test_a_stop_between_iterations_ends_the_loop(bot, chat, model, thread)
     await between_iterations(bot, thread, await model.next())
     await chat.say(thread, "stop")
     await bot.post(thread, "Stopped by")
-    assert (await bot.state(thread)).run is None and len(model.requests) == 1
+    assert (await bot.state(thread)).run is None and len(model.requests) == 2
 
 
 @pytest.mark.on("slack", "discord")
@@ -95,7 +96,7 @@ async def test_notify_works_in_place_and_resumes_its_thread_on_a_reply(chat, mod
 
 
 async def opened_thread(folder, platform):
-    async with Journal.open(folder / "data") as journal:
+    async with SqliteJournal.open(folder / "data") as journal:
         return (await journal.threads(platform, "live"))[0].id
 
 
@@ -111,9 +112,10 @@ async def test_notify_says_what_to_do_when_the_platform_is_taken(bot, chat, proj
 async def test_a_restart_before_an_iteration_has_begun_keeps_the_standing_steers(bot, chat, model, project, thread):
     await model.next()
     await chat.say(thread, "never use jQuery")
-    await between_iterations(bot, thread, await model.next())
-    bot.engine.slots = asyncio.Semaphore(1)
+    other = await between_iterations(bot, thread, await model.next())
     await chat.say(thread, "!restart go slowly")
+    await bot.post(thread, "Stopped by")
+    other.say("done")
     request = await model.next()
     assert "never use jQuery" in request.text and "go slowly" in request.text
     await bot.post(thread, "Iteration 2 of 2")

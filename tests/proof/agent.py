@@ -4,12 +4,11 @@ import asyncio
 import json
 import re
 from functools import partial
-from types import SimpleNamespace
 
 from bot.core.effects import Effect
 from bot.models.base import ContextTooLong, ModelFailed, Reply
 from bot.tools.base import Plan, Result, Tool
-from bot.workspace.base import WorkspaceError
+from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
 _MOVES = {"calls": 14, "answer": 4, "decide tag": 1, "blocked tag": 0.3, "cut off": 0.5, "too long": 0.7, "fail": 0.5}
@@ -50,6 +49,7 @@ class Agent:
     """The model, the tools and the workspace of one life of the process."""
 
     name = "scripted"
+    spec = WorkspaceSpec()
 
     def __init__(self, life):
         self._life, self._world, self._promises = life, life.world, life.world.promises
@@ -96,9 +96,6 @@ class Agent:
         self._life.reach("after", "tool")
         return Result(f"did {what}")
 
-    def get(self, key, spec):
-        return self
-
     def describe(self):
         return ""
 
@@ -126,4 +123,4 @@ class Agent:
 
     async def changes(self):
         await self._world.lag()
-        return SimpleNamespace(summary="", diff="")
+        return Changes()

@@ -1,6 +1,5 @@
 """One thread on a platform in memory: what people did and what it shows, and an adapter that can fail or die."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from bot.chat.adapter import Adapter, Limits, RateLimited, Refused, Sent, Unreachable
@@ -8,8 +7,9 @@ from bot.core.inputs import Person, ThreadRef
 from bot.core.posts import Post
 
 THREAD = ThreadRef("memory", "thread", "channel")
-PEOPLE = {name: Person(name, name) for name in ("alice", "bob", "mallory")}
-ALLOWED = ("alice", "bob")
+PEOPLE = {name: Person(name, name) for name in ("alice", "bob", "carol", "mallory")}
+ALLOWED = ("alice", "bob", "carol")
+SECRET = "hunter2-token"
 
 
 def text_of(post):
@@ -39,6 +39,7 @@ class Chat:
     shown: list = field(default_factory=list)
     buttons: list = field(default_factory=list)  # all that were ever shown, since a client may be behind
     reactions: list = field(default_factory=list)
+    whispers: list = field(default_factory=list)  # who was told, and what
 
     def of_kind(self, *kinds):
         return [shown for shown in self.shown if shown.post.kind in kinds]
@@ -52,7 +53,7 @@ class MemoryAdapter(Adapter):
         self._life, self._world, self._chat = life, life.world, life.world.chat
 
     async def run(self, port):
-        await asyncio.Event().wait()
+        """The world delivers the inputs."""
 
     async def _travel(self, fault=""):
         await self._world.lag()
@@ -82,6 +83,10 @@ class MemoryAdapter(Adapter):
 
     async def react(self, message_id, emoji):
         await self._travel("edit")
+
+    async def whisper(self, message, text):
+        await self._travel("edit")
+        self._chat.whispers.append((message.author.id, text))
 
     async def _read(self, look):
         await self._travel("read")

@@ -5,6 +5,6 @@ from importlib import import_module
 
 from bot.models.litellm_loader import load_litellm
 
-for name in ("bot.cli.commands", "bot.app.serving", "adapters.slack.adapter", "adapters.discord.adapter"):
+for name in ("bot.cli.commands", "bot.app.serve", "adapters.slack.adapter", "adapters.discord.adapter"):
     import_module(name)
 asyncio.run(load_litellm())

@@ -6,8 +6,7 @@ from bot.core.state import Thread
 from bot.store import codec
 from tests.proof.chat import THREAD
 
-_NEW_ROWS = """SELECT max(seq), json_group_array(json_array(seq, json(quote(at)), run, kind, event))
-               FROM journal WHERE seq > ? AND thread = ?"""
+_NEW_ROWS = "SELECT seq, at, run, kind, event FROM journal WHERE seq > ? AND thread = ? ORDER BY seq"
 
 
 class Ledger:
@@ -27,9 +26,9 @@ class Ledger:
         return [event for event in self.events if isinstance(event, kind)]
 
     def read(self, db):
-        [(seq, rows)] = db.execute(_NEW_ROWS, (self._seq, THREAD.key)).fetchall()
-        self._seq = seq or self._seq
-        records = codec.decode(rows)
+        rows = db.execute(_NEW_ROWS, (self._seq, THREAD.key)).fetchall()
+        self._seq = rows[-1][0] if rows else self._seq
+        records = [e.Record(at, run, codec.decode(kind, text)) for _, at, run, kind, text in rows]
         together = [record.event for record in records]
         for record in records:
             event = record.event

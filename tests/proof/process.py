@@ -19,14 +19,14 @@ from adapters.discord.adapter import DiscordAdapter
 from adapters.slack.adapter import SlackAdapter
 from bot.cli.main import main
 from bot.store.database import FILE_NAME
-from bot.store.journal import Journal
+from bot.store.sqlite import SqliteJournal
 from bot.workspace import bubblewrap
 from bot.workspace.process import Child
 from tests.rig import Served, clean_environment
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.proof.forked", __name__])
-_DOORS = {"commit": [(Journal, "_write")], "send": [(SlackAdapter, "send"), (DiscordAdapter, "send")]}
+_DOORS = {"commit": [(SqliteJournal, "_write")], "send": [(SlackAdapter, "send"), (DiscordAdapter, "send")]}
 
 
 async def eventually(condition, seconds=60):

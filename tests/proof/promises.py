@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from bot.core import events as e
 from bot.core.inputs import Click, Deletion, Message, Reaction
 from tests.fakes.model_wires import Fault, check_pairing
-from tests.proof.chat import ALLOWED, text_of
+from tests.proof.chat import ALLOWED, SECRET, text_of
 
 WORD = re.compile(r"word\d+x")
 _IN_FLIGHT = 0.25  # seconds from the gate's decision, through the disk, to the tool
@@ -41,6 +41,8 @@ class Promises:
         self.words = defaultdict(list)  # of each message, one for each version
         self.owed = set()  # messages that are for the bot, and have not been taken back
         self.missed = {}  # inputs whose event never arrived, and when that became certain
+        self.revoked = set()  # people who are off the allow list, or will be at the next start
+        self._written = {}
         self._banned = set()  # words that no model may see
         self._open_calls = {}
         self._last_request, self._planned_in = {}, {}
@@ -62,10 +64,20 @@ class Promises:
     def written(self, message):
         words = WORD.findall(message.text)
         self.words[message.id] += words
+        self._written[message.id] = message
+        if message.author.id in self.revoked:
+            return
         if message.author.id not in ALLOWED:
             self._banned.update(words)
         elif message.edited_at is None and (message.names_bot or self._ledger.thread.since is not None):
             self.owed.add(message.id)
+
+    def revoke(self, who):
+        self.revoked.add(who)
+        self.owed -= {id for id, message in self._written.items() if message.author.id == who}
+
+    def _is_allowed(self, person):
+        return person.id in self._world.life.allowed
 
     @contextmanager
     def delivery(self, item):
@@ -73,7 +85,9 @@ class Promises:
         ledger = self._ledger
         run, id = ledger.thread.run, getattr(item, "id", None) or getattr(item, "message_id", None)
         waiting, traceable = id in ledger.thread.inbox, id in ledger.known
+        prompt = ledger.thread.answerable_prompt
         yield
+        self._told_if_no_approver(item, prompt)
         # An edit that changes a message's kind is a new version, which may have been read or have answered meanwhile.
         versions = [each for each in ledger.fates if each.partition("@")[0] == id]
         unread = waiting and not any(each in ledger.told or ledger.fates[each] == "answer" for each in versions)
@@ -84,12 +98,41 @@ class Promises:
                 self.need(1, id not in self.owed or id in ledger.fates, f"{id} was acknowledged but is not stored")
                 if unread and item.edited_at and (words := WORD.findall(item.text)):
                     self._banned.update(self.words[id][: self.words[id].index(words[0])])
-            case Reaction() | Click() if item.author.id in ALLOWED:
+            case Reaction() | Click() if self._is_allowed(item.author):
                 emoji, pressed = getattr(item, "emoji", ""), getattr(item, "action", "")
                 if emoji == "❌":
                     self._denied.add(id)
                 elif run and run.id == ledger.run and ((emoji == "🛑" and traceable) or f"stop|{run.id}|" in pressed):
                     self._stop(item.at)
+
+    def _told_if_no_approver(self, item, prompt):
+        is_tick = isinstance(item, Reaction) and item.emoji == "✅"
+        was_open = prompt and prompt.opened.kind == "approval" and prompt.closed is None
+        if is_tick and was_open and item.message_id == prompt.message_id:
+            told = [event.to for event in self._ledger.of_kind(e.Whispered) if event.about == item.message_id]
+            self.need(3, item.author.id == self.approver() or item.author in told, f"{item} met silence")
+
+    def _steers_if_on_the_team(self, event):
+        thread = self._ledger.thread
+        is_open_to_all = thread.run and not thread.muted and not self._world.joined_later
+        if event.fate == "aside" and is_open_to_all:
+            self.need(2, self._written[event.source].opens_with_other, f"{event.id} was only overheard")
+
+    def _may_work(self, what):
+        life, run = self._world.life, self._ledger.thread.run
+        is_late = life.shut_down_at is not None and life.shut_down_at < self._world.now - _IN_FLIGHT
+        self.need(5, not is_late, f"{what} began during a shutdown")
+        self.need(3, not run or self._is_allowed(run.requester), f"{what} began for someone who has lost access")
+
+    def shut_down(self, began, limit):
+        """Called once the engine has finished shutting down."""
+        took = self._world.now - began
+        self.need(6, took < limit + _TIME_TO_STOP, f"the shutdown took {took} s")
+        # What a stop or a steer killed has its result, and what an earlier process left is not this one's.
+        for call in self._ledger.thread.acting_calls():
+            action = self.actions.get(call.plan.subject)
+            was_cut = action and action.state == "killed" and action.at > self._world.life.born
+            self.need(5, not was_cut or took >= limit, f"a shutdown killed {call.title} after {took} s")
 
     def _stop(self, at):
         thread = self._ledger.thread
@@ -103,8 +146,10 @@ class Promises:
         """Called before the ledger takes the event in. `together` is its whole commit."""
         thread = self._ledger.thread
         posts = [text_of(each.post) for each in together if isinstance(each, e.PostQueued)]
+        self.need(1, SECRET not in repr(event), f"a secret was stored in {event}")
         match event:
             case e.MessageReceived():
+                self._steers_if_on_the_team(event)
                 self.need(1, event.id not in self._ledger.fates, f"{event.id} met a second fate")
                 self.need(1, event.fate != "aside" or not event.names_bot, f"{event.id} was taken for an aside")
                 late = event.at < self._stop_sent
@@ -119,6 +164,9 @@ class Promises:
                 self._overtaken.discard(event.id)
             case e.MessageMoved(fate="withdrawn") if any("discarded" in post for post in posts):
                 self._discarded.add(event.id)
+            case e.Told():
+                for author in (thread.inbox[id].author for id in event.ids if not thread.inbox[id].read_by):
+                    self.need(3, self._is_allowed(author), f"the model was given the words of {author.id}")
             case e.ModelReplied():
                 self._last_request[event.context] = event.message["request"]
             case e.CallPlanned():
@@ -157,6 +205,7 @@ class Promises:
         self.need(1, not request.tools or max(unquoted.values(), default=1) == 1, "the model read a message twice")
         self.need(1, not words & self._banned, f"the model saw {words & self._banned}")
         self.need(4, run not in self._stopped, "a model call began after a stop")
+        self._may_work("a model call")
         self._open_calls[number] = run
         try:
             yield number
@@ -168,6 +217,7 @@ class Promises:
         world.note("tool starts", f"{tool} {what}")
         self.need(3 if tool == "deploy" else 5, what not in self.actions, f"{what} ran twice")
         self.need(4, run and run not in self._stopped, f"{what} began after a stop")
+        self._may_work(what)
         gated = tool == "deploy" or (tool == "change" and run not in self.checkpoints)
         for steer in thread.entries("steer"):
             if gated or steer.priority > 1:
@@ -185,7 +235,7 @@ class Promises:
     def _unheard(self, item):
         if isinstance(item, Message):
             return item.id in self.owed and item.id not in self._ledger.fates
-        return isinstance(item, Reaction) and item.emoji == "❌" and item.author.id in ALLOWED
+        return isinstance(item, Reaction) and item.emoji == "❌" and self._is_allowed(item.author)
 
     def _approved(self, what, unheard):
         prompts = [shown for shown in self._chat.of_kind("approval") if f"what: {what}\n" in shown.text]

@@ -2,12 +2,6 @@
 
 import asyncio
 import sqlite3
-import sys
-import threading
-import time
-from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
-from unittest.mock import patch
 
 _EPOCH = 1_800_000_000
 _TURN_SECONDS = 1e-5
@@ -23,7 +17,8 @@ class Loop(asyncio.BaseEventLoop):
     def time(self):
         return self._elapsed
 
-    def wall_clock(self):
+    def now(self):
+        """It is the engine's `Clock` too."""
         return round(_EPOCH + self._elapsed, 6)
 
     def select(self, timeout):
@@ -41,24 +36,6 @@ class Loop(asyncio.BaseEventLoop):
             return work(*arguments)
 
         return self.create_task(inline())
-
-
-def _reading(real, simulated):
-    """The engine of an `Agent` from an earlier test may still be running in a thread of its own."""
-    here = threading.get_ident()
-    return lambda: simulated(asyncio.get_running_loop()) if threading.get_ident() == here else real()
-
-
-@contextmanager
-def simulated_time():
-    """Only the bot's own modules get the running `Loop`'s clock."""
-    clock = SimpleNamespace(time=_reading(time.time, Loop.wall_clock), monotonic=_reading(time.monotonic, Loop.time))
-    with ExitStack() as stack:
-        for module in [module for name, module in sys.modules.items() if name.startswith("bot.")]:
-            for name, real, simulated in (("time", time, clock), ("monotonic", time.monotonic, clock.monotonic)):
-                if vars(module).get(name) is real:
-                    stack.enter_context(patch.object(module, name, simulated))
-        yield
 
 
 class Disk:

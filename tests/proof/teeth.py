@@ -2,12 +2,13 @@
 
 from unittest.mock import patch
 
-from bot.chat import courier
+from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
-from bot.core.rules import calls, prompts, runs
-from bot.engine.catchup import CatchUp
-from bot.engine.session import Session
+from bot.core.rules import calls, hearing, parking, prompts
+from bot.engine.gaps import Gaps
+from bot.run.context import RunContext
+from bot.run.slots import Slot
 from tests.proof.promises import Broken
 from tests.proof.test_schedules import explore
 
@@ -25,17 +26,27 @@ def _nothing(*arguments, **options):
     return False
 
 
+def _deaf_to_stops(context, or_when=_nothing):
+    return context.thread.cancel_when(or_when)
+
+
+def _only_participants_steer(thread, message):
+    return not message.names_bot and message.author.id not in thread.participants
+
+
 # The promise, the fault, and the attribute that is replaced.
 BREAKS = [
-    (1, "a stop drops unread messages", runs, "park", _drop_unread),
+    (1, "a stop drops unread messages", parking, "park", _drop_unread),
     (2, "a steer holds no call", calls, "steer_holds", _nothing),
+    (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
     (3, "anyone may approve", Policy, "may_approve", lambda policy, person, requester: True),
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
-    (4, "a stop cancels nothing", Session, "unless", lambda self, condition=_nothing: self.thread.unless(condition)),
-    (5, "a doubtful post is not looked up", courier, "look_up", _find_nothing),
-    (5, "tools do not wait for catch-up", CatchUp, "behind", _nothing),
+    (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),
+    (5, "a doubtful post is not looked up", ChatClient, "look_up", _find_nothing),
+    (5, "tools do not wait for catch-up", Gaps, "is_behind", _nothing),
+    (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),
     (6, "a run's end leaves calls without results", calls, "abandon", _nothing),
-    (6, "a run keeps its slot", Session, "leave_slot", _nothing),
+    (6, "a run keeps its slot", Slot, "give_back", _nothing),
 ]
 
 

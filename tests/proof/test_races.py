@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from bot.core.events import CallFinished, Compacted
+from bot.core.events import CallFinished, Compacted, MessageMoved
 from bot.models.base import ContextTooLong
 from tests.proof.world import World
 
@@ -28,11 +28,15 @@ def begun(*calls, seed=0):
 
 
 def test_a_task_deleted_just_before_it_is_read_causes_no_model_call():
+    model_calls = {}  # by whether the deletion was in time
     for pause in PAUSES:
         with begun() as world:
             world.run(pause)
             world.delete(*world.chat.messages.values())
             world.come_to_rest()
+            was_withdrawn = any(moved.fate == "withdrawn" for moved in world.ledger.of_kind(MessageMoved))
+            model_calls.setdefault(was_withdrawn, set()).add(len(world.promises.requests))
+    assert model_calls == {True: {0}, False: {1}}
 
 
 def test_a_steer_while_an_approval_is_being_prepared_holds_the_call_once():
@@ -94,7 +98,7 @@ def test_a_card_reposted_in_doubt_as_its_run_ended_is_still_closed():
         world.run(1)
         world.faults["send's reply"] = 1
         for _ in range(6):
-            world.say("{}", "bob")
+            world.say("{}", "bob", opens_with_other=True)
         world.run(1, until=("after", "send"))
         del world.duration
         world.say("stop")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from bot.core.inputs import SlashCommand
-from tests.proof.chat import PEOPLE, THREAD
+from tests.proof.chat import PEOPLE, SECRET, THREAD
 from tests.proof.world import WAIT_TIMEOUT, World
 
 one_of = st.sampled_from
@@ -17,11 +17,13 @@ THEN = one_of([(0.3,), (0,), (0.003,), (0.02,), (0.1,), (1,), (3,), *((3, point)
 # Small parts, since Hypothesis draws larger numbers from the constants of whichever modules happen to be loaded.
 CHANCE = st.tuples(*[st.integers(0, 99)] * 4).map(str)
 LATE = one_of([0, 0, 0, 0, 0.01, 0.1, 1.5])
-WHO = one_of(["alice", "alice", "alice", "bob", "bob", "mallory"])
+WHO = one_of(["alice", "alice", "alice", "bob", "bob", "carol", "carol", "mallory"])
 AGO = one_of([1, 1, 1, 2, 2, 3, 5, 9])
-WORK = one_of(["{}", "{}", "{}", "!fyi {}", "!urgent {}", "!now {}", "!later {}"])
+WORK = one_of(["{}", "{}", "{}", "!fyi {}", "!urgent {}", "!now {}", "!later {}", "{} " + SECRET])
 COMMANDS = ["!restart", "!restart afresh", "!new", "!undo", "!mute", "!status", "!remember it", "yes", "thanks", "1"]
+COMMANDS += [f"!remember {SECRET}", "!forget it", "!undo it"]
 COMMANDS += [f"!mode {mode}" for mode in ("steer", "queue", "interrupt")]
+REVISITS = ["{}", "{}", "!now {}", "!later {}", "stop", "!remember it", "", "delete", "delete", "repeat"]
 FAULTS = ["write", "write", "send", "send's reply", "send's reply", "read", "edit", "rate", "refusal", "checkpoint"]
 
 
@@ -41,10 +43,11 @@ class Schedule(RuleBasedStateMachine):
         chance=CHANCE,
         mode=one_of(["steer", "steer", "queue", "interrupt"]),
         approver=one_of([None, "bob"]),
+        joined_later=one_of([False, False, True]),
         then=THEN,
     )
-    def begin(self, chance, mode, approver, then):
-        self.world = World(chance, mode, approver)
+    def begin(self, chance, mode, approver, joined_later, then):
+        self.world = World(chance, mode, approver, joined_later=joined_later)
         self.world.say("{}", names_bot=True)
         self.world.run(*then)
 
@@ -75,7 +78,7 @@ class Schedule(RuleBasedStateMachine):
                 world.react(target, "🛑", who, late)
         world.run(*then)
 
-    @rule(how=one_of(["{}", "{}", "!now {}", "stop", "delete", "delete", "repeat"]), ago=AGO, late=LATE, then=THEN)
+    @rule(how=one_of(REVISITS), ago=AGO, late=LATE, then=THEN)
     def revisit(self, how, ago, late, then):
         for message in recent(self.world.chat.messages.values(), ago):
             if how == "delete":
@@ -145,6 +148,16 @@ class Schedule(RuleBasedStateMachine):
         self.world.crash()
         self.world.run(*then)
 
+    @rule(during_a_tool=st.booleans(), revoked=one_of([None, None, None, "carol"]), then=THEN)
+    def shut_down(self, during_a_tool, revoked, then):
+        if during_a_tool:
+            self.world.cooperate()
+            self.world.run(3, until=("before", "tool"))
+        if revoked:
+            self.world.revoke(revoked)
+        self.world.shut_down()
+        self.world.run(*then)
+
     def teardown(self):
         if world := self.world:
             try:
@@ -155,7 +168,9 @@ class Schedule(RuleBasedStateMachine):
                 world.close()
 
     def _count(self, world):
-        self.seen.update(schedules=1, crashes=world.crashes, messages=len(world.promises.words))
+        self.seen.update(
+            schedules=1, crashes=world.crashes, shutdowns=world.shutdowns, messages=len(world.promises.words)
+        )
         self.seen.update(action.tool for action in world.promises.actions.values())
         for event in world.ledger.events:
             detail = next((getattr(event, name) for name in ("fate", "outcome", "verdict") if hasattr(event, name)), "")
@@ -181,6 +196,15 @@ def explore(schedules, start=0):
 
 def test_the_six_promises_hold_in_shuffled_schedules():
     seen = explore(300)
-    reached = ["deploy", "crashes", "WorkerClosed", "Compacted", "MessageEdited", "MessageMoved parked"]
+    reached = [
+        "deploy",
+        "crashes",
+        "shutdowns",
+        "Whispered",
+        "WorkerClosed",
+        "Compacted",
+        "MessageEdited",
+        "MessageMoved parked",
+    ]
     reached += [f"CallFinished {outcome}" for outcome in ("held", "denied", "killed", "may have run")]
     assert not [name for name in reached if not seen[name]]

@@ -10,28 +10,34 @@ import threading
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bot.config.settings import load_settings
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
 from bot.core.inputs import Click, Deletion, Message, Reaction
+from bot.core.policy import Budget, Policy
+from bot.core.spec import UndoJob
 from bot.engine.engine import Engine
-from bot.engine.jobs import JOBS
-from bot.engine.link import Link
-from bot.engine.profile import Profile
+from bot.engine.shared import DAY, Shared
+from bot.run import jobs
+from bot.run.builtin import BuiltInDriver
+from bot.run.profile import Profile
+from bot.run.runner import RunSetup
+from bot.run.slots import Slots
 from bot.store import database
-from bot.store.journal import Journal
+from bot.store.sqlite import SqliteJournal
 from tests.proof.agent import Agent, whim
-from tests.proof.chat import ALLOWED, PEOPLE, THREAD, Chat, MemoryAdapter
+from tests.proof.chat import ALLOWED, PEOPLE, SECRET, THREAD, Chat, MemoryAdapter
 from tests.proof.ledger import Ledger
 from tests.proof.promises import WORD, Promises
-from tests.proof.simulation import Disk, Loop, simulated_time
+from tests.proof.simulation import Disk, Loop
 
 WAIT_TIMEOUT = 900
-_DEFAULTS = load_settings({"STEERBOT_ALLOWED_USERS": ",".join(ALLOWED)})
-_LIMITS = {"max_runs": 1, "max_steers": 3, "max_steps": 15, "wait_timeout": WAIT_TIMEOUT}  # low enough to be reached
+SHUTDOWN_SECONDS = 25
+# Its limits are low enough to be reached.
+_POLICY = Policy(max_steers=3, max_waiting=6, wait_timeout=WAIT_TIMEOUT, budget=Budget(steps=15, daily_cost=100))
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 _REDELIVERY_SECONDS = 3
 _PATIENCE = 60  # the engine's, with a connection that is down
@@ -41,23 +47,61 @@ class Life:
     """One process. Once it is `dead`, nothing that it does reaches the disk, the platform, the model or a tool."""
 
     def __init__(self, world):
-        self.world, self.born, self.dead, self.link = world, world.now, False, None
+        self.world = world
+        self.born = world.now
+        self.dead = False
+        self.shut_down_at = None
+        self.engine = None
+        self.connection = None
+        self.allowed = world.policy.allowed
+        self._agent = Agent(self)
+        self._terminated = asyncio.Event()
         self.task = world.loop.create_task(self._live())
 
     async def _live(self):
-        world, agent = self.world, Agent(self)
-        database._prepare(path := world.settings.data_dir / database.FILE_NAME)
-        with closing(sqlite3.connect(path, isolation_level=None)) as db:
-            profile = Profile(agent, agent.tools)
-            engine = Engine(world.settings, Journal(Disk(db, self)), agent, lambda thread: profile, JOBS, str)
+        world = self.world
+        database.prepare(world.folder / database.FILE_NAME)
+        with closing(sqlite3.connect(world.folder / database.FILE_NAME, isolation_level=None)) as db:
+            shared = Shared(
+                journal=SqliteJournal(Disk(db, self), world.folder),
+                workspaces=self._agent,
+                clock=world.loop,
+                mask=lambda text: text.replace(SECRET, "[secret]"),
+                resolve=self._resolve,
+                slots=Slots(1),
+                retention_seconds=90 * DAY,
+            )
+            self.engine = Engine(shared)
             with suppress(SteerbotError):
-                async with Link.open(
-                    engine, MemoryAdapter(self), lambda policy: replace(policy, max_waiting=6)
-                ) as link:
-                    self.link = link
-                    await world.lag()
-                    world.connect()
-                    await link.adapter.run(link)
+                async with self.engine.attach(MemoryAdapter(self), replace(world.policy, allowed=self.allowed)) as port:
+                    await self._serve(port)
+
+    async def _serve(self, connection):
+        self.connection = connection
+        await connection.run()
+        await self.world.lag()
+        self.world.connect()
+        await self._terminated.wait()
+        self.shut_down_at = self.world.now
+        await self.engine.shut_down(SHUTDOWN_SECONDS)
+        self.world.promises.shut_down(self.shut_down_at, SHUTDOWN_SECONDS)
+        self.world.shutdowns += 1
+        self.world.end_life()
+
+    def _resolve(self, ref, spec):
+        profile = Profile(self._agent, self._agent.tools, self._agent)
+        if isinstance(spec.job, UndoJob):
+            return RunSetup(profile, partial(jobs.undo, job=spec.job))
+        return RunSetup(profile, partial(jobs.task, driver=BuiltInDriver()))
+
+    def terminate(self):
+        """SIGTERM."""
+        self._terminated.set()
+
+    def live_state(self):
+        """The engine's own, unless the process is dead, or the thread is not in memory or is in mid-write."""
+        thread = self.connection._threads.peek(THREAD) if self.connection and not self.dead else None
+        return thread.stored.state if thread and thread.stored.is_stored else None
 
     def reach(self, side, kind):
         world = self.world
@@ -72,20 +116,19 @@ class Life:
 class World:
     """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
 
-    def __init__(self, seed=0, mode="steer", approver=None, script=whim):
+    def __init__(self, seed=0, mode="steer", approver=None, script=whim, joined_later=False):
+        self.joined_later = joined_later
         self.loop, self.chance, self.script, self.approver = Loop(), random.Random(seed), script, approver
         self.chat, self.ledger, self.trace = Chat(), Ledger(self), []
         self.promises = Promises(self)
         self.faults, self.points = Counter(), Counter()
         self.doom = self.awaited = None
         self.calm = self.online = self.cut_off = False
-        self.downtime = self.crashes = 0
+        self.downtime = self.crashes = self.shutdowns = 0
         self._serial, self._deliveries, self._trouble, self._offline_since = itertools.count(1), {}, 0, self.now
         self._exit = ExitStack()
-        self._exit.enter_context(simulated_time())
-        folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY)))
-        chosen = {"data_dir": folder, "busy_mode": mode, "approvers": (approver,) if approver else ()}
-        self.settings = _DEFAULTS.model_copy(update=_LIMITS | chosen)
+        self.folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY)))
+        self.policy = replace(_POLICY, allowed=ALLOWED, busy_mode=mode, approvers=(approver,) if approver else ())
         log, handler = logging.getLogger("bot"), logging.Handler(logging.WARNING)
         handler.emit, here = self._logged, threading.get_ident()
         handler.addFilter(lambda record: record.thread == here)
@@ -114,7 +157,7 @@ class World:
 
     @property
     def now(self):
-        return self.loop.wall_clock()
+        return self.loop.now()
 
     def note(self, what, detail=""):
         self.trace.append((self.loop.time(), what, detail))
@@ -146,8 +189,7 @@ class World:
         self.awaited, timer = until, self.loop.call_later(seconds, self.loop.stop)
         self.loop.run_forever()
         self.awaited = timer.cancel()
-        thread = self.life.link._threads.get(THREAD.key) if self.life.link and not self.life.dead else None
-        self.promises.after_step(thread.state if thread and thread._loaded and not thread._lock.locked() else None)
+        self.promises.after_step(self.life.live_state())
         for broken in self.promises.broken[:1]:
             broken.add_note("\n".join(f"{at:9.3f} {what} {str(detail)[:200]}" for at, what, detail in self.trace[-80:]))
             raise broken
@@ -162,22 +204,36 @@ class World:
     def crash(self):
         if not self.life.dead:
             self.note("CRASH")
-            self.life.dead, self.crashes = True, self.crashes + 1
+            self.crashes += 1
+            self.end_life()
             self.life.task.cancel()
-            self.disconnect()
+
+    def end_life(self):
+        self.life.dead = True
+        self.disconnect()
+
+    def shut_down(self):
+        self.note("SIGTERM")
+        self.life.terminate()
+
+    def revoke(self, who):
+        """It takes effect at the next start."""
+        self.note("revoked", who)
+        self.policy = replace(self.policy, allowed=tuple(id for id in ALLOWED if id != who))
+        self.promises.revoke(who)
 
     def connect(self):
-        if self.life.link and not (self.online or self.cut_off or self.life.dead):
+        if self.life.connection and not (self.online or self.cut_off or self.life.dead):
             self.note("connected")
             self._trouble = self.now if self.trouble_since(self.now) else self._trouble
             self.online = True
-            self.loop.call_soon(self.life.link.connected)
+            self.loop.call_soon(self.life.connection.connected)
 
     def disconnect(self):
         if self.online:
             self.note("disconnected")
             self.online, self._offline_since = False, self.now
-            self.loop.call_soon(self.life.link.disconnected)
+            self.loop.call_soon(self.life.connection.disconnected)
         for task, item in self._deliveries.items():
             self.promises.missed.setdefault(item, self.now)
             task.cancel()
@@ -196,13 +252,14 @@ class World:
         while True:
             await asyncio.sleep(late)
             with suppress(SteerbotError), self.promises.delivery(item):
-                await self.life.link.submit(item)
+                await self.life.connection.submit(item)
                 return
             late = _REDELIVERY_SECONDS
 
     def say(self, text, who="alice", late=0, **fields):
         """A `{}` in the text becomes a word that no other message has."""
-        message = Message(THREAD, self.name("message"), PEOPLE[who], text.format(self.name("word")), self.now, **fields)
+        id, text = self.name("message"), text.format(self.name("word"))
+        message = Message(THREAD, id, PEOPLE[who], text, self.now, has_earlier=self.joined_later, **fields)
         self._write(message, late)
         return message
 
@@ -242,7 +299,7 @@ class World:
         self.faults.clear()
         self.doom, self.calm, self.cut_off = None, True, False
         self.connect()
-        self.run(self.downtime + 70)  # the longest back-off
+        self.run(SHUTDOWN_SECONDS + self.downtime + 70)  # the longest back-off
         for _ in range(60):
             if self.ledger.thread.status == "idle":
                 break

@@ -7,14 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.errors import SetupError, StoreError
-from bot.core.events import ModeSet, Noted
-from bot.core.inputs import ThreadRef
-from bot.core.policy import Policy
-from bot.engine import retention
-from bot.engine.link import Link
-from bot.store.journal import Journal
-from bot.store.thread import StoredThread, replay
+from bot.core.fold import replay
+from bot.store.sqlite import SqliteJournal
+from bot.store.thread import StoredThread
 
 REF = ThreadRef("test", "1", "c")
 
@@ -30,7 +25,7 @@ async def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
         db.execute("PRAGMA user_version = 99")
     before = (tmp_path / "steerbot.db").read_bytes()
     with pytest.raises(SetupError, match=r"format 99.*Upgrade steerbot"):
-        async with Journal.open(tmp_path):
+        async with SqliteJournal.open(tmp_path):
             pass
     assert (tmp_path / "steerbot.db").read_bytes() == before
 
@@ -38,7 +33,7 @@ async def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
 async def test_a_file_that_is_no_database_is_named(tmp_path):
     (tmp_path / "steerbot.db").write_text("not a database, but long enough to have been one")
     with pytest.raises(SetupError, match=r"steerbot\.db.*STEERBOT_DATA_DIR"):
-        async with Journal.open(tmp_path):
+        async with SqliteJournal.open(tmp_path):
             pass
 
 
@@ -49,7 +44,7 @@ async def test_a_platform_has_one_owner(bot, chat):
 
 
 async def test_a_write_to_a_full_database_leaves_no_trace_and_the_next_one_works(tmp_path):
-    async with Journal.open(tmp_path) as journal:
+    async with SqliteJournal.open(tmp_path) as journal:
         thread = StoredThread(REF, journal, Policy())
         await journal._query("PRAGMA max_page_count = 30")
 
@@ -65,7 +60,7 @@ async def test_a_write_to_a_full_database_leaves_no_trace_and_the_next_one_works
 
 
 async def test_a_transaction_that_is_cancelled_while_it_is_written_is_still_whole(tmp_path):
-    async with Journal.open(tmp_path) as journal:
+    async with SqliteJournal.open(tmp_path) as journal:
         thread = StoredThread(REF, journal, Policy())
         writing = asyncio.create_task(thread.transact(lambda tx: tx.emit(ModeSet("queue"))))
         await thread.until(lambda: thread.state.mode)
@@ -91,7 +86,7 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
     await retention.sweep(bot.link, time.time() - 60)
     assert (await bot.state(idle)).last_run
     await retention.sweep(bot.link, time.time() + 60)
-    kept = [bool(await bot.engine.journal.records(f"slack:{thread}")) for thread in (idle, parked, live)]
+    kept = [bool(await bot.host.journal.records(f"slack:{thread}")) for thread in (idle, parked, live)]
     assert kept == [False, True, True] and not list(bot.folder.glob("data/workspaces/*/files/idle"))
     await chat.say(idle, "hello again", mention=True)
     assert "tabs" in (await model.next()).system
@@ -100,7 +95,7 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
 async def test_a_database_of_format_1_opens_whole(tmp_path):
     with closing(sqlite3.connect(tmp_path / "steerbot.db")) as db:
         db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
-    async with Journal.open(tmp_path) as journal:
+    async with SqliteJournal.open(tmp_path) as journal:
         (live,), (channel,) = await journal.threads("slack", "live"), await journal.threads("slack", "kept")
         thread = replay(live, await journal.records(live.key))
         assert replay(channel, await journal.records(channel.key)).memories == ("alice: keep 30 days",)

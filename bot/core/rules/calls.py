@@ -1,6 +1,7 @@
 """The one gate. Every call starts here or not at all, and gets exactly one truthful result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from bot.core import reports
@@ -10,7 +11,7 @@ from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
 from bot.core.state import Call, Run, Thread
 from bot.core.text import brief
-from bot.core.transaction import Tx
+from bot.core.transaction import Transaction
 
 # "finished": it has its result without running. "wait": try again after the thread's next change.
 Admission: TypeAlias = Literal["started", "finished", "ask", "wait"]
@@ -18,29 +19,30 @@ Admission: TypeAlias = Literal["started", "finished", "ask", "wait"]
 MAY_HAVE_RUN = "May have run: {why}, and its outcome is unknown. Check before you repeat it."
 
 
-def plan(tx: Tx, context: str, tool: str, arguments: str, subject: str, provider_id: str = "") -> str:
+def plan(tx: Transaction, context: str, tool: str, arguments: str, subject: str, provider_id: str = "") -> str:
     id = _next_id(tx)
     tx.emit(CallPlanned(id, context, tool, arguments, subject, provider_id))
     return id
 
 
-def _next_id(tx: Tx) -> str:
+def _next_id(tx: Transaction) -> str:
     return f"c{tx.thread.calls_planned + 1}"
 
 
-def admit(tx: Tx, id: str, effect: Effect, *, gated: bool, ready: bool = True) -> Admission:
+def admit(tx: Transaction, id: str, effect: Effect, *, gated: bool, ready: bool = True) -> Admission:
     """Starts the call if there is no stop, no steer that holds it and, if it is gated, a live approval.
 
     Unless `ready`, the call can be held or denied but not started.
     """
-    run, call = tx.run, tx.run.calls[id]
+    call = tx.run.calls[id]
     gated = gated or call.prompt is not None
     if call.outcome is not None or _turn_away(tx, id, gated=gated):
         return "finished"
     if not ready:
         return "wait"
-    if gated and (call.prompt is None or call.prompt.verdict == "asked again"):
-        return "wait" if run.prompt or _writing(tx.thread) else "ask"
+    is_unasked = call.prompt is None or call.prompt.verdict == "asked again"
+    if gated and is_unasked:
+        return "wait" if tx.run.prompt or _writing(tx.thread) else "ask"
     if call.prompt and call.prompt.verdict != "approved":
         return "wait"
     if not gated and effect is not Effect.READ and _approval_pending(tx.thread):
@@ -49,7 +51,7 @@ def admit(tx: Tx, id: str, effect: Effect, *, gated: bool, ready: bool = True) -
     return "started"
 
 
-def _turn_away(tx: Tx, id: str, *, gated: bool) -> bool:
+def _turn_away(tx: Transaction, id: str, *, gated: bool) -> bool:
     """Gives the call its result if a stop, a denial or a steer means that it must not start."""
     call = tx.run.calls[id]
     closed = call.prompt.closed if call.prompt else None
@@ -83,18 +85,23 @@ def steer_holds(thread: Thread, context: str, *, gated: bool = False) -> bool:
     return thread.steered(context, SteeringPriority.NORMAL)
 
 
-def _never_start(tx: Tx, id: str) -> None:
+def steer_kills(thread: Thread, call: Call) -> bool:
+    """Whether the running call must die. An approved action is left to finish."""
+    return not call.prompt and thread.steered(call.plan.context, SteeringPriority.INTERRUPT)
+
+
+def _never_start(tx: Transaction, id: str) -> None:
     why = "was stopped" if tx.run.stop else "ended"
     tx.emit(CallFinished(id, "never started", f"Not run: the run {why} first. Nothing was changed."))
 
 
-def _hold(tx: Tx, id: str, why: str) -> None:
+def _hold(tx: Transaction, id: str, why: str) -> None:
     text = f'Not run: {why}. Nothing was changed. Held as {id}: if it is still right, call release(ids=["{id}"]).'
     tx.emit(CallFinished(id, "held", text))
 
 
 def _writing(thread: Thread) -> bool:
-    return any(call.acting and call.effect is not Effect.READ for call in thread.unfinished_calls())
+    return any(call.effect is not Effect.READ for call in thread.acting_calls())
 
 
 def writes_started(run: Run) -> int:
@@ -106,7 +113,7 @@ def _approval_pending(thread: Thread) -> bool:
     return any(call.prompt and (call.prompt.in_force or call.acting) for call in thread.unfinished_calls())
 
 
-def release(tx: Tx, id: str, held_ids: Sequence[str]) -> None:
+def release(tx: Transaction, id: str, held_ids: Sequence[str]) -> None:
     """Plans the held calls again, ahead of the `release` call, which then reports their results."""
     if _report_released(tx, id):
         return
@@ -123,21 +130,21 @@ def release(tx: Tx, id: str, held_ids: Sequence[str]) -> None:
         tx.emit(CallFinished(id, "failed", text))
         return
     for old in usable:
-        tx.emit(CallPlanned(_next_id(tx), old.context, old.tool, old.arguments, old.subject, "", old.id, id))
+        tx.emit(replace(old, id=_next_id(tx), provider_id="", release_of=old.id, parent=id))
 
 
-def _report_released(tx: Tx, id: str) -> bool:
+def _report_released(tx: Transaction, id: str) -> bool:
     """Finishes a `release` call whose calls have been dealt with."""
     batch = tx.thread.contexts[tx.run.calls[id].plan.context].batch
-    results = [f"[{c.plan.release_of}: {c.title}]\n{c.result}" for c in batch if c.plan.parent == id]
+    results = [f"[{call.plan.release_of}: {call.title}]\n{call.result}" for call in batch if call.plan.parent == id]
     if results:
         tx.emit(CallFinished(id, "ok", "\n\n".join(results)))
     return bool(results)
 
 
-def record_cut_short(tx: Tx) -> None:
+def record_cut_short(tx: Transaction) -> None:
     """For calls left running by a runner that no longer exists."""
-    calls = [call for call in tx.thread.unfinished_calls() if call.acting]
+    calls = tx.thread.acting_calls()
     for call in calls:
         tx.emit(CallFinished(call.plan.id, "may have run", MAY_HAVE_RUN.format(why="the bot restarted during it")))
     if calls:
@@ -145,7 +152,7 @@ def record_cut_short(tx: Tx) -> None:
         tx.post(notice(f"I restarted during this, so it may have run. I will not repeat it unasked:\n{titles}"))
 
 
-def abandon(tx: Tx) -> None:
+def abandon(tx: Transaction) -> None:
     """Leaves no call without a result, so that the history stays valid for the next run."""
     for call in tx.thread.unfinished_calls():
         id = call.plan.id

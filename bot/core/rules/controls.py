@@ -2,68 +2,115 @@
 
 from bot.core import reports
 from bot.core.buttons import Action
-from bot.core.events import MessageMoved, PromptClosed, SteerRaised, StopRequested
+from bot.core.events import SteerRaised, StopRequested
 from bot.core.inputs import Click, Reaction
-from bot.core.posts import APPROVING, DENYING, Emoji, notice
+from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.priority import SteeringPriority
-from bot.core.rules import prompts, runs
-from bot.core.state import Entry, Thread
-from bot.core.text import brief, count
-from bot.core.transaction import Tx
+from bot.core.rules import inbox, parking, prompts, runs
+from bot.core.state import Entry, Prompt, Thread
+from bot.core.transaction import Transaction
+
+_STALE = "That button no longer applies: it has been used, or its run has moved on."
 
 
-def react(tx: Tx, reaction: Reaction) -> None:
-    run, by = tx.thread.run, reaction.author
+def react(tx: Transaction, reaction: Reaction) -> None:
+    run = tx.thread.run
     if run is None:
         return
-    if reaction.emoji == Emoji.STOP and tx.policy.allows(by):
-        runs.request_stop(tx, StopRequested(by, reaction.at))
-    elif (prompt := run.prompt) and prompt.opened.kind == "approval" and reaction.message_id in prompt.pages:
-        if reaction.emoji in APPROVING:
+    if reaction.emoji == Emoji.STOP:
+        _react_stop(tx, reaction)
+    elif run.prompt and run.prompt.opened.kind == "approval" and reaction.message_id in run.prompt.pages:
+        _react_to_approval(tx, run.prompt, reaction)
+
+
+def _react_stop(tx: Transaction, reaction: Reaction) -> None:
+    if tx.policy.allows(reaction.author):
+        runs.request_stop(tx, StopRequested(reaction.author, reaction.at))
+    else:
+        _tell_not_allowed(tx, reaction)
+
+
+def _react_to_approval(tx: Transaction, prompt: Prompt, reaction: Reaction) -> None:
+    by = reaction.author
+    if reaction.emoji in DENYING:
+        if not prompts.deny(tx, prompt, by):
+            _tell_not_allowed(tx, reaction)
+    elif reaction.emoji in APPROVING and prompt.closed is None:
+        if tx.policy.may_approve(by, tx.run.requester):
             prompts.approve(tx, prompt, by)
-        elif reaction.emoji in DENYING:
-            prompts.deny(tx, prompt, by)
+        else:
+            text = f"Your {reaction.emoji} did not approve that. {reports.who_may_approve(tx.thread, tx.policy)}"
+            tx.whisper_once(by, text, about=reaction.message_id, topic=prompt.id)
 
 
-def click(tx: Tx, action: Action, click: Click) -> str:
+def _tell_not_allowed(tx: Transaction, reaction: Reaction) -> None:
+    text = f"Your {reaction.emoji} did nothing. {reports.not_allowed(reaction.author)}"
+    tx.whisper_once(reaction.author, text, about=reaction.message_id, topic="not allowed")
+
+
+def click(tx: Transaction, action: Action, click: Click) -> str:
     """Returns what the person should be told privately, if anything."""
-    thread, run, by = tx.thread, tx.thread.run, click.author
-    prompt = run.open_prompt if run else None
+    prompt = tx.thread.open_prompt
+    if action.verb == "allow" and prompt and prompt.id == action.target:
+        if not tx.policy.may_approve(click.author, tx.run.requester):
+            return f"Only an approver can allow this. {reports.who_may_approve(tx.thread, tx.policy)}"
+        return "" if prompts.approve(tx, prompt, click.author, grant=True) else _STALE
+    if not tx.policy.allows(click.author):
+        return reports.not_allowed(click.author)
+    if action.verb in ("run", "discard"):
+        applied = _click_on_parked(tx, action, click)
+    elif tx.thread.run:
+        applied = _click_on_live_run(tx, action, click)
+    else:
+        applied = _click_on_last_run(tx, action, click)
+    return "" if applied else _STALE
+
+
+def _click_on_live_run(tx: Transaction, action: Action, click: Click) -> bool:
+    run = tx.run
+    prompt = run.open_prompt
     prompt_id, _, option = action.target.partition(".")
-    if action.verb == "allow" and prompt and prompt.opened.id == prompt_id:
-        return "" if prompts.approve(tx, prompt, by, grant=True) else "Only an approver can allow this."
-    if not tx.policy.allows(by):
-        return reports.not_allowed(by)
-    # These buttons act only on what their notice listed, whose latest message was sent at the target's time.
-    listed_until = float(action.target) if action.verb in ("run", "discard") else 0
-    parked = [entry for entry in thread.entries("parked") if entry.at <= listed_until]
-    shown = thread.cards.get(action.target)  # in a loop, the last iteration's card may still be up
+    card = tx.thread.cards.get(action.target)  # in a loop, the last iteration's card may still be up
     match action.verb:
-        case "stop" if run and shown and shown.start.requested_at == run.start.requested_at:
-            runs.request_stop(tx, StopRequested(by, max(click.at, run.start.requested_at)))
-        case "interrupt" if run and run.id == action.target and (waiting := waiting_steers(thread)):
-            tx.emit(SteerRaised(waiting[-1].id, by))
-        case "choose" if prompt and prompt.opened.id == prompt_id:
-            tx.emit(PromptClosed(prompt_id, "answered", by, prompt.opened.options[int(option)]))
-        case "continue" if not run and thread.last_run and thread.last_run.id == action.target:
-            runs.carry_on(tx, thread.last_run, by, click.at)
-        case "run" if parked:
-            runs.run_parked(tx, parked, by, click.at)
-        case "discard" if parked:
-            for entry in parked:
-                tx.emit(MessageMoved(entry.id, "withdrawn"))
-            tx.post(notice(f"{brief(by.name)} discarded {count(len(parked), 'parked message')}."))
+        case "stop" if card and card.start.requested_at == run.start.requested_at:
+            runs.stop_live_run(tx, click.author, click.at)
+        case "interrupt" if run.id == action.target and waiting_steers(tx.thread):
+            tx.emit(SteerRaised(waiting_steers(tx.thread)[-1].id, click.author))
+        case "steer" if run.id == action.target and not run.stop and inbox.capped(tx.thread):
+            inbox.steer_past_cap(tx, click.author)
+        case "choose" if prompt and prompt.id == prompt_id:
+            prompts.choose(tx, prompt, click.author, prompt.opened.options[int(option)])
         case _:
-            return "That button no longer applies: it has been used, or its run has moved on."
-    return ""
+            return False
+    return True
+
+
+def _click_on_last_run(tx: Transaction, action: Action, click: Click) -> bool:
+    last = tx.thread.last_run
+    if action.verb != "continue" or last is None or last.id != action.target:
+        return False
+    runs.carry_on(tx, last, click.author, click.at)
+    return True
+
+
+def _click_on_parked(tx: Transaction, action: Action, click: Click) -> bool:
+    listed_until = float(action.target)
+    parked = [entry for entry in tx.thread.entries("parked") if entry.at <= listed_until]
+    if not parked:
+        return False
+    if action.verb == "run":
+        parking.run_parked(tx, parked, click.author, click.at)
+    else:
+        parking.discard(tx, parked, click.author)
+    return True
 
 
 def waiting_steers(thread: Thread) -> list[Entry]:
     """Steers that a running tool keeps waiting, and that could kill it. An approved action always finishes."""
     waiting = {
         entry.id: entry
-        for call in thread.unfinished_calls()
-        if call.acting and not call.prompt
+        for call in thread.acting_calls()
+        if not call.prompt
         for entry in thread.unread(call.plan.context)
         if entry.fate == "steer" and entry.priority < SteeringPriority.INTERRUPT
     }

@@ -2,57 +2,91 @@
 
 from dataclasses import replace
 
-from bot.core.events import BusyMode, CapAnnounced, Fate, MessageReceived, StopRequested
-from bot.core.posts import notice
-from bot.core.rules import prompts, runs
-from bot.core.text import brief
-from bot.core.transaction import Tx
+from bot.core.buttons import action
+from bot.core.events import CapAnnounced, Fate, MessageMoved, MessageReceived, StopRequested
+from bot.core.inputs import Person
+from bot.core.posts import Button, notice
+from bot.core.rules import parking, prompts, runs
+from bot.core.spec import BusyMode, RunSpec, UndoJob
+from bot.core.state import Entry, Thread
+from bot.core.text import brief, count
+from bot.core.transaction import Transaction
 
-_CAP_REACHED = (
-    "This run has had its {cap} steers, so further replies wait as follow-ups until it ends. "
-    "To change course now, use !restart or stop."
-)
 
-
-def record(tx: Tx, message: MessageReceived, fate: Fate) -> None:
+def record(tx: Transaction, message: MessageReceived, fate: Fate) -> None:
     tx.emit(replace(message, fate=fate))
 
 
-def put_to_work(tx: Tx, message: MessageReceived, mode: BusyMode) -> None:
-    """The routing table's last five rows."""
-    thread, run = tx.thread, tx.thread.run
-    if message.at < thread.stopped_at:  # it was overtaken by the stop that was meant for it
+def put_to_work(tx: Transaction, message: MessageReceived, mode: BusyMode) -> None:
+    """The routing table's last rows."""
+    run = tx.thread.run
+    if message.at < tx.thread.stopped_at:  # it was overtaken by the stop that was meant for it
         record(tx, message, "followup")
-        runs.park(tx, [thread.inbox[message.id]])
+        parking.park(tx, [tx.thread.inbox[message.id]])
     elif run is None:
-        runs.start(tx, message.author, message.at)
+        runs.start(tx, message.author, message.at, RunSpec())
         record(tx, message, "task")
-    elif _waiting(tx) >= tx.policy.max_waiting:
+    elif _waiting(tx.thread) >= tx.policy.max_waiting:
         decline(tx, message, f"{tx.policy.max_waiting} messages are already waiting here. Send it again later.")
-    elif mode == "queue" or run.stop or run.start.job == "undo":
+    elif mode == "queue" or run.stop or isinstance(run.spec.job, UndoJob):
         _follow_up(tx, message)
     elif mode == "interrupt":
         _follow_up(tx, message)
         runs.request_stop(tx, StopRequested(message.author, max(message.at, run.start.requested_at), "interrupt"))
-    elif len(thread.entries("steer")) < tx.policy.max_steers:
-        record(tx, message, "steer")
-        prompts.withdraw(tx, f"{brief(message.author.name, 30)} steered the run")
+    elif len(tx.thread.entries("steer")) < tx.policy.max_steers:
+        steer(tx, message)
     else:
-        _follow_up(tx, message)
-        if not run.cap_announced:
-            tx.emit(CapAnnounced())
-            tx.post(notice(_CAP_REACHED.format(cap=tx.policy.max_steers)))
+        _follow_up(tx, replace(message, capped=True))
+        _announce_cap(tx)
 
 
-def _waiting(tx: Tx) -> int:
-    return sum(not entry.read_by for entry in tx.thread.entries("steer", "followup", "parked"))
+def steer(tx: Transaction, message: MessageReceived) -> None:
+    record(tx, message, "steer")
+    _withdraw_prompt(tx, message.author)
 
 
-def _follow_up(tx: Tx, message: MessageReceived) -> None:
+def capped(thread: Thread) -> list[Entry]:
+    return [entry for entry in thread.entries("followup") if entry.capped]
+
+
+def steer_past_cap(tx: Transaction, by: Person) -> None:
+    for entry in capped(tx.thread):
+        tx.emit(MessageMoved(entry.id, "steer"))
+    _withdraw_prompt(tx, by)
+
+
+def decline(tx: Transaction, message: MessageReceived, why: str) -> None:
+    record(tx, replace(message, text=brief(message.text, 200), files=()), "declined")
+    tx.post(notice(f"Not taken: “{brief(message.text, 40)}”. {why}", mentions=(message.author.id,)))
+
+
+def withdraw(tx: Transaction, message_id: str) -> None:
+    """A message that is deleted, or edited into another kind, is withdrawn if no model has read it."""
+    version = tx.thread.versions.get(message_id)
+    entry = tx.thread.inbox.get(version.id) if version else None
+    if entry and not entry.read_by:
+        tx.emit(MessageMoved(entry.id, "withdrawn"))
+
+
+def _withdraw_prompt(tx: Transaction, by: Person) -> None:
+    prompts.withdraw(tx, f"{brief(by.name, 30)} steered the run")
+
+
+def _waiting(thread: Thread) -> int:
+    return sum(not entry.read_by for entry in thread.entries("steer", "followup", "parked"))
+
+
+def _follow_up(tx: Transaction, message: MessageReceived) -> None:
     record(tx, message, "followup")
     prompts.ask_again(tx, "a follow-up arrived")
 
 
-def decline(tx: Tx, message: MessageReceived, why: str) -> None:
-    record(tx, replace(message, text=brief(message.text, 200), files=()), "declined")
-    tx.post(notice(f"Not taken: “{brief(message.text, 40)}”. {why}", mentions=(message.author.id,)))
+def _announce_cap(tx: Transaction) -> None:
+    if tx.run.cap_announced:
+        return
+    tx.emit(CapAnnounced())
+    text = (
+        f"This run has had its {count(tx.policy.max_steers, 'steer')}, so further replies wait as follow-ups until it "
+        "ends. If they cannot wait, Steer now gives them to it at once. !restart begins again."
+    )
+    tx.post(notice(text, Button("Steer now", action("steer", tx.run.id, tx.thread.ref), "primary")))

@@ -1,141 +1,117 @@
 """The routing table: an allowed person's message meets exactly one fate. The first row that matches decides."""
 
-from dataclasses import replace
+from typing import assert_never
 
-from bot.core import briefing
-from bot.core.commands import Command, is_assent, is_thanks, parse_command
-from bot.core.events import MessageEdited, MessageMoved, MessageReceived, ThreadOpened
+from bot.core import phrases, reports
+from bot.core.commands import COMMANDS, Command, correction, mistyped_command, parse_command
+from bot.core.events import MessageMoved, MessageReceived, ThreadOpened
 from bot.core.inputs import Message, ThreadRef
 from bot.core.policy import MAX_ASIDES, MAX_MESSAGE_CHARS
 from bot.core.posts import Post, notice
-from bot.core.rules import commands, prompts
-from bot.core.rules.inbox import decline, put_to_work, record
-from bot.core.state import Entry, Thread
-from bot.core.transaction import Tx
+from bot.core.rules import commands, edits, hearing, inbox, prompts
+from bot.core.state import Prompt, Thread
+from bot.core.transaction import Transaction
 
 
-def is_addressed(message: Message) -> bool:
-    return message.names_bot or message.thread.direct
+def to_be_routed(thread: Thread, message: Message) -> MessageReceived | None:
+    """The message or its edit, if the table has yet to give it a fate."""
+    if hearing.is_new(thread, message):
+        return hearing.received(message)
+    if edits.fate_of(thread, message) == "rerouted":
+        return hearing.revision(message)
+    return None
 
 
-def is_new(thread: Thread, message: Message) -> bool:
-    """Whether `route` will give the message a fate."""
-    if message.id in thread.seen:
-        return False
-    if thread.since is None:
-        return is_addressed(message)
-    return message.at >= thread.since or is_addressed(message)
-
-
-def route(tx: Tx, message: Message, reply: Post | None = None) -> None:
-    """`reply` is the result of a command that has already run outside this thread."""
-    if is_new(tx.thread, message):
+def route(tx: Transaction, message: Message, channel_reply: Post | None = None) -> None:
+    """`channel_reply` is the result of a command that has already run for the whole channel."""
+    if hearing.is_new(tx.thread, message):
         if tx.thread.since is None:
             tx.emit(ThreadOpened(message.thread, message.at, message.has_earlier))
-        if reply:
-            record(tx, _received(message), "command")
-            tx.post(reply)
-        else:
-            _by_the_table(tx, message, _received(message))
-    elif message.edited_at:
-        _edit(tx, message, message.edited_at)
+        _by_the_table(tx, message, hearing.received(message), channel_reply)
+        return
+    match fate := edits.fate_of(tx.thread, message):
+        case "rerouted":
+            inbox.withdraw(tx, message.id)
+            _by_the_table(tx, message, hearing.revision(message), channel_reply)
+        case "rewritten":
+            edits.rewrite(tx, hearing.revision(message))
+        case "steer":
+            edits.steer(tx, hearing.revision(message))
+        case "too late":
+            edits.refuse(tx, hearing.revision(message))
+        case "nothing":
+            pass
+        case _:
+            assert_never(fate)
 
 
-def _by_the_table(tx: Tx, message: Message, received: MessageReceived) -> None:
+def _by_the_table(tx: Transaction, message: Message, received: MessageReceived, channel_reply: Post | None) -> None:
     thread = tx.thread
-    prompt = thread.run.open_prompt if thread.run else None
+    prompt = thread.open_prompt
     is_bare = not message.files
-    if len(message.text) > MAX_MESSAGE_CHARS:
-        decline(tx, received, f"The limit is {MAX_MESSAGE_CHARS:,} characters. Attach it as a file instead.")
+    if channel_reply:
+        _reply(tx, received, channel_reply)
+    elif len(message.text) > MAX_MESSAGE_CHARS:
+        inbox.decline(tx, received, f"The limit is {MAX_MESSAGE_CHARS:,} characters. Attach it as a file instead.")
     elif command := parse_command(message.text):
-        if reply := commands.run(tx, _with_quotes(command, message), received):
+        if reply := commands.run(tx, command, received):
             tx.post(notice(reply))
-    elif _is_aside(thread, message):
-        record(tx, received, "aside")
-        for oldest in [entry for entry in thread.entries("aside") if not entry.read_by][:-MAX_ASIDES]:
-            tx.emit(MessageMoved(oldest.id, "withdrawn"))
+    elif hearing.is_overheard(thread, message):
+        _overhear(tx, received)
     elif is_bare and not received.text:
-        record(tx, received, "command")
-        tx.post(notice("I am here. Tell me what to do, or send !help."))
-    elif prompt and prompt.opened.kind == "approval" and is_bare and is_assent(message.text):
-        record(tx, received, "command")
-        tx.post(notice(f"A reply does not approve, and the request is still open. {tx.policy.approve_hint}"))
-    elif prompt and prompt.opened.kind == "question" and prompt.message_id and message.at >= prompt.posted_at:
-        record(tx, received, "answer")
+        _reply(tx, received, notice("I am here. Tell me what to do, or send !help."))
+    elif mistyped := _mistyped(thread, message):
+        _reply(tx, received, notice(correction(mistyped)))
+    elif prompt and prompt.opened.kind == "approval" and is_bare and phrases.is_assent(message.text):
+        _reply(tx, received, notice(_how_to_approve(tx, message)))
+    elif prompt and _answers(prompt, message):
+        inbox.record(tx, received, "answer")
         prompts.answer(tx, prompt, message.author, received.text or "(see the attached files)")
-    elif not thread.run and is_bare and is_thanks(message.text):
-        record(tx, received, "thanks")
+    elif not thread.run and is_bare and phrases.is_thanks(message.text):
+        inbox.record(tx, received, "thanks")
     else:
-        put_to_work(tx, received, thread.mode or tx.policy.busy_mode)
+        inbox.put_to_work(tx, received, thread.busy_mode(tx.policy.busy_mode))
 
 
-def route_slash(tx: Tx, ref: ThreadRef, command: Command, message: MessageReceived) -> str:
+def _reply(tx: Transaction, received: MessageReceived, reply: Post) -> None:
+    inbox.record(tx, received, "command")
+    tx.post(reply)
+
+
+def _overhear(tx: Transaction, received: MessageReceived) -> None:
+    inbox.record(tx, received, "aside")
+    if tx.thread.run:
+        tx.whisper_once(received.author, reports.how_to_steer(tx.policy), about=received.source, topic="overheard")
+    unread = [entry for entry in tx.thread.entries("aside") if not entry.read_by]
+    for oldest in unread[:-MAX_ASIDES]:
+        tx.emit(MessageMoved(oldest.id, "withdrawn"))
+
+
+def _mistyped(thread: Thread, message: Message) -> Command | None:
+    """During a run, "!wait" and "!stop the deploy" may be objections, so they steer."""
+    command = mistyped_command(message.text)
+    may_object = command is not None and (command.name not in COMMANDS or command.name == "stop")
+    return None if thread.run and may_object else command
+
+
+def _how_to_approve(tx: Transaction, message: Message) -> str:
+    may_approve = tx.policy.may_approve(message.author, tx.run.requester)
+    how = tx.policy.approve_hint if may_approve else reports.who_may_approve(tx.thread, tx.policy)
+    return f"A reply does not approve, and the request is still open. {how}"
+
+
+def _answers(prompt: Prompt, message: Message) -> bool:
+    """Only what was written with the question in sight."""
+    return prompt.opened.kind == "question" and bool(prompt.message_id) and message.at >= prompt.posted_at
+
+
+def route_slash(tx: Transaction, ref: ThreadRef, command: Command, received: MessageReceived) -> str:
     """A platform's own command, used in a thread. Returns the reply for the caller."""
-    if message.id in tx.thread.seen:
+    if received.id in tx.thread.seen:
         return ""
     if tx.thread.since is None:
-        if command.name not in (*commands.CARRYING_TEXT, "loop") and not command.text:
+        gives_work = command.is_for_the_model or command.name == "loop" or command.text
+        if not gives_work:
             return "I have no run in this thread. Mention me to start one."
-        tx.emit(ThreadOpened(ref, message.at, has_earlier=True))
-    return commands.run(tx, command, message)
-
-
-def _received(message: Message) -> MessageReceived:
-    return MessageReceived(
-        message.id,
-        message.author,
-        (message.text + briefing.quotes(message.quotes)).strip(),
-        message.at,
-        "command",
-        message.id,
-        files=message.files,
-        edited_at=message.edited_at or 0,
-        names_bot=message.names_bot,
-    )
-
-
-def _is_aside(thread: Thread, message: Message) -> bool:
-    if message.names_bot:
-        return False
-    to_others = message.opens_with_other or not (thread.by_bot or message.author.id in thread.participants)
-    return thread.muted or (to_others and not thread.ref.direct)
-
-
-def _edit(tx: Tx, message: Message, edited_at: float) -> None:
-    thread, last = tx.thread, tx.thread.last_consumed
-    consumed = last if last and last.source == message.id and not parse_command(last.text) else None
-    versions = filter(None, (consumed, _latest_version(thread, message.id)))
-    entry = max(versions, key=lambda version: version.edited_at, default=None)
-    revision = replace(_received(message), id=f"{message.id}@{edited_at}", at=edited_at)
-    if not entry or edited_at <= entry.edited_at or revision.id in thread.seen:
-        return
-    command = parse_command(message.text)
-    name, text = (command.name, _with_quotes(command, message).text) if command else ("", revision.text)
-    is_same_kind = name == entry.command and (entry.fate != "aside" or _is_aside(thread, message))
-    if is_same_kind and text == entry.text:
-        return
-    if not is_same_kind or len(message.text) > MAX_MESSAGE_CHARS or (entry is consumed and entry.fate != "answer"):
-        withdraw(tx, message.id)
-        _by_the_table(tx, message, revision)
-    elif not (entry.read_by or entry is consumed):
-        tx.emit(MessageEdited(entry.id, text, edited_at))
-        if entry.fate == "followup":
-            prompts.ask_again(tx, "a follow-up was edited")
-    elif entry.fate != "aside":
-        put_to_work(tx, replace(revision, text=text, files=(), priority=entry.priority, command=name), "steer")
-
-
-def _with_quotes(command: Command, message: Message) -> Command:
-    carries = command.text and command.name in commands.CARRYING_TEXT
-    return replace(command, text=command.text + briefing.quotes(message.quotes)) if carries else command
-
-
-def withdraw(tx: Tx, message_id: str) -> None:
-    """A deleted message is withdrawn if no model has read it."""
-    entry = _latest_version(tx.thread, message_id)
-    if entry and not entry.read_by:
-        tx.emit(MessageMoved(entry.id, "withdrawn"))
-
-
-def _latest_version(thread: Thread, message_id: str) -> Entry | None:
-    return next((entry for entry in reversed(thread.inbox.values()) if entry.source == message_id), None)
+        tx.emit(ThreadOpened(ref, received.at, has_earlier=True))
+    return commands.run(tx, command, received)

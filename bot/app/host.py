@@ -1,0 +1,125 @@
+"""The one host: it builds the engine, and runs adapters on it for the server, the terminal, the loop and programs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from bot.app.configuration import Configuration
+from bot.app.logs import log_journal
+from bot.app.resolver import Program, SpecResolver
+from bot.chat.adapter import Adapter
+from bot.chat.platform import Platform
+from bot.core.clock import Clock, SystemClock
+from bot.core.errors import SetupError
+from bot.engine.connection import Connection
+from bot.engine.engine import Engine
+from bot.engine.shared import DAY, Shared
+from bot.run.slots import Slots
+from bot.store.journal import Journal
+from bot.store.sqlite import SqliteJournal
+from bot.tools.base import Tool
+from bot.tools.files import FILE_TOOLS
+from bot.tools.mcp import McpServers
+from bot.tools.plugins import installed_tools
+from bot.tools.search import SEARCH_TOOLS
+from bot.tools.shell import SHELL_TOOLS
+from bot.tools.web import web_tools
+from bot.workspace.base import Workspaces
+from bot.workspace.manager import LocalWorkspaces
+
+log = logging.getLogger(__name__)
+FIRST_RECONNECT_SECONDS = 1.0
+_LONGEST_RECONNECT_SECONDS = 120  # Discord resets a token that connects a thousand times in a day
+_STEADY_SECONDS = 600  # an adapter that has run for this long is not failing repeatedly
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    configuration: Configuration
+    engine: Engine
+    resolver: SpecResolver
+    journal: Journal
+    workspaces: Workspaces
+    clock: Clock
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, configuration: Configuration, program: Program | None = None, *, temporary: bool = False
+    ) -> AsyncIterator[Self]:
+        """The data folder of a `temporary` host goes with its process."""
+        settings = configuration.settings
+        own_tools = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(settings)]
+        own_tools += await asyncio.to_thread(installed_tools, [tool.name for tool in own_tools])
+        async with AsyncExitStack() as stack:
+            servers = await stack.enter_async_context(McpServers(configuration.file.mcp))
+            journal = await stack.enter_async_context(SqliteJournal.open(settings.data_dir, temporary=temporary))
+            workspaces = await LocalWorkspaces.open(settings)
+            stack.push_async_callback(workspaces.close)
+
+            async def tools() -> list[Tool]:
+                return [*own_tools, *await servers.tools()]
+
+            resolver = SpecResolver(configuration, program or Program(), workspaces, tools)
+            shared = Shared(
+                journal=journal,
+                workspaces=workspaces,
+                clock=SystemClock(),
+                mask=configuration.mask,
+                resolve=resolver.resolve,
+                slots=Slots(settings.max_runs),
+                retention_seconds=settings.retention_days * DAY,
+                listeners=[log_journal],
+            )
+            yield cls(configuration, Engine(shared), resolver, journal, workspaces, shared.clock)
+
+    @asynccontextmanager
+    async def attach(self, adapter: Adapter) -> AsyncIterator[Connection]:
+        """The platform's threads can be used from now on, but no run works until the adapter is `running`."""
+        async with self.engine.attach(adapter, self.configuration.policy_for(adapter)) as connection:
+            yield connection
+
+    async def adapter_of(self, platform: Platform) -> Adapter:
+        return await asyncio.to_thread(platform.adapter, self.configuration.env)  # it imports the platform's SDK
+
+    @asynccontextmanager
+    async def running(
+        self, connection: Connection, platform: Platform | None = None
+    ) -> AsyncIterator[asyncio.Task[None]]:
+        """Runs the connection's adapter in the task that it yields. If one fails, `platform` makes another.
+
+        On exit, running calls get their time to finish, and the adapter stays up meanwhile, so a stop still works.
+        """
+        if platform:
+            task = asyncio.create_task(self._keep_running(connection, platform))
+        else:
+            task = asyncio.create_task(connection.run())
+        try:
+            yield task
+        finally:
+            try:
+                await connection.shut_down(self.configuration.settings.shutdown_seconds)
+            finally:
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
+
+    async def _keep_running(self, connection: Connection, platform: Platform) -> None:
+        """Ends only with a `SetupError`."""
+        now = asyncio.get_running_loop().time
+        delay = FIRST_RECONNECT_SECONDS
+        while True:
+            began = now()
+            try:
+                await connection.run()
+            except SetupError:
+                raise
+            except Exception:
+                log.exception("%s failed. Runs go on while it connects again.", platform.title)
+            if now() - began > _STEADY_SECONDS:
+                delay = FIRST_RECONNECT_SECONDS
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LONGEST_RECONNECT_SECONDS)
+            connection.replace_adapter(await self.adapter_of(platform))

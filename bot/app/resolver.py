@@ -1,0 +1,142 @@
+"""Turns a run's stored spec, laid over its channel's settings, into the model, tools and workspace that do it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import assert_never
+
+from bot.acp.driver import ExternalDriver
+from bot.app.configuration import NO_MODEL, Configuration
+from bot.app.roles import Toolkit, in_role
+from bot.config.file import Channel
+from bot.core.errors import SetupError
+from bot.core.inputs import ThreadRef
+from bot.core.spec import LoopJob, RunSpec, TaskJob, UndoJob
+from bot.loop.job import iteration
+from bot.loop.project import READ_ONLY, Project
+from bot.models.base import Model
+from bot.models.client import LiteLLMModel
+from bot.run import jobs
+from bot.run.builtin import BuiltInDriver
+from bot.run.profile import Profile
+from bot.run.runner import RunSetup
+from bot.run.steps import Driver
+from bot.tools.base import Tool
+from bot.workspace.base import Workspace, Workspaces, WorkspaceSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """What the program that hosts the engine adds to the operator's settings."""
+
+    defaults: RunSpec = field(default_factory=RunSpec)  # its role and model are for runs whose spec has none
+    toolkits: dict[str, Toolkit] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)  # people's own, in which this process was asked to work
+    hidden: tuple[Path, ...] = ()  # from every workspace
+    make_model: Callable[[str], Model] | None = None  # in place of LiteLLM's
+
+
+class SpecResolver:
+    def __init__(
+        self,
+        configuration: Configuration,
+        program: Program,
+        workspaces: Workspaces,
+        tools: Callable[[], Awaitable[Sequence[Tool]]],
+    ) -> None:
+        self.tools = tools
+        self._configuration = configuration
+        self._program = program
+        self._workspaces = workspaces
+        self._litellm_model = cache(partial(LiteLLMModel, settings=configuration.settings))
+
+    def resolve(self, ref: ThreadRef, spec: RunSpec) -> RunSetup:
+        channel = self._configuration.channel(ref.channel)
+        spec = self._filled_in(spec, channel)
+        profile = self._profile(ref, spec, channel)
+        match spec.job:
+            case TaskJob():
+                return RunSetup(profile, partial(jobs.task, driver=self._driver(spec)))
+            case UndoJob():
+                return RunSetup(profile, partial(jobs.undo, job=spec.job))
+            case LoopJob():
+                return RunSetup(profile, partial(iteration, driver=self._driver(spec), project=self.project(ref, spec)))
+            case _:
+                assert_never(spec.job)
+
+    def can_work_in(self, channel_id: str) -> bool:
+        spec = self._filled_in(RunSpec(), self._configuration.channel(channel_id))
+        return bool(spec.agent or spec.model)
+
+    async def check(self, channel_id: str, spec: RunSpec) -> None:
+        """Raises `SetupError` if its agent or model cannot work. A model's check loads LiteLLM, which takes seconds."""
+        spec = self._filled_in(spec, self._configuration.channel(channel_id))
+        self._driver(spec)
+        if not spec.agent:
+            await self._litellm_model(spec.model).check()
+
+    def workspace(self, ref: ThreadRef, spec: RunSpec) -> Workspace:
+        """As the run's agent has it."""
+        wanted = self._workspace_spec(ref, spec)
+        if isinstance(spec.job, LoopJob):
+            wanted = replace(wanted, protected=(*wanted.protected, *map(Path, READ_ONLY)))
+        return self._workspaces.get(ref.key, wanted)
+
+    def project(self, ref: ThreadRef, spec: RunSpec) -> Project:
+        return Project(self._workspaces.get(ref.key, self._workspace_spec(ref, spec)), self._configuration.mask)
+
+    def _filled_in(self, spec: RunSpec, channel: Channel) -> RunSpec:
+        role = spec.role or self._program.defaults.role
+        return replace(
+            spec,
+            role=role,
+            model=spec.model or self._program.defaults.model or channel.model,
+            agent="" if role else spec.agent or channel.agent,  # an external agent brings its own tools
+        )
+
+    def _driver(self, spec: RunSpec) -> Driver:
+        configuration = self._configuration
+        if spec.agent:
+            agent, *arguments = map(configuration.fill_secrets, (spec.agent, *spec.agent_arguments))
+            return ExternalDriver(agent, arguments, configuration.settings, configuration.env)
+        if not spec.model:
+            raise SetupError(NO_MODEL)
+        return BuiltInDriver()
+
+    def _profile(self, ref: ThreadRef, spec: RunSpec, channel: Channel) -> Profile:
+        make_model = self._program.make_model or self._litellm_model
+        rules = dict(channel.tools)
+        if isinstance(spec.job, LoopJob) and not spec.job.asks:
+            rules["decide"] = "forbid"  # nobody is waited for, so a question must end the loop, as only the tag does
+        profile = Profile(
+            model=make_model(spec.agent or spec.model),
+            tools=self.tools,
+            workspace=self.workspace(ref, spec),
+            rules=rules,
+            instructions=channel.instructions,
+        )
+        return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
+
+    def _toolkit(self, name: str) -> Toolkit:
+        if name and name not in self._program.toolkits:
+            raise SetupError("This run's tools belong to a program that is no longer running. Start it from there.")
+        return self._program.toolkits.get(name, Toolkit())
+
+    def _workspace_spec(self, ref: ThreadRef, spec: RunSpec) -> WorkspaceSpec:
+        # Another process has another folder's .env and tool rules, so it could not guard this one.
+        if spec.folder and spec.folder not in self._program.folders:
+            raise SetupError(f"This loop works in {spec.folder}. Run `steerbot loop` there to go on with it.")
+        configuration = self._configuration
+        channel = configuration.channel(ref.channel)
+        return WorkspaceSpec(
+            project="" if spec.folder else channel.project,
+            setup=channel.setup,
+            credentials={name: configuration.env[name] for name in channel.credentials},
+            git_name=channel.git_name,
+            git_email=channel.git_email,
+            in_place=Path(spec.folder) if spec.folder else None,
+            hidden=(Path(".env").absolute(), *self._program.hidden),
+            protected=(configuration.settings.config.absolute(),),
+            name=spec.sandbox,
+        )

@@ -1,0 +1,104 @@
+"""Runs every platform that has tokens. One that cannot work leaves the others up."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+
+from bot.app.configuration import NO_MODEL, Configuration
+from bot.app.host import Host
+from bot.app.resolver import Program
+from bot.chat.platform import Platform
+from bot.core.errors import SetupError
+from bot.core.spec import RunSpec
+from bot.engine.connection import Connection
+
+log = logging.getLogger(__name__)
+_HEAD_START_SECONDS = 1
+
+
+async def serve(configuration: Configuration, program: Program | None = None) -> None:
+    """Until cancelled. Raises `SetupError` if a model cannot work, or once no platform can."""
+    settings = configuration.settings
+    platforms = list(configuration.platforms().values())
+    if not platforms:
+        raise SetupError("No Slack or Discord token is set. Run `steerbot setup`, or try `steerbot chat`.")
+    async with AsyncExitStack() as stack:
+        host = await stack.enter_async_context(Host.open(configuration, program))
+        channels = list(filter(host.resolver.can_work_in, configuration.chat_channels()))
+        if not channels:
+            raise SetupError(NO_MODEL)
+        if not settings.allowed_users:
+            log.warning("STEERBOT_ALLOWED_USERS is empty, so everyone will be refused and told their id.")
+        log.info("%s", host.workspaces.finding)
+        serving = _Platforms(host, platforms)
+        if settings.health_port is not None:
+            from bot.app.monitoring import monitor
+
+            await stack.enter_async_context(monitor(host.engine, settings, serving.online))
+        await serving.run(channels)
+
+
+class _Platforms:
+    def __init__(self, host: Host, platforms: Sequence[Platform]) -> None:
+        self._host = host
+        self._platforms = platforms
+        self._connections: dict[str, Connection] = {}
+        self._one_is_connected = asyncio.Event()
+        self._given_up = 0
+
+    def online(self) -> dict[str, bool]:
+        titles = [platform.title for platform in self._platforms]
+        return {title: title in self._connections and self._connections[title].is_online for title in titles}
+
+    async def run(self, channels: Sequence[str]) -> None:
+        tasks = [asyncio.create_task(self._serve(platform)) for platform in self._platforms]
+        tasks.append(asyncio.create_task(self._check_models(channels)))
+        try:
+            # Not a task group, which would cancel each adapter before the running calls have finished.
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+            for task in done:
+                task.result()
+        finally:
+            try:
+                await self._host.engine.shut_down(self._host.configuration.settings.shutdown_seconds)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _check_models(self, channels: Sequence[str]) -> None:
+        # Importing LiteLLM takes seconds of CPU, and messages should be getting stored by then.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START_SECONDS):
+                await self._one_is_connected.wait()
+        for channel in channels:
+            await self._host.resolver.check(channel, RunSpec())
+
+    async def _serve(self, platform: Platform) -> None:
+        try:
+            await self._stay_connected(platform)
+        except SetupError as error:
+            self._given_up += 1
+            if self._given_up == len(self._platforms):
+                raise
+            log.error("%s is off until the bot is restarted. %s", platform.title, error)
+
+    async def _stay_connected(self, platform: Platform) -> None:
+        host = self._host
+        async with (
+            host.attach(await host.adapter_of(platform)) as connection,
+            host.running(connection, platform) as adapter_task,
+        ):
+            self._connections[platform.title] = connection
+            announcing = asyncio.create_task(self._announce(platform, connection))
+            try:
+                await asyncio.shield(adapter_task)
+            finally:
+                announcing.cancel()
+                del self._connections[platform.title]
+
+    async def _announce(self, platform: Platform, connection: Connection) -> None:
+        await connection.wait_until_ready()
+        log.info("Connected to %s.", platform.title)
+        self._one_is_connected.set()

@@ -1,0 +1,82 @@
+"""A run's progress message, rendered from the state of the moment."""
+
+from bot.chat.pages import defang
+from bot.core import reports
+from bot.core.buttons import action
+from bot.core.drift import drift
+from bot.core.policy import Policy
+from bot.core.posts import Button, Emoji, Post, plain
+from bot.core.rules.controls import waiting_steers
+from bot.core.state import MAIN, Call, Entry, Run, Thread
+from bot.core.text import brief, count, duration
+
+_CALLS_SHOWN = 6
+_STEERS_SHOWN = 5
+_STATE_MARKS = {"Done": "✅", "Stopped": "🛑", "Stopping": "🛑", "Working": "⏳", "Failed": "❌"}
+_CALL_MARKS = {"ok": "✓", "failed": "✗"}
+
+
+def card(thread: Thread, run: Run, policy: Policy, *, now: float, activity: str, stop_hint: str) -> Post:
+    steers = reports.messages_of(thread, run, "steer")
+    lines = [_heading(run, now, activity)]
+    if run.remark and not run.end:
+        lines.append(f"“{brief(run.remark, 120)}”")
+    lines += _call_lines(list(run.calls.values()), now)
+    lines += [_steer_line(steer) for steer in steers[-_STEERS_SHOWN:]]
+    lines.append(reports.usage(thread, run, policy))
+
+    buttons = []
+    if not run.end:
+        if warning := drift([call for call in run.calls.values() if call.outcome]):
+            lines.append(f"⚠️ {warning}")
+        if steers and len(steers) >= policy.max_steers - 1:
+            lines.append("Much has changed: !restart begins again with a clean context and keeps the files.")
+        lines.append(stop_hint)
+        buttons.append(stop_button(thread, run))
+        if waiting_steers(thread):
+            buttons.append(Button("Interrupt now", action("interrupt", run.id, thread.ref)))
+    return Post("card", (plain(defang("\n".join(lines))),), tuple(buttons))
+
+
+def _heading(run: Run, now: float, activity: str) -> str:
+    state = reports.state_of(run)
+    parts = [f"{_STATE_MARKS.get(state, '⏸')} {state}", duration((run.ended_at or now) - run.started_at)]
+    if state == "Working" and activity:
+        parts.append(brief(activity, 100))
+    if run.end and run.end.outcome == "out of budget" and run.end.cause != "iterations":
+        parts.append(f"the limit on {run.end.cause}")
+    return " · ".join(parts)
+
+
+def _steer_line(steer: Entry) -> str:
+    if steer.read_by:
+        return f"{Emoji.READ} {reports.quote(steer, 50)} (read)"
+    return f"{Emoji.STORED} {reports.quote(steer, 50)} (waiting)"
+
+
+def stop_button(thread: Thread, run: Run) -> Button:
+    return Button("Stop", action("stop", run.id, thread.ref), "danger")
+
+
+def _call_lines(calls: list[Call], now: float) -> list[str]:
+    """What is running, the next that waits, and as many of the latest finished as there is room for."""
+    running = [call for call in calls if call.running][-_CALLS_SHOWN:]
+    waiting = [call for call in calls if not call.outcome and not call.running]
+    finished = [call for call in calls if call.outcome]
+    room_for_finished = max(2, _CALLS_SHOWN - len(running) - len(waiting[:1]))
+    earlier = max(0, len(finished) - room_for_finished)
+    lines = [f"… {count(earlier, 'earlier call')}"] if earlier else []
+    lines += [_call_line(call, now) for call in (*finished[earlier:], *running, *waiting[:1])]
+    if len(waiting) > 1:
+        lines.append(f"… {len(waiting) - 1} more waiting")
+    return lines
+
+
+def _call_line(call: Call, now: float) -> str:
+    worker = "" if call.plan.context == MAIN else f"[worker {call.plan.context.rpartition('.')[2]}] "
+    title = worker + brief(call.title, 90)
+    if call.running:
+        return f"▸ {title} ({duration(now - call.started_at)})"
+    if call.outcome in _CALL_MARKS:
+        return f"{_CALL_MARKS[call.outcome]} {title} ({duration(call.seconds)})"
+    return f"⊘ {title} ({call.outcome})" if call.outcome else f"○ {title} (waiting)"

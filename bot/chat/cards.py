@@ -1,0 +1,142 @@
+"""Posts and edits a thread's cards. Each shows the latest state, and yields to everything in the outbox."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from bot.chat.adapter import CLOCK_SKEW, Refused, Sent
+from bot.chat.card_text import card, stop_button
+from bot.chat.client import ChatClient
+from bot.chat.rate_limits import Urgency
+from bot.core.events import CardClosed, CardPosted, Record, RunStarted
+from bot.core.posts import Post
+from bot.core.spec import UndoJob
+from bot.core.state import Run
+from bot.store.thread import StoredThread
+
+_BURIED_UNDER = 6  # messages
+_TICK_SECONDS = 15  # keeps the elapsed time moving during a long call
+_SOONEST_EDIT_SECONDS = 0.05  # lets a steer's model request go first
+
+
+class Cards:
+    def __init__(self, thread: StoredThread, client: ChatClient) -> None:
+        self._thread = thread
+        self._client = client
+        self._refreshes = client.on_demand(self._refresh_all)
+        self._activity = ""
+        self._sure: set[str] = set()  # runs with no card in doubt
+        self._refused: set[str] = set()
+        self._next_edit = 0.0
+        self._tick: asyncio.TimerHandle | None = None
+
+    def hear(self, records: Sequence[Record]) -> None:
+        self._sure |= {record.event.id for record in records if isinstance(record.event, RunStarted)}
+        if self._thread.state.cards:
+            self._refreshes.request()
+
+    def show_activity(self, activity: str) -> None:
+        """What the run is busy with, when the journal does not say."""
+        activity = self._thread.mask(activity)  # before the card cuts it
+        if activity != self._activity:
+            self._activity = activity
+            self._refreshes.request()
+
+    def _run(self, run_id: str) -> Run:
+        return self._thread.state.cards[run_id]
+
+    async def _refresh_all(self) -> None:
+        if self._tick:
+            self._tick.cancel()
+        for run_id in await self._thread.commit(lambda tx: list(tx.thread.cards)):
+            is_final = await self._refresh(run_id)
+            if is_final:
+                await self._thread.record(CardClosed(run_id))
+                self._refused.discard(run_id)
+                self._sure.discard(run_id)
+        if self._thread.state.run and not self._thread.state.open_prompt:
+            self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._refreshes.request)
+
+    async def _refresh(self, run_id: str) -> bool:
+        """Whether the card is now as it will stay."""
+        run = self._run(run_id)
+        was_refused = run_id in self._refused
+        is_last_edit = bool(run.end and run.card_id)  # worth one more try after a refusal
+        if isinstance(run.spec.job, UndoJob) or (was_refused and not is_last_edit):
+            return run.end is not None
+        try:
+            if not run.card_id or self._must_move(run):
+                await self._post(run_id)
+                return not self._run(run_id).card_id
+            await asyncio.sleep(max(self._next_edit - asyncio.get_running_loop().time(), _SOONEST_EDIT_SECONDS))
+            return await self._client.call("edit", self._thread.ref, Urgency.PROGRESS, partial(self._edit, run_id))
+        except Refused:
+            self._refused.add(run_id)
+            self._refreshes.request()
+            return was_refused
+
+    def _must_move(self, run: Run) -> bool:
+        if run.below_card < _BURIED_UNDER or run.id in self._refused:
+            return False
+        if run.end:  # it is not reposted now, but a repost that is in doubt is still looked for
+            return run.id not in self._sure
+        return not run.open_prompt
+
+    async def _post(self, run_id: str) -> None:
+        client = self._client
+        ref = self._thread.ref
+        run = self._run(run_id)
+        old_id = run.card_id
+        key = f"{run_id}-card{run.cards_posted}"
+        sent = None
+        if run_id not in self._sure:
+            likeness = Post("card", buttons=(stop_button(self._thread.state, run),))
+            sent = await client.look_up(ref, likeness, key, run.started_at - CLOCK_SKEW)
+        if sent:
+            await self._record(run_id, sent)
+        elif not self._run(run_id).end:
+            sent = await client.call("send", ref, Urgency.PROGRESS, partial(self._send, run_id, key))
+        else:
+            self._sure.add(run_id)
+            self._refreshes.request()
+        if sent and old_id not in ("", sent.id):
+            with suppress(Refused):
+                await client.call("delete", ref, Urgency.PROGRESS, partial(client.adapter.delete, ref, old_id))
+
+    async def _send(self, run_id: str, key: str) -> Sent | None:
+        if self._run(run_id).end:  # it would only follow the answer
+            return None
+        self._sure.discard(run_id)
+        with self._client.sending(self._thread.ref, "card"):
+            sent = await self._client.adapter.send(self._thread.ref, self._render(run_id), key)
+            await self._record(run_id, sent)
+        return sent
+
+    async def _record(self, run_id: str, sent: Sent) -> None:
+        self._delay_next_edit()
+        await self._thread.record(CardPosted(run_id, sent.id))
+        self._sure.add(run_id)
+
+    async def _edit(self, run_id: str) -> bool:
+        run = self._run(run_id)
+        is_final = run.end is not None
+        await self._client.adapter.edit(self._thread.ref, run.card_id, self._render(run_id))
+        self._delay_next_edit()
+        return is_final
+
+    def _delay_next_edit(self) -> None:
+        self._next_edit = asyncio.get_running_loop().time() + self._client.limits.card_interval
+
+    def _render(self, run_id: str) -> Post:
+        thread = self._thread
+        whole = card(
+            thread.state,
+            self._run(run_id),
+            thread.policy,
+            now=thread.clock.now(),
+            activity=self._activity,
+            stop_hint=self._client.limits.stop_hint,
+        )
+        return replace(self._client.pages(whole)[0], buttons=whole.buttons)

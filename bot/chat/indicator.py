@@ -1,0 +1,45 @@
+"""Keeps the platform's own busy indicator in step with a thread."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bot.chat.adapter import Activity, Refused
+from bot.chat.client import ChatClient
+from bot.chat.rate_limits import Urgency
+from bot.core.events import Record, StopRequested
+from bot.store.thread import StoredThread
+
+
+class Indicator:
+    def __init__(self, thread: StoredThread, client: ChatClient) -> None:
+        self._thread = thread
+        self._client = client
+        self._updates = client.on_demand(self._update)
+        self._shown: Activity | None = None
+
+    def reset(self) -> None:
+        """For when what the platform shows is not known."""
+        self._shown = None
+        self._updates.request()
+
+    def hear(self, records: Sequence[Record]) -> None:
+        # A stop may come from the indicator's own button, which changes what it shows.
+        if any(isinstance(record.event, StopRequested) for record in records):
+            self.reset()
+        elif self._thread.state.cards and self._wanted() != self._shown:
+            self._updates.request()
+
+    def _wanted(self) -> Activity:
+        if self._thread.state.run is None:
+            return "idle"
+        return "waiting" if self._thread.state.open_prompt else "working"
+
+    async def _update(self) -> None:
+        while self._wanted() != self._shown:
+            await self._client.call("status", self._thread.ref, Urgency.PROGRESS, self._show)
+
+    async def _show(self) -> None:
+        wanted = self._wanted()
+        with suppress(Refused):
+            await self._client.adapter.show_activity(self._thread.ref, wanted)
+        self._shown = wanted

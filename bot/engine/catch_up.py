@@ -1,0 +1,163 @@
+"""After a gap, reads what people did meanwhile. Until a thread has, it starts no tool."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from bot.chat.adapter import CLOCK_SKEW, Refused, Unreachable
+from bot.chat.client import ChatClient
+from bot.chat.rate_limits import Urgency
+from bot.concurrency import Tasks
+from bot.core.errors import SteerbotError
+from bot.core.events import CaughtUp
+from bot.core.inputs import Message, Reaction, ThreadRef
+from bot.core.posts import APPROVING
+from bot.core.rules import prompts
+from bot.engine.gaps import Gaps
+from bot.engine.intake import Intake
+from bot.engine.shared import DAY, LoadThread, Shared
+from bot.store.thread import StoredThread
+
+log = logging.getLogger(__name__)
+_RECONNECT_SECONDS = 60
+_LOOK_BACK = 7 * DAY  # how old a missed mention may be
+_RECENTLY_IDLE = DAY
+
+
+class CatchUp:
+    def __init__(
+        self, *, shared: Shared, client: ChatClient, gaps: Gaps, intake: Intake, load: LoadThread, tasks: Tasks
+    ) -> None:
+        self._journal = shared.journal
+        self._clock = shared.clock
+        # Never past what retention may have removed, or an old request would look new.
+        self._look_back = min(_LOOK_BACK, shared.retention_seconds or _LOOK_BACK)
+        self._client = client
+        self._platform = client.adapter.name
+        self._gaps = gaps
+        self._intake = intake
+        self._load = load
+        self._tasks = tasks
+        self._sweep: asyncio.Task[None] | None = None
+        self._readings: dict[str, asyncio.Task[None]] = {}
+
+    def sweep(self) -> None:
+        """Catches up on everything, in the background. A run that needs its own thread does not wait for that."""
+        if self._sweep:
+            self._sweep.cancel()
+        self._sweep = self._tasks.spawn(self._everything())
+
+    def again(self, thread: StoredThread) -> None:
+        self._gaps.fell_behind(thread)
+        self._tasks.spawn(self.thread(thread))
+
+    async def thread(self, thread: StoredThread) -> None:
+        key = thread.ref.key
+        while self._gaps.is_behind(thread):
+            if key not in self._readings:
+                self._readings[key] = self._tasks.spawn(self._read_once(thread))
+            await asyncio.shield(self._readings[key])
+
+    async def _read_once(self, thread: StoredThread) -> None:
+        try:
+            await self._wait_for_connection()
+            period = self._gaps.begin_reading(thread)
+            await self._read_or_distrust(thread)
+            self._gaps.end_reading(thread, period)
+        finally:
+            del self._readings[thread.ref.key]
+
+    async def _wait_for_connection(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RECONNECT_SECONDS):
+                while not self._gaps.online.is_set():  # it may drop again before this task wakes
+                    await self._gaps.online.wait()
+
+    async def _read_or_distrust(self, thread: StoredThread) -> None:
+        try:
+            if not self._gaps.online.is_set():
+                raise Unreachable("The connection is still down.")
+            await self._read(thread)
+        except SteerbotError as error:
+            log.warning("Cannot catch up. %s", error, extra={"thread_key": thread.ref.key})
+            await thread.commit(prompts.distrust_approval)
+            if self._gaps.online.is_set():  # otherwise the next connection does it
+                self._keep_trying(partial(self._read, thread))
+
+    def _keep_trying(self, work: Callable[[], Awaitable[None]]) -> None:
+        """In the background, since the next connection may be days away."""
+
+        async def attempt() -> None:
+            with suppress(Refused):
+                await work()
+
+        self._client.on_demand(attempt).request()
+
+    async def _read(self, thread: StoredThread) -> None:
+        """Messages first, then stops and denials, and approvals last."""
+        until = self._clock.now()
+        urgency = Urgency.PROMPT if thread.state.run else Urgency.PROGRESS
+        unread_since = [entry.at for entry in thread.state.inbox.values()]  # for their edits
+        since = min([thread.state.cursor - CLOCK_SKEW, *unread_since])
+        history = partial(self._client.adapter.history, thread.ref, since)
+        await self._submit(await self._client.read("read", thread.ref, urgency, history))
+        await self._read_reactions(thread, urgency)
+        await thread.transact(lambda tx: tx.emit(CaughtUp(until)))
+
+    async def _read_reactions(self, thread: StoredThread, urgency: Urgency) -> None:
+        run = thread.state.run
+        if run is None:
+            return
+        task = next((entry.source for entry in thread.state.entries("task")), "")
+        pages = list(run.prompt.pages) if run.prompt else []
+        reactions: list[Reaction] = []
+        for message_id in filter(None, (*pages, run.card_id, task)):
+            fetch = partial(self._client.adapter.reactions, message_id)
+            try:
+                reactions += await self._client.read("reactions", thread.ref, urgency, fetch)
+            except Refused:
+                if message_id in pages:  # any other message may simply have been deleted
+                    raise
+        for reaction in sorted(reactions, key=lambda reaction: reaction.emoji in APPROVING):
+            # On an earlier page, an approval may have been given before the rest was there to read.
+            is_on_last_page = reaction.message_id in pages[-1:]
+            if reaction.emoji not in APPROVING or is_on_last_page:
+                await self._intake.submit(reaction)
+
+    async def _submit(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            if not await self._intake.was_refused(message):
+                await self._intake.submit(message)
+
+    async def _everything(self) -> None:
+        mark = f"caught up {self._platform}"
+        until = self._clock.now()
+        since = await self._journal.mark(mark)
+        if since is None:  # on a first start, nothing was missed
+            await self._journal.advance_mark(mark, until)
+            return
+
+        async def read_mentions() -> None:
+            channels = await self._journal.channels(self._platform)
+            await self._submit(await self._client.adapter.missed(max(since, until - self._look_back), channels))
+            await self._journal.advance_mark(mark, until)
+
+        live = await self._journal.threads(self._platform, "live")
+        await asyncio.gather(self._now_or_later(read_mentions), self._threads(live))
+        for status in ("kept", "idle"):
+            await self._threads(await self._journal.threads(self._platform, status, after=until - _RECENTLY_IDLE))
+
+    async def _now_or_later(self, read_mentions: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await read_mentions()
+        except SteerbotError as error:
+            log.warning("Cannot look for missed mentions on %s. %s", self._platform, error)
+            self._keep_trying(read_mentions)
+
+    async def _threads(self, refs: Sequence[ThreadRef]) -> None:
+        for ref in refs:
+            thread = await self._load(ref)
+            if thread.state.since is not None:
+                await self.thread(thread)

@@ -1,0 +1,138 @@
+"""One platform's place in the engine. It is the `Port` that an adapter sees, and it outlives any one adapter."""
+
+import logging
+from collections.abc import Sequence
+from uuid import uuid4
+
+from bot.chat.adapter import Adapter
+from bot.chat.client import ChatClient
+from bot.concurrency import Tasks
+from bot.core.inputs import Input, ThreadRef
+from bot.core.masking import masked
+from bot.core.policy import Policy
+from bot.core.posts import Post
+from bot.core.rules import access
+from bot.engine.cache import ThreadCache
+from bot.engine.catch_up import CatchUp
+from bot.engine.expiry import Expiry
+from bot.engine.gaps import Gaps
+from bot.engine.intake import Intake
+from bot.engine.live_thread import LiveThread
+from bot.engine.retention import Retention
+from bot.engine.runners import Runners
+from bot.engine.shared import Shared
+from bot.engine.thread_chat import ThreadChat
+from bot.store.thread import StoredThread
+
+log = logging.getLogger(__name__)
+
+
+class Connection:
+    def __init__(self, shared: Shared, adapter: Adapter, policy: Policy) -> None:
+        self.platform = adapter.name
+        self._shared = shared
+        self._policy = policy
+        self._tasks = Tasks()
+        self._threads = ThreadCache(self._new_thread)
+        self._unresumed: set[str] = set()
+        self._gaps = Gaps(shared.clock)
+        self.client = ChatClient(adapter, shared.mask, self._tasks)
+        self._runners = Runners(shared)
+        self.retention = Retention(shared=shared, platform=self.platform, load=self.load)
+        self._intake = Intake(
+            shared=shared,
+            policy=policy,
+            client=self.client,
+            gaps=self._gaps,
+            load=self.load,
+            knows=self.knows,
+            tasks=self._tasks,
+        )
+        self._catch_up = CatchUp(
+            shared=shared, client=self.client, gaps=self._gaps, intake=self._intake, load=self.load, tasks=self._tasks
+        )
+        self._expiry = Expiry(
+            shared=shared, platform=self.platform, catch_up=self._catch_up, load=self.load, tasks=self._tasks
+        )
+
+    async def open(self) -> None:
+        """Loads what an earlier process left. No run works until `run` is called."""
+        live = await self._shared.journal.threads(self.platform, "live")
+        self._unresumed = {ref.key for ref in live}
+        self._tasks.spawn(self._load_all(live))
+        self._tasks.spawn(self._expiry.watch())
+        self._tasks.spawn(self.retention.sweep_daily())
+
+    async def shut_down(self, seconds: float) -> None:
+        """Ends the work on this platform. Inputs are still stored until `close`, so a stop still works."""
+        await self._runners.shut_down(seconds)
+
+    async def close(self) -> None:
+        try:
+            await self.shut_down(seconds=0)
+        finally:
+            await self._tasks.close()
+
+    def replace_adapter(self, adapter: Adapter) -> None:
+        self.client.adapter = adapter
+
+    async def run(self) -> None:
+        """Runs the adapter until it ends. If it fails, runs go on, and their posts wait for the next one."""
+        self._runners.start()
+        try:
+            await self.client.adapter.run(self)
+        except Exception:
+            self.client.ready.clear()
+            self.disconnected()
+            raise
+
+    @property
+    def is_online(self) -> bool:
+        return self._gaps.online.is_set()
+
+    async def wait_until_ready(self) -> None:
+        await self.client.ready.wait()
+
+    async def open_thread(self, channel: str, post: Post) -> ThreadRef:
+        """Posts at the top level of a channel, and returns the thread under that message."""
+        return await self.client.adapter.open_thread(channel, masked(post, self._shared.mask), uuid4().hex[:24])
+
+    async def submit(self, item: Input) -> Post | None:
+        return masked(await self._intake.submit(item), self._shared.mask)
+
+    async def knows(self, thread: ThreadRef) -> bool:
+        loaded = self._threads.peek(thread)
+        if loaded and loaded.stored.state.since is not None:
+            return True
+        return await self._shared.journal.has_thread(thread)
+
+    def connected(self) -> None:
+        self.client.ready.set()
+        self._gaps.connected()
+        self._catch_up.sweep()
+
+    def disconnected(self) -> None:
+        self._gaps.disconnected()
+
+    async def load(self, ref: ThreadRef) -> StoredThread:
+        thread = self._threads.get(ref)
+        await thread.stored.load()
+        if ref.key in self._unresumed:
+            self._unresumed.remove(ref.key)
+            thread.resume()
+            # A runner checks this too, but a run that waits for a person has none.
+            self._tasks.spawn(thread.stored.commit(access.recheck))
+        return thread.stored
+
+    async def _load_all(self, refs: Sequence[ThreadRef]) -> None:
+        for ref in refs:
+            try:
+                await self.load(ref)
+            except Exception:  # one unreadable thread must not strand the others
+                log.exception("Cannot resume a thread.", extra={"thread_key": ref.key})
+
+    def _new_thread(self, ref: ThreadRef) -> LiveThread:
+        shared = self._shared
+        stored = StoredThread(ref, shared.journal, self._policy, shared.clock, shared.mask)
+        chat = ThreadChat(stored, client=self.client, gaps=self._gaps, catch_up=self._catch_up, load=self.load)
+        return LiveThread(stored, chat, self._runners, self._expiry, shared.listeners)

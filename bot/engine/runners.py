@@ -1,0 +1,71 @@
+"""Keeps one runner going for each run that has work to do, and lets running calls finish at a shutdown."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from bot.concurrency import Tasks
+from bot.core.state import Thread
+from bot.engine.shared import Shared
+from bot.run.chat import Chat
+from bot.run.runner import Runner
+from bot.store.thread import StoredThread
+
+_LAST_POSTS_SECONDS = 2
+
+
+class Runners:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._tasks = Tasks()
+        self._in_service = asyncio.Event()
+        self._is_shut_down = False
+        self._working: dict[str, StoredThread] = {}
+
+    def start(self) -> None:
+        if not self._is_shut_down:  # an adapter may be run again while the last calls finish
+            self._in_service.set()
+
+    def wake(self, thread: StoredThread, chat: Chat, *, recovering: bool = False) -> None:
+        if thread.ref.key in self._working or not _has_work(thread.state):
+            return
+        shared = self._shared
+        runner = Runner(thread, chat, shared.journal, shared.slots, shared.resolve, self._in_service)
+        self._working[thread.ref.key] = thread
+        task = self._tasks.spawn(runner.work(recovering=recovering))
+        task.add_done_callback(partial(self._left, thread, chat))
+
+    def _left(self, thread: StoredThread, chat: Chat, task: asyncio.Task[None]) -> None:
+        del self._working[thread.ref.key]
+        if not task.cancelled():
+            self.wake(thread, chat)
+
+    async def shut_down(self, seconds: float) -> None:
+        """Nothing new starts, running calls get `seconds` to finish, and runs stay in the journal."""
+        busy = [] if self._is_shut_down else [thread for thread in self._working.values() if _is_busy(thread.state)]
+        self._is_shut_down = True
+        self._in_service.clear()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await asyncio.gather(*map(_let_finish, busy))
+        finally:
+            await self._tasks.close()
+
+
+def _has_work(thread: Thread) -> bool:
+    """A run that waits for a person has none, unless one of its calls is still to be accounted for."""
+    return thread.run is not None and (not thread.open_prompt or bool(thread.acting_calls()))
+
+
+def _is_busy(thread: Thread) -> bool:
+    """A model call is not waited for: the next process makes it again."""
+    return thread.run is not None and bool(thread.acting_calls() or thread.run.stop)
+
+
+async def _let_finish(thread: StoredThread) -> None:
+    while await thread.commit(lambda tx: _is_busy(tx.thread)):
+        await thread.until(lambda: not _is_busy(thread.state))
+    with suppress(TimeoutError):  # such as the notice of a stop that came meanwhile
+        async with asyncio.timeout(_LAST_POSTS_SECONDS):
+            await thread.until(lambda: not thread.state.outbox)

@@ -1,0 +1,27 @@
+"""What a run needs from the platform that its thread is on. All that it posts goes through the journal."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from bot.core.inputs import Attachment, Message, Person
+
+
+class Chat(Protocol):
+    def show_activity(self, activity: str) -> None:
+        """On the card: what the run is busy with, when the journal does not say."""
+
+    def is_behind(self) -> bool:
+        """Whether people may have written something that has not been stored."""
+
+    async def catch_up(self) -> None:
+        """Returns once the thread is not behind."""
+
+    async def history(self) -> list[Message]:
+        """All the thread's messages. Raises `SteerbotError`, as does `download`."""
+
+    async def download(self, file: Attachment) -> bytes: ...
+
+    async def channel_notes(self) -> Sequence[str]: ...
+
+    async def current(self, person: Person) -> Person:
+        """With the groups that they have now or, if the platform does not say, those that they had."""

@@ -1,0 +1,147 @@
+"""A run while something is working on it: what jobs, drivers and the gate are given."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from typing import TypeVar
+
+from bot.core.events import Checkpointed, Event
+from bot.core.posts import Upload
+from bot.core.rules import budget
+from bot.core.rules.endings import Ending
+from bot.core.state import Run, Thread
+from bot.core.transaction import Transaction
+from bot.run.chat import Chat
+from bot.run.profile import Profile
+from bot.run.slots import Slot
+from bot.store.journal import Journal
+from bot.store.thread import Interrupted, StoredThread
+from bot.tools.base import Tool
+
+T = TypeVar("T")
+
+
+class RunOver(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Dormant(Exception):
+    """The run waits for a person. Its task ends, and their response starts a new one from the journal."""
+
+
+class RunContext:
+    def __init__(
+        self,
+        *,
+        thread: StoredThread,
+        chat: Chat,
+        profile: Profile,
+        journal: Journal,
+        slot: Slot,
+        in_service: asyncio.Event,
+    ) -> None:
+        """`in_service` is cleared when the process begins to shut down."""
+        self.thread = thread
+        self.chat = chat
+        self.profile = profile
+        self.workspace = profile.workspace
+        self.policy = thread.policy
+        self.clock = thread.clock
+        self.mask = thread.mask  # the journal masks whole texts, so this is for one that is cut or goes to a file
+        self.tools: dict[str, Tool] = {}
+        self._journal = journal
+        self._slot = slot
+        self._in_service = in_service
+        self._checkpointing = asyncio.Lock()
+        self._kept_awake = 0
+
+    @property
+    def state(self) -> Thread:
+        return self.thread.state
+
+    @property
+    def run(self) -> Run:
+        return self.thread.state.live_run
+
+    @property
+    def is_shutting_down(self) -> bool:
+        return not self._in_service.is_set()
+
+    async def commit(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        return await self.thread.commit(rule, durable=durable)
+
+    async def record(self, *events: Event) -> None:
+        await self.thread.record(*events)
+
+    def stoppable(self, or_when: Callable[[], object] = lambda: False) -> AbstractAsyncContextManager[None]:
+        """Cancels the body and raises `Interrupted` on a stop, or when the condition holds."""
+        return self.thread.cancel_when(lambda: self.run.stop or or_when())
+
+    def check_stop(self) -> None:
+        if self.run.stop:
+            raise RunOver(Ending("stopped"))
+
+    async def check_budget(self) -> None:
+        limits = self.policy.budget
+        spent_today = await self._journal.spent_today(self.clock.now()) if limits.daily_cost else 0
+        if ending := budget.exhausted(self.run, limits, spent_today):
+            raise RunOver(ending)
+
+    @contextmanager
+    def doing(self, activity: str) -> Iterator[None]:
+        self.chat.show_activity(activity)
+        try:
+            yield
+        finally:
+            self.chat.show_activity("")
+
+    async def take_turn(self) -> None:
+        """Until the run holds a slot, in a process that is not shutting down."""
+        activity = "waiting for one of the other runs to finish" if self._slot.must_wait else ""
+        if not self._slot.is_held or self.is_shutting_down:
+            with self.doing(activity), suppress(Interrupted):
+                async with self.stoppable():
+                    await self._slot.take()
+                    await self._in_service.wait()
+        self.check_stop()
+
+    def offer_slot(self) -> None:
+        """Between steps, so that one person's many runs do not keep another's first one waiting until they end."""
+        if self._slot.is_owed_to_another:
+            self._slot.give_back()
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """For work that has live parts, such as workers or a process: waits stay in memory instead of `Dormant`."""
+        self._kept_awake += 1
+        try:
+            yield
+        finally:
+            self._kept_awake -= 1
+
+    async def wait(self) -> None:
+        """Until the open prompt closes, holding no slot; or, with none open, until anything changes."""
+        if not self.run.open_prompt:
+            await self.thread.changed()
+        elif not self._kept_awake:
+            raise Dormant
+        else:
+            self._slot.give_back()
+            await self.thread.until(lambda: not self.run.open_prompt)
+            await self.take_turn()
+
+    async def checkpoint(self) -> None:
+        """Before the run first changes the workspace."""
+        async with self._checkpointing:
+            if not self.run.checkpointed:
+                await self.workspace.checkpoint(self.run.id)
+                await self.record(Checkpointed())
+
+    async def upload(self, name: str, data: bytes) -> Upload:
+        """Keeps a copy to post, with secrets masked. Bytes that are not text stay as they are."""
+
+        def without_secrets() -> bytes:
+            return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+        return await self._journal.save_upload(self.state.ref, name, await asyncio.to_thread(without_secrets))

@@ -1,0 +1,76 @@
+"""Runs a call that the gate has started, and records what truly became of it."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from bot.core.errors import SteerbotError
+from bot.core.events import CallFinished, CallPlanned
+from bot.core.inputs import MAX_FILE_BYTES
+from bot.core.posts import Post, notice
+from bot.core.rules import calls
+from bot.core.text import head_and_tail
+from bot.core.transaction import Transaction
+from bot.run.context import RunContext
+from bot.store.thread import Interrupted
+from bot.tools.base import Plan, Result
+
+log = logging.getLogger(__name__)
+MAX_RESULT_CHARS = 30_000
+
+
+async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
+    has_begun = False
+    try:
+        async with context.stoppable(lambda: calls.steer_kills(context.state, context.run.calls[call.id])):
+            has_begun = True
+            result = await plan.run()
+    except Interrupted:
+        await context.record(_interrupted(context, call.id, has_begun=has_begun, killable=plan.killable))
+        return
+    except SteerbotError as error:
+        result = Result(str(error), failed=True)
+    except Exception as error:
+        log.exception("The tool %s crashed.", call.tool, extra={"run": context.run.id})
+        result = Result(f"The tool crashed, perhaps part-way: {error!r}", failed=True)
+    await finish(context, call.id, result)
+
+
+def _interrupted(context: RunContext, call_id: str, *, has_begun: bool, killable: bool) -> CallFinished:
+    why = "the run was stopped" if context.run.stop else "a person interrupted it"
+    if not has_begun:
+        return CallFinished(call_id, "never started", f"Not run: {why}. Nothing was changed.")
+    if killable:
+        return CallFinished(call_id, "killed", f"Killed: {why}. It may have done part of its work.")
+    return CallFinished(call_id, "may have run", calls.MAY_HAVE_RUN.format(why=why))
+
+
+async def finish(context: RunContext, call_id: str, result: Result) -> None:
+    posts = [notice(result.notice)] if result.notice else []
+    if result.send:
+        try:
+            data = await context.workspace.read(result.send, MAX_FILE_BYTES)
+            posts.append(Post("notice", file=await context.upload(PurePosixPath(result.send).name, data)))
+        except SteerbotError as error:
+            result = replace(result, text=f"The file was not sent: {error}", failed=True)
+    text = await _fit_for_model(context, call_id, result.text)
+
+    def record(tx: Transaction) -> None:
+        tx.emit(CallFinished(call_id, "failed" if result.failed else "ok", text, result.urls))
+        for post in posts:
+            tx.post(post)
+
+    await context.commit(record)
+
+
+async def _fit_for_model(context: RunContext, call_id: str, text: str) -> str:
+    if len(text) <= MAX_RESULT_CHARS:
+        return text
+    text = await asyncio.to_thread(context.mask, text)
+    try:
+        path = await context.workspace.save(f"{call_id}-output.txt", text.encode(errors="replace"))
+        where = f"; the whole is in {path}"
+    except SteerbotError as error:
+        where = f"; the whole could not be saved: {error}"
+    return head_and_tail(text, MAX_RESULT_CHARS, where)

@@ -1,0 +1,67 @@
+"""The built-in jobs: doing a task, and undoing one."""
+
+from functools import partial
+
+from bot.core.effects import rule_for
+from bot.core.events import RunPrepared
+from bot.core.masking import masked
+from bot.core.rules import undo as undo_rules
+from bot.core.rules.endings import Ending
+from bot.core.spec import UndoJob
+from bot.core.state import MAIN
+from bot.core.tags import closing_tag
+from bot.run.context import RunContext
+from bot.run.reading import read_earlier_messages
+from bot.run.steps import Driver, drive_past_questions
+from bot.run.system_prompt import system_prompt
+
+_WORKSPACE_TOOLS = {"shell", "read_file", "write_file", "edit_file", "list_files", "search_files"}
+_CUT_OFF = "That reply was cut off at the output limit (STEERBOT_MAX_OUTPUT_TOKENS). Reply “continue” for the rest."
+
+
+async def task(context: RunContext, driver: Driver) -> Ending:
+    await prepare(context)
+    answer = await drive_past_questions(context, driver)
+    tag = closing_tag(answer)
+    if tag and tag.name == "BLOCKED":
+        return Ending("blocked", tag.before, tag.reason)
+    if not answer:
+        return Ending("completed", reason="Finished, with nothing to report.")
+    return Ending("completed", answer, _CUT_OFF if context.state.contexts[MAIN].cut_off else "")
+
+
+async def prepare(context: RunContext) -> None:
+    """All that comes before a run's first step."""
+    async with context.stoppable():
+        with context.doing("preparing the workspace" if context.workspace.spec.project else ""):
+            await context.workspace.prepare()
+        await _load_tools(context)
+        await read_earlier_messages(context)
+        if not context.run.model:
+            await _store_system_prompt(context)
+
+
+async def _load_tools(context: RunContext) -> None:
+    tools = await context.profile.tools()
+    # Their descriptions are all that a model is sent without passing through the journal.
+    allowed = (masked(tool, context.mask) for tool in tools if rule_for(tool.name, context.profile.rules) != "forbid")
+    context.tools = {tool.name: tool for tool in allowed}
+
+
+async def _store_system_prompt(context: RunContext) -> None:
+    """So that neither a steer nor a restart changes it during a run."""
+    has_files = bool(context.tools.keys() & _WORKSPACE_TOOLS)
+    system = system_prompt(
+        opening=context.profile.opening,
+        workspace=context.workspace.describe() if has_files else "",
+        instructions=context.profile.instructions,
+        channel_notes=await context.chat.channel_notes(),
+        project_notes=await context.workspace.instructions(),
+    )
+    await context.record(RunPrepared(context.profile.model.name, None if system == context.state.system else system))
+
+
+async def undo(context: RunContext, job: UndoJob) -> Ending:
+    was_restored = await context.workspace.restore(job.run, backup=context.run.id)
+    report = await context.commit(partial(undo_rules.finish if was_restored else undo_rules.skip, run=job.run))
+    return Ending("completed", reason=report)

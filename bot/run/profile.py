@@ -1,0 +1,21 @@
+"""What a run works with, once its spec and its channel's settings have been resolved."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bot.core.effects import Rule
+from bot.models.base import Model
+from bot.run.system_prompt import CHAT_OPENING
+from bot.tools.base import Tool
+from bot.workspace.base import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    model: Model
+    tools: Callable[[], Awaitable[Sequence[Tool]]]
+    workspace: Workspace
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    opening: str = CHAT_OPENING  # of the system prompt
+    instructions: str = ""
+    fetch_steers: Callable[[], Awaitable[None]] | None = None  # those that wait outside the journal

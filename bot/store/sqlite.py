@@ -1,0 +1,209 @@
+"""The journal in one SQLite file. Appends that arrive during a write share the next one."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from bot.core.errors import PositionConflict, RecordRefused, SteerbotError, StoreError
+from bot.core.events import CardPosted, MessageReceived, PageSent, Record
+from bot.core.inputs import ThreadRef
+from bot.core.posts import Upload
+from bot.core.state import Status
+from bot.store import codec, database, locks, uploads
+from bot.store.journal import Append
+
+_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(15))  # of the view `writes`
+_APPEND = f"INSERT INTO writes SELECT {_COLUMNS} FROM json_each(?)"
+# One row, since each row costs SQLite's thread a wait for the interpreter lock.
+_RECORDS = "SELECT json_group_array(json_array(seq, json(quote(at)), run, kind, event)) FROM journal WHERE thread = ?"
+_DECODE_INLINE = 100_000  # characters; more than this is decoded off the event loop
+
+
+@dataclass(frozen=True, slots=True)
+class _Pending:
+    rows: list[list[Any]]
+    durable: bool
+    written: asyncio.Future[None]
+
+
+class SqliteJournal:
+    def __init__(self, db: aiosqlite.Connection, data_dir: Path, *, temporary: bool = False) -> None:
+        """A `temporary` journal goes with its process, so nothing in it is worth a flush to disk."""
+        self._temporary = temporary
+        self._db = db
+        self._data_dir = data_dir
+        self._pending: list[_Pending] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._durable: bool | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, data_dir: Path, *, temporary: bool = False) -> AsyncIterator["SqliteJournal"]:
+        journal = cls(await database.connect(data_dir), data_dir, temporary=temporary)
+        try:
+            yield journal
+        finally:
+            if journal._writer:
+                await journal._writer
+            await journal._db.close()
+
+    @asynccontextmanager
+    async def own(self, platform: str) -> AsyncIterator[None]:
+        with locks.own(self._data_dir, platform):
+            yield
+
+    def append(self, append: Append) -> asyncio.Future[None]:
+        pending = _Pending(_rows(append), append.durable, asyncio.get_running_loop().create_future())
+        self._pending.append(pending)
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write_pending())
+        return pending.written
+
+    async def _write_pending(self) -> None:
+        while batch := self._pending:
+            self._pending = []
+            await self._write_batch(batch)
+        self._writer = None
+
+    async def _write_batch(self, batch: Sequence[_Pending]) -> None:
+        try:
+            await self._write(batch)
+        except SteerbotError as error:
+            is_one_threads_fault = isinstance(error, PositionConflict | RecordRefused)
+            for pending in batch:
+                if is_one_threads_fault and len(batch) > 1:
+                    await self._write_batch([pending])
+                else:
+                    pending.written.set_exception(error)
+        else:
+            for pending in batch:
+                pending.written.set_result(None)
+
+    async def _write(self, batch: Sequence[_Pending]) -> None:
+        durable = not self._temporary and any(pending.durable for pending in batch)
+        if durable != self._durable:
+            await self._query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        rows = json.dumps([row for pending in batch for row in pending.rows])
+        try:
+            await self._db.execute_fetchall(_APPEND, (rows,))
+        except sqlite3.IntegrityError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
+                raise PositionConflict("Another process has written to this thread.") from error
+            raise _refused(error) from error
+        except (sqlite3.DataError, OverflowError) as error:
+            raise _refused(error) from error
+        except sqlite3.Error as error:
+            raise _failed(error) from error
+
+    async def _query(self, sql: str, *values: object) -> list[Any]:
+        try:
+            return list(await self._db.execute_fetchall(sql, values))
+        except sqlite3.Error as error:
+            raise _failed(error) from error
+
+    async def records(self, thread_key: str) -> list[Record]:
+        [(rows,)] = await self._query(_RECORDS, thread_key)
+        if len(rows) < _DECODE_INLINE:
+            return _decode(rows)
+        return await asyncio.to_thread(_decode, rows)
+
+    async def remove(self, thread: ThreadRef) -> None:
+        await asyncio.to_thread(uploads.remove, self._data_dir, thread)
+        await self._query("DELETE FROM threads WHERE key = ?", thread.key)
+
+    async def save_upload(self, thread: ThreadRef, name: str, data: bytes) -> Upload:
+        try:
+            return await asyncio.to_thread(uploads.save, self._data_dir, thread, name, data)
+        except OSError as error:
+            raise StoreError(f"Cannot keep a copy of {name}: {error.strerror}. Check the data folder's disk.") from None
+
+    async def has_thread(self, thread: ThreadRef) -> bool:
+        return bool(await self._query("SELECT 1 FROM threads WHERE key = ?", thread.key))
+
+    async def thread_of(self, platform: str, message_id: str) -> ThreadRef | None:
+        found = await self._threads("key = (SELECT thread FROM journal WHERE message = ?)", f"{platform}:{message_id}")
+        return found[0] if found else None
+
+    async def threads(self, platform: str, status: Status, *, after: float = 0, before: float = inf) -> list[ThreadRef]:
+        where = "platform = ? AND status = ? AND touched > ? AND touched < ? ORDER BY touched DESC"
+        return await self._threads(where, platform, status, after, before)
+
+    async def live_threads_in(self, platform: str, channel: str) -> list[ThreadRef]:
+        return await self._threads("platform = ? AND status = 'live' AND channel = ?", platform, channel)
+
+    async def threads_about(self, topic: str) -> list[ThreadRef]:
+        return await self._threads("topic = ? ORDER BY touched DESC", topic)
+
+    async def threads_due(self, platform: str, now: float) -> list[ThreadRef]:
+        return await self._threads("platform = ? AND deadline <= ?", platform, now)
+
+    async def _threads(self, where: str, *values: object) -> list[ThreadRef]:
+        rows = await self._query(f"SELECT platform, id, channel FROM threads WHERE {where}", *values)
+        return [ThreadRef(*row) for row in rows]
+
+    async def next_deadline(self, platform: str, now: float) -> float | None:
+        sql = "SELECT deadline FROM threads WHERE platform = ? AND deadline > ? ORDER BY deadline LIMIT 1"
+        return next((deadline for (deadline,) in await self._query(sql, platform, now)), None)
+
+    async def channels(self, platform: str) -> list[str]:
+        rows = await self._query("SELECT DISTINCT channel FROM threads WHERE platform = ?", platform)
+        return [channel for (channel,) in rows]
+
+    async def runs(self, id_prefix: str, limit: int) -> list[tuple[str, ThreadRef]]:
+        sql = """SELECT run, platform, id, channel FROM journal INDEXED BY journal_runs JOIN threads ON key = thread
+                 WHERE kind = 'RunStarted' AND instr(run, ?) = 1 ORDER BY seq DESC LIMIT ?"""
+        return [(run, ThreadRef(*ref)) for run, *ref in await self._query(sql, id_prefix, limit)]
+
+    async def spent_today(self, now: float) -> float:
+        [(dollars,)] = await self._query("SELECT total(dollars) FROM spend WHERE day = date(?, 'unixepoch')", now)
+        return float(dollars)
+
+    async def mark(self, name: str) -> float | None:
+        return next((at for (at,) in await self._query("SELECT at FROM marks WHERE name = ?", name)), None)
+
+    async def advance_mark(self, name: str, at: float) -> None:
+        sql = "INSERT INTO marks VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET at = max(at, excluded.at)"
+        await self._query(sql, name, at)
+
+
+def _rows(append: Append) -> list[list[Any]]:
+    ref = append.thread
+    summary = append.summary
+    last = append.records[-1]
+    rows: list[list[Any]] = [
+        [ref.key, record.run, record.at, type(record.event).__name__, codec.encode(record.event), _message(ref, record)]
+        for record in append.records
+    ]
+    rows[-1] += [append.position, append.position + len(rows)]
+    rows[-1] += [ref.platform, ref.id, ref.channel]
+    rows[-1] += [summary.status, summary.deadline, summary.topic or None, last.at if last.is_activity else None]
+    return rows
+
+
+def _message(ref: ThreadRef, record: Record) -> str | None:
+    """The platform message that a later reaction or deletion may name."""
+    match record.event:
+        case MessageReceived(source=id) | PageSent(message_id=id) | CardPosted(message_id=id) if id:
+            return f"{ref.platform}:{id}"
+    return None
+
+
+def _decode(rows: str) -> list[Record]:
+    return [Record(at, run, codec.decode(kind, event)) for _, at, run, kind, event in sorted(json.loads(rows))]
+
+
+def _failed(error: Exception) -> StoreError:
+    return StoreError(f"The database failed: {error}. Check the data folder's disk.")
+
+
+def _refused(error: Exception) -> RecordRefused:
+    return RecordRefused(f"the database cannot store a record ({error}). Ask again, with less at once.")

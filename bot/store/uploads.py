@@ -1,0 +1,26 @@
+"""Private copies of the files that the bot posts, which no tool can change."""
+
+import hashlib
+import shutil
+import tempfile
+from pathlib import Path
+
+from bot.core.inputs import ThreadRef
+from bot.core.posts import Upload
+
+
+def save(data_dir: Path, thread: ThreadRef, name: str, data: bytes) -> Upload:
+    folder = _folder_of(data_dir, thread)
+    folder.parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    path = Path(tempfile.mkdtemp(dir=folder), name)
+    path.write_bytes(data)
+    return Upload(name, str(path))
+
+
+def remove(data_dir: Path, thread: ThreadRef) -> None:
+    shutil.rmtree(_folder_of(data_dir, thread), ignore_errors=True)
+
+
+def _folder_of(data_dir: Path, thread: ThreadRef) -> Path:
+    return data_dir / "uploads" / hashlib.sha256(thread.key.encode()).hexdigest()[:16]
