@@ -8,10 +8,12 @@ import platform
 import sys
 import time
 from collections import defaultdict
+from dataclasses import replace
 from importlib.metadata import version
 
 from benchmarks import control, footprint, models, peer, report, speed, workspace
-from benchmarks.bots import Bench, Bot, Library, Wrong
+from benchmarks.bots import Bench, Bot, Library, Wrong, expect
+from benchmarks.checkout import OURS, other_checkout
 
 COLUMNS = {"slack": "Slack", "discord": "Discord", "api": "Python API"}
 _CHAT = ("slack", "discord")
@@ -30,6 +32,7 @@ USUAL = {
     speed.storage: _ONCE,
 }
 ON_REQUEST = {footprint.waiting: _CHAT, footprint.soak: _CHAT, models.models: _ONCE, workspace.workspace: _ONCE}
+IMPORT_THE_BOT = (models.models, workspace.workspace)  # so each checkout runs its own copy, in a process of its own
 SCENARIOS = {scenario.__name__: (scenario, columns) for scenario, columns in (USUAL | ON_REQUEST).items()}
 
 
@@ -45,46 +48,107 @@ def parse():
         help=f"default: {' '.join(usual)}; on request: {' '.join(others)}",
     )
     parser.add_argument("--platform", action="append", choices=COLUMNS, type=str.lower, help="repeatable; default: all")
-    parser.add_argument("--peer", action="store_true", help=f"also run nanobot, installed into {peer.ENVIRONMENT}")
+    beside = parser.add_mutually_exclusive_group()
+    beside.add_argument("--peer", action="store_true", help=f"also run nanobot, installed into {peer.ENVIRONMENT}")
+    beside.add_argument("--baseline", type=other_checkout, metavar="PATH", help="compare with that checkout's .venv")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="runs of each; default: 1, or 4 with --baseline")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that a scenario works")
     options = parser.parse_args()
     if unknown := [name for name in options.scenarios if name not in SCENARIOS]:
         parser.error(f"no scenario is named {unknown[0]}. Choose from: {' '.join(SCENARIOS)}")
+    options.rounds = options.rounds or (4 if options.baseline else 1)
     return options
 
 
-async def measure(options):
+def positive(text):
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1 up")
+    return int(text)
+
+
+def benches_for(name, options):
+    """The columns in which a scenario runs."""
+    scenario, supported = SCENARIOS[name]
+    if not supported:
+        return {"Slack" if scenario in USUAL else "Alone": Bench(Bot, quick=options.quick)}
     platforms = options.platform or COLUMNS
-    benches = {name: Bench(Library if name == "api" else Bot, name, options.quick) for name in platforms}
+    benches = {each: Bench(Library if each == "api" else Bot, each, options.quick) for each in platforms}
     if options.peer:
         benches[report.PEER] = Bench(peer.Nanobot, "slack", options.quick)
-    rows, broken = defaultdict(dict), False
+    return {COLUMNS.get(column, column): bench for column, bench in benches.items() if column in supported}
+
+
+def turns(sides, rounds):
+    """Who goes first alternates, so that a drift in the machine's speed favours no side."""
+    for number in range(rounds):
+        yield from reversed(sides) if number % 2 else sides
+
+
+async def figures_of(name, bench):
+    scenario, _ = SCENARIOS[name]
+    if scenario in IMPORT_THE_BOT:
+        figures = await bench.checkout.own_scenario(name, bench.quick)
+        expect(figures, "its process failed")
+        for figure in figures:
+            yield figure
+    else:
+        async for figure in scenario(bench):
+            yield figure
+
+
+async def run_once(name, bench, title):
+    """Returns the scenario's figures, and whether it broke before it gave them all."""
+    gc.collect()
+    gc.freeze()  # so that the driver's own collections stay short
+    figures, broke = [], False
+    began, cpu = time.perf_counter(), time.process_time()
+    try:
+        async for figure in figures_of(name, bench):
+            figures.append(figure)
+    except Wrong as error:
+        broke = True
+        print(f"{name} broke on {title}: {error}", file=sys.stderr)
+    seconds = time.perf_counter() - began
+    load = (time.process_time() - cpu) / seconds
+    print(f"{name}, {title}: {seconds:.0f} s, with the driver at {load:.0%} of a core", file=sys.stderr)
+    return figures, broke
+
+
+async def measure(options):
+    """Gives, for each side, the figures of all rounds by label and column."""
+    checkouts = {"baseline": options.baseline, "ours": OURS} if options.baseline else {"ours": OURS}
+    results = {side: defaultdict(list) for side in checkouts}
+    broken = False
     for name in options.scenarios:
-        scenario, supported = SCENARIOS[name]
-        chosen = {COLUMNS.get(column, column): bench for column, bench in benches.items() if column in supported}
-        once = {"Slack" if scenario in USUAL else "Alone": Bench(Bot, quick=options.quick)}
-        for column, bench in (chosen if supported else once).items():
-            gc.collect()
-            gc.freeze()  # so that the driver's own collections stay short
-            began, cpu = time.perf_counter(), time.process_time()
-            try:
-                async for figure in scenario(bench):
-                    rows[figure.label][column] = figure
-            except Wrong as error:
-                broken = True
-                print(f"{name} broke on {column}: {error}", file=sys.stderr)
-            seconds = time.perf_counter() - began
-            load = (time.process_time() - cpu) / seconds
-            print(f"{name}, {column}: {seconds:.0f} s, with the driver at {load:.0%} of a core", file=sys.stderr)
-    return rows, broken
+        for column, bench in benches_for(name, options).items():
+            for side in turns(list(checkouts), options.rounds):
+                title = f"{column}, {side}" if options.baseline else column
+                figures, broke = await run_once(name, replace(bench, checkout=checkouts[side]), title)
+                broken |= broke
+                for figure in figures:
+                    results[side][figure.label, column].append(figure)
+    return results, broken
+
+
+def medians(results):
+    rows = defaultdict(dict)
+    for (label, column), rounds in results.items():
+        rows[label][column] = report.median_of(rounds)
+    return rows
 
 
 def main():
     options, load = parse(), os.getloadavg()[0]
     if options.peer:
         peer.install()
-    rows, broken = asyncio.run(measure(options))
-    print(report.table(rows))
+    results, broken = asyncio.run(measure(options))
+    if options.baseline:
+        print(report.comparison(results["baseline"], results["ours"]))
+        print(f"\nThe baseline is {options.baseline.root}.")
+    else:
+        print(report.table(medians(results["ours"])))
+    if options.rounds > 1:
+        print(f"\nMedians of {options.rounds} rounds.")
     print(
         f"\nPython {platform.python_version()}, LiteLLM {version('litellm')}, {len(os.sched_getaffinity(0))} cores, "
         f"load average {load:.1f} at the start." + " Quick sizes: not for quoting." * options.quick

@@ -5,23 +5,20 @@ import itertools
 import json
 import re
 import sqlite3
-import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 
-from bot.store.database import FILE_NAME
+from benchmarks.checkout import OURS, PROGRAMS, Checkout
 from tests.fakes.model import FakeModel
 from tests.fakes.stages.discord import DiscordStage
 from tests.fakes.stages.slack import SlackStage
-from tests.rig import STEERBOT, Served, clean_environment
+from tests.rig import Served, clean_environment
 
-PROGRAMS = Path(__file__).with_name("programs")
 PATIENCE = 120  # seconds
 ANSWER = "All finished."
 _CHANNELS = 256  # Slack takes one post a second in a channel, so each thread gets its own
@@ -58,13 +55,17 @@ class Run:
 class Bot(Served):
     """`steerbot serve`, with its defaults."""
 
-    command = (STEERBOT, "serve")
     shell, stop_word = "shell", "stop"
 
-    def __init__(self, stage, model, folder):
+    def __init__(self, stage, model, folder, checkout):
         super().__init__(stage, model, folder)
+        self.checkout = checkout
         self._runs, self._numbers = {}, itertools.count()
         model.auto = self._route
+
+    @property
+    def command(self):
+        return str(self.checkout.steerbot), "serve"
 
     def _route(self, request):
         self.model.requests.clear()
@@ -113,8 +114,11 @@ class Bot(Served):
     async def stored(self):
         await poll(lambda: self.query("SELECT 1 FROM journal WHERE kind = 'MessageReceived'"))
 
+    def database(self):
+        return closing(sqlite3.connect(self.folder / "data/steerbot.db", isolation_level=None))
+
     def query(self, sql, *values):
-        with closing(sqlite3.connect(self.folder / "data" / FILE_NAME, isolation_level=None)) as db:
+        with self.database() as db:
             return db.execute(sql, values).fetchall()
 
     @property
@@ -141,13 +145,17 @@ class Bot(Served):
 class Unpaced(Bot):
     """Slack takes 50 reactions a minute, at which 10,000 runs would need hours."""
 
-    command = (sys.executable, str(PROGRAMS / "unpaced.py"), "serve")
+    @property
+    def command(self):
+        return str(self.checkout.python), str(self.checkout.program("unpaced.py")), "serve"
 
 
 class Library(Bot):
     """A program that uses the Python API, and takes its orders on standard input."""
 
-    command = (sys.executable, str(PROGRAMS / "library.py"))
+    @property
+    def command(self):
+        return str(self.checkout.python), str(PROGRAMS / "library.py")
 
     async def launch(self, **settings):
         self.configure(**settings)
@@ -176,7 +184,9 @@ class Library(Bot):
 class BareLoop(Library):
     """The floor: LiteLLM and the tool, with no journal, sandbox or platform."""
 
-    command = (sys.executable, str(PROGRAMS / "bare_loop.py"))
+    @property
+    def command(self):
+        return str(self.checkout.python), str(self.checkout.program("bare_loop.py"))
 
 
 @dataclass(frozen=True)
@@ -186,6 +196,7 @@ class Bench:
     kind: type[Bot]
     platform: str = "slack"
     quick: bool = False
+    checkout: Checkout = OURS
 
     def size(self, usual, quick):
         return quick if self.quick else usual
@@ -199,7 +210,7 @@ class Bench:
             for server in (stage, model):
                 await server.start()
                 stack.push_async_callback(server.close)
-            bot = self.kind(stage, model, folder)
+            bot = self.kind(stage, model, folder, self.checkout)
             stack.push_async_callback(bot.stop)
             try:
                 yield bot

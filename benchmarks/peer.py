@@ -10,7 +10,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from benchmarks.bots import PROGRAMS, Bot
+from benchmarks.bots import Bot
+from benchmarks.checkout import PROGRAMS
 
 ENVIRONMENT = user_cache_path("steerbot-benchmarks") / "nanobot-0.5.0"
 # With its Slack channel's libraries, which it would otherwise install while it starts.

@@ -1,8 +1,10 @@
-"""Figures, and the table that judges them against their targets."""
+"""Figures, and the tables that judge them against their targets or against a baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 
 PEER = "nanobot"
+_TOLERANCE = 0.1  # the share by which a figure may be worse than the baseline's
 _SCALE = {"ms": 1e3, "MB": 2**-20, "kB": 2**-10}
 
 
@@ -25,6 +27,13 @@ class Figure:
 
     def __str__(self):
         return self.show(self.value) + ("" if self.cpu is None else f" (CPU {self.show(self.cpu)})")
+
+
+def median_of(rounds):
+    """One figure from those that several rounds gave."""
+    first = rounds[0]
+    cpu = None if first.cpu is None else median(figure.cpu for figure in rounds)
+    return replace(first, value=median(figure.value for figure in rounds), cpu=cpu)
 
 
 def judge(row):
@@ -51,5 +60,42 @@ def table(rows):
     """`rows` maps each label to its figures by column."""
     columns = sorted(dict.fromkeys(column for row in rows.values() for column in row), key=lambda name: name == PEER)
     lines = [[label, *(str(row.get(name, "")) for name in columns), *judge(row)] for label, row in rows.items()]
-    header = ["", *columns, "At most", "Verdict"]
+    return _markdown(["", *columns, "At most", "Verdict"], lines)
+
+
+def compare(before, after):
+    """The ratio and the verdict. A count, or a difference between two readings, may be zero or less."""
+    ratio = f"{after / before:.2f}" if before > 0 else ""
+    worse = after > before + _TOLERANCE * abs(before)
+    return ratio, f"**over {_TOLERANCE:.0%} worse**" if worse else ""
+
+
+def comparison(baseline, ours):
+    """Each side maps a label and a column to the figures of its rounds."""
+    keys = list(ours | baseline)
+    labels = [label for label, _ in keys]
+    keys.sort(key=lambda key: labels.index(key[0]))
+    lines = [[*key, *_compared(baseline.get(key), ours.get(key))] for key in keys]
+    return _markdown(["", "Platform", "Baseline", "This checkout", "Ratio", "Ratio by round", "Verdict"], lines)
+
+
+def _compared(baseline, ours):
+    if not baseline:
+        return "", str(median_of(ours)), "", "", "**not compared**"
+    if not ours:
+        return str(median_of(baseline)), "", "", "", "**not compared**"
+    before, after = median_of(baseline), median_of(ours)
+    ratio, verdict = compare(before.value, after.value)
+    return str(before), str(after), ratio, _spread(baseline, ours), verdict
+
+
+def _spread(baseline, ours):
+    """The lowest and highest ratio within a round. Rounds cannot be paired if one side broke in some."""
+    if len(baseline) != len(ours) or len(ours) == 1 or any(figure.value <= 0 for figure in baseline):
+        return ""
+    ratios = [after.value / before.value for before, after in zip(baseline, ours, strict=True)]
+    return f"{min(ratios):.2f} to {max(ratios):.2f}"
+
+
+def _markdown(header, lines):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines))

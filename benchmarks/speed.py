@@ -95,15 +95,29 @@ async def threads(bench):
                 yield Figure(f"{label}: CPU of the driver and fakes", spent.driver, "s")
 
 
-def _fill(bot, rows):
+def fill(db, rows):
     """Copies the one finished thread under new names, as if it had run two days ago."""
-    [(present,)] = bot.query("SELECT count(*) FROM journal")
-    copies = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)"
-    for table, columns in {
-        "journal": "NULL, thread || n, run || n, at, kind, event, message || n",
-        "threads": "key || n, platform, id || n, channel, 'idle', touched - 2 * 86400, NULL",
-    }.items():
-        bot.query(f"{copies} INSERT INTO {table} SELECT {columns} FROM copies, {table}", rows // present)
+    db.execute("BEGIN IMMEDIATE")  # a thread's row may count its journal rows, so the bot must add none meanwhile
+    [(present,)] = db.execute("SELECT count(*) FROM journal")
+    copies = rows // present
+    _copy(db, "journal", copies, seq="NULL", thread="thread || n", run="run || n", message="message || n")
+    aged = {"status": "'idle'", "touched": "touched - 2 * 86400", "deadline": "NULL"}
+    _copy(db, "threads", copies, key="key || n", id="id || n", **aged)
+    db.execute("COMMIT")
+
+
+def _copy(db, table, copies, **changed):
+    """`changed` gives SQL for some columns, in which `n` numbers the copy. Any other keeps what the bot wrote."""
+    columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])]
+    values = [changed.get(name, name) for name in columns]
+    numbers = "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)"
+    insert = f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(values)} FROM copies, {table}"
+    db.execute(f"{numbers} {insert}", [copies])
+
+
+def _fill_database(bot, rows):
+    with bot.database() as db:
+        fill(db, rows)
 
 
 async def journal(bench):
@@ -111,7 +125,7 @@ async def journal(bench):
     async with AsyncExitStack() as stack:
         for rows in sizes:
             bots.append(bot := await stack.enter_async_context(bench.running()))
-            await asyncio.to_thread(_fill, bot, rows)
+            await asyncio.to_thread(_fill_database, bot, rows)
         times = await _in_turn(bench, bots, "read")
     for rows, (wall, cpu) in zip(sizes, times, strict=True):
         yield Figure(f"A read step with {rows:,} journal rows", wall, "ms", cpu=cpu)
