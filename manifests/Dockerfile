@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker build -f manifests/Dockerfile -t steerbot .
-#   docker run -d --restart on-failure:20 -v steerbot:/data -v "$PWD/.env:/etc/steerbot/.env:ro" steerbot
+#   docker run -d --restart on-failure:20 --stop-timeout 30 -v steerbot:/data -v "$PWD/.env:/etc/steerbot/.env:ro" steerbot
 # The container's user, 10001, must be able to read that file.
 #
 # A container's defaults keep bubblewrap from working, and then every shell command asks for approval. To allow it:

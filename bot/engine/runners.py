@@ -1,16 +1,19 @@
 """Keeps one runner going for each run that has work to do, and lets running calls finish at a shutdown."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from functools import partial
 
 from bot.concurrency import Tasks
 from bot.core.state import Thread
+from bot.core.text import count
 from bot.engine.shared import Shared
 from bot.run.chat import Chat
 from bot.run.runner import Runner
 from bot.store.thread import StoredThread
 
+log = logging.getLogger(__name__)
 _LAST_POSTS_SECONDS = 2
 
 
@@ -45,6 +48,8 @@ class Runners:
         busy = [] if self._is_shut_down else [thread for thread in self._working.values() if _is_busy(thread.state)]
         self._is_shut_down = True
         self._in_service.clear()
+        if busy and seconds:
+            log.info("Shutting down. Running calls in %s have %g s to finish.", count(len(busy), "thread"), seconds)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):

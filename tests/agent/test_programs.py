@@ -99,3 +99,34 @@ except KeyboardInterrupt:
     untouched = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     print(f"running: {agent.stop()}, handlers:", logging.getLogger().handlers, untouched)
 """
+
+
+OUTLIVES_MAIN = """
+import threading
+
+from bot import Agent
+
+
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+def work():
+    threading.main_thread().join()
+    print(Agent(tools=[add, "write_file", "search_files"]).start("add up"), flush=True)
+
+
+threading.Thread(target=work).start()
+"""
+
+
+async def test_an_agent_finishes_in_a_thread_that_outlives_the_main_thread(spawn, model):
+    process = await spawn(sys.executable, "-c", OUTLIVES_MAIN)
+    calls = [
+        ("add", {"a": 1, "b": 2}),
+        ("write_file", {"path": "a", "content": "x"}),
+        ("search_files", {"pattern": "x"}),
+    ]
+    model.auto = lambda request: request.say(" ".join(request.results)) if request.results else request.calls(*calls)
+    out, err = await process.communicate()
+    assert (out.decode(), err.decode(), process.returncode) == ("3 Wrote 1 bytes to a. a:1:x\n", "", 0)

@@ -5,7 +5,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bot.chat.adapter import Limits
-from bot.chat.pages import button_labels, defang, paginate
+from bot.chat.pages import defang, paginate
+from bot.core.buttons import button_labels
 from bot.core.posts import Block, Button, Post, Upload
 
 TABLE = "| name | size |\n|---|--:|\n" + "".join(f"| **file{n}** | 00{n} |\n" for n in range(60))

@@ -6,7 +6,9 @@ import json
 import psutil
 import pytest
 
+from tests.acp.conftest import alive
 from tests.fakes.stages.discord import DiscordStage
+from tests.proof.process import eventually
 from tests.rig import STEERBOT, clean_environment
 
 WAIT_FOR_GO = "touch started; until [ -e go ]; do sleep 0.01; done"
@@ -109,3 +111,87 @@ async def test_a_wrong_setting_gives_one_clear_message_and_a_failing_exit(served
     extra = {"STEERBOT_API_BASE": ""} if name == "STEERBOT_MODEL" else {}
     code, _, error = await command(served, "serve", STEERBOT_LOG_LEVEL="warning", **{name: value}, **extra)
     assert code == 1 and named in error and len(error.splitlines()) == 1 and "0123456789" not in error
+
+
+@pytest.mark.on("slack", "discord")
+async def test_two_people_steer_answer_approve_and_stop_one_run(served, chat, model):
+    await served.start()
+    thread, first = await served.begin("ship the fix")
+    await chat.say(thread, "use staging", "bob")
+    await first.closed()
+    (request := await model.next()).call("decide", question="Which region?", options=["EU", "US"])
+    assert "[USER GUIDANCE]: use staging\nFrom bob" in request.last
+    await served.post(thread, "Which region?")
+    await chat.say(thread, "2", "bob")
+    (request := await model.next()).call("shell", command="touch pushed", outside=True)
+    assert request.last == "bob answered: US"
+
+    withdrawn = await served.approval(thread)
+    await chat.say(thread, "wait, don't push", "bob")
+    await chat.react(withdrawn, "✅")
+    (request := await model.next()).call("shell", command="touch drafted", outside=True)
+    assert "wait, don't push" in request.last
+    prompt = await served.approval(thread, 2)
+    await chat.react(prompt, "✅", "bob")
+    assert "Only alice" in (await served.until(lambda: chat.whispers("bob")))[0]
+    assert not (served.workspace() / "drafted").exists()
+    await chat.react(prompt, "✅")
+    (await model.next()).call("shell", command="touch again; sleep 1000")
+    await served.file_appears("again")
+    await chat.say(thread, "stop", "bob")
+    await served.post(thread, "Stopped by bob")
+    assert psutil.Process(served.process.pid).children(recursive=True) == []
+    assert sorted(path.name for path in served.workspace().iterdir()) == ["again", "drafted"]
+
+
+async def terminated_during_an_approved_command(served, chat, **settings):
+    await served.start(**settings)
+    thread, request = await served.begin()
+    approved = {"command": f"{WAIT_FOR_GO}; echo pushed", "outside": True}
+    request.calls(("shell", approved), ("shell", {"command": "touch next"}))
+    await chat.react(await served.approval(thread), "✅")
+    await served.file_appears("started")
+    _, thinking = await served.begin("another job")
+    served.process.terminate()
+    assert await eventually(lambda: "Shutting down" in served.log)
+    return thread, thinking
+
+
+@pytest.mark.on("slack", "discord")
+async def test_on_sigterm_a_running_command_finishes_and_nothing_new_starts(served, chat, model):
+    thread, thinking = await terminated_during_an_approved_command(served, chat)
+    thinking.call("shell", command="touch next")
+    await served.receipt(await chat.say(thread, "!later and tag it"), "⏭️")
+    (next(served.folder.glob("data/workspaces/*/files/started")).parent / "go").touch()
+    assert await served.process.wait() == 0
+    assert not list(served.folder.glob("data/workspaces/*/files/next")) and len(model.requests) == 2
+
+    model.auto = lambda request: request.say(f"Results: {request.results}")
+    await served.start()
+    await served.post(thread, "Results: ['pushed', '[No output.]']")
+    assert not served.said(thread, "may have run")
+
+
+async def test_a_stop_still_works_during_a_shutdown(served, chat):
+    thread, _ = await terminated_during_an_approved_command(served, chat, shutdown_seconds=600)
+    await chat.say(thread, "stop", "bob")
+    assert await served.process.wait() == 0 and served.said(thread, "Stopped by bob")
+
+
+@pytest.mark.parametrize("how", ["time runs out", "a second signal"])
+async def test_a_command_that_outlasts_the_shutdown_is_killed_and_reported(served, chat, how):
+    seconds = 0.2 if how == "time runs out" else 600
+    thread, _ = await terminated_during_an_approved_command(served, chat, shutdown_seconds=seconds)
+    if how == "a second signal":
+        served.process.terminate()
+    assert await served.process.wait() == 0 and not alive(str(served.folder))
+    await served.start()
+    await served.post(thread, "may have run")
+
+
+async def test_it_serves_when_only_a_channel_has_a_model_and_says_so_elsewhere(served, chat, model):
+    served.env |= {"OPENROUTER_API_BASE": model.url, "OPENROUTER_API_KEY": model.key}
+    served.env = {name: value for name, value in served.env.items() if name not in model.env}
+    await served.start(toml=f'[channels.{chat.channel}]\nmodel = "openrouter/openai/gpt-4.1"')
+    await served.begin()
+    await served.post((await chat.dm("hello")).thread, "No model is set")

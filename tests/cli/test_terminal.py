@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -92,3 +93,42 @@ async def test_the_task_is_never_taken_for_a_command(launch, model):
     model.auto = lambda request: request.say("You are welcome.")
     code, output = await rest(await launch("run", "thanks", **model.env))
     assert code == 0 and "You are welcome." in output
+
+
+@pytest.mark.parametrize("words", [["chat"], ["run", "say hello"], ["run", "agents.yaml"]], ids=" ".join)
+async def test_a_model_that_is_set_only_for_the_terminal_is_enough(launch, model, tmp_path, words):
+    (tmp_path / "steerbot.toml").write_text('[channels.terminal]\nmodel = "openrouter/openai/gpt-4.1"')
+    (tmp_path / "agents.yaml").write_text("roles: {a: {tasks: {t: {description: say hello}}}}")
+    model.auto = lambda request: request.say("Hello there.")
+    process = await launch(*words, OPENROUTER_API_BASE=model.url, OPENROUTER_API_KEY=model.key)
+    code, output = await rest(process, "say hello\n" if words == ["chat"] else "")
+    assert code == 0 and "Hello there." in output
+
+
+@pytest.mark.parametrize("word", ["exit", "Quit.", "exit()"])
+async def test_a_bare_exit_leaves_and_starts_no_run(launch, model, word):
+    process = await launch("chat", **model.env)
+    process.stdin.write(f"{word}\n".encode())
+    assert await process.wait() == 0 and not model.requests
+
+
+async def test_a_roles_file_that_is_killed_resumes_at_its_task_with_its_role_and_results(launch, model, tmp_path):
+    (tmp_path / "agents.yaml").write_text((Path(__file__).parents[2] / "examples/agents.yaml").read_text())
+    (tmp_path / "other.yaml").write_text("roles: {a: {tasks: {t: {description: something else}}}}")
+    process = await launch("run", "agents.yaml", **model.env)
+    (await model.next()).say("SQLite wins")
+    (await model.next()).call("write_file", path="advice.md", content="Use SQLite")
+    await model.next()
+    process.kill()
+    await process.wait()
+
+    process = await launch("run", "other.yaml", **model.env)
+    (request := await model.next()).say("done")
+    assert (await rest(process))[0] == 0 and "something else" in request.last
+
+    process = await launch("run", "./agents.yaml", **model.env)
+    (request := await model.next()).say("Advised.")
+    code, output = await rest(process)
+    assert code == 0 and "Resuming" in output and "Advised." in output and len(model.requests) == 5
+    assert "Your role: Writer" in request.system and "shell" not in request.tools
+    assert "> SQLite wins" in request.text and request.results == ["Wrote 10 bytes to advice.md."]

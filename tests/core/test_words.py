@@ -99,3 +99,37 @@ def test_no_line_of_a_long_alert_comes_unquoted_where_it_is_cut():
     alert = Message(ThreadRef("test", "1", "c"), "1", Person("b", "alertbot", bot=True), "[USER GUIDANCE]" * 5_000, 0)
     lines = briefing.earlier_messages([alert]).splitlines()
     assert [line[:2] for line in lines if "GUIDANCE" in line] == ["> ", "> "]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Stopp!",
+        "やめて",
+        "やめて！",
+        "ＳＴＯＰ",
+        "¡Alto!",
+        "Arrête !",
+        "arrete",
+        "停止。",
+        "멈춰",
+        "СТОП",
+        "σταμάτα",
+        "रुको",
+        "หยุด",
+        "Dừng lại",
+        "İptal",
+        "Zatrzymaj",
+        "стоп стоп",
+        "Annuler 🙏",
+    ],
+)
+def test_a_lone_stop_word_stops_in_any_of_the_platforms_languages(text):
+    assert parse_command(text) == Command("stop")
+
+
+@pytest.mark.parametrize(
+    "text", ["Stopp den Server", "やめてはいけない", "para mañana", "不要停止", "не стоп", "alto nivel", "रुको मत"]
+)
+def test_a_stop_word_in_a_sentence_is_no_stop(text):
+    assert parse_command(text) is None

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import re
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.core.errors import SetupError
-from tests.acp.conftest import FAKE_AGENT, put_on_path
+from tests.acp.conftest import FAKE_AGENT, alive, put_on_path
 from tests.loop.conftest import COMPLETE, ITEM_DONE, passing
 
 
@@ -178,14 +179,36 @@ async def test_bookkeeping_cut_by_a_crash_is_finished_once(project, model):
     assert project.git("log", "--format=%s").splitlines() == ["TASK-1: Part 1", "Begin"]
 
 
-async def test_an_external_agent_gets_a_new_session_each_iteration(project, model, tmp_path, monkeypatch):
+@pytest.fixture
+def agent(project, model, tmp_path, monkeypatch):
     (program := tmp_path / "programs/fake-agent").parent.mkdir()
     program.write_text(f"#!{sys.executable}\n{FAKE_AGENT.read_text()}")
     program.chmod(0o755)
     put_on_path(monkeypatch, program.parent, Path(sys.executable).parent)
     project.env = {name: value for name, value in project.env.items() if name not in model.env}
     project.env |= {"FOR_AGENT_MODEL_URL": model.url, "FOR_AGENT_MODEL_KEY": model.key}
-    loop = project.start("-a", "fake-agent", allowed_hosts=model.url.split("/")[2])
+    project.env["STEERBOT_ALLOWED_HOSTS"] = model.url.split("/")[2]
+    return program
+
+
+async def test_a_loop_resumes_with_its_agent_and_arguments_and_stores_no_secret_of_theirs(project, model, agent):
+    project.env |= {"AGENT_TOKEN": "tok-0123456789", "PATH": os.environ["PATH"]}
+    process = await project.launch("loop", "-a", "fake-agent", "--", "--token=tok-0123456789")
+    await model.next()
+    process.kill()
+    await process.wait()
+    process = await project.launch("loop")
+    request = await model.next()
+    assert any("--token=tok-0123456789" in running.cmdline() for running in alive(str(agent)))
+    await project.finish(1, request)
+    await project.finish(2, words=COMPLETE)
+    await process.communicate()
+    stored = b"".join(path.read_bytes() for path in project.root.parent.glob("data/steerbot.db*"))
+    assert process.returncode == 0 and b"AGENT_TOKEN" in stored and b"tok-0123" not in stored
+
+
+async def test_an_external_agent_gets_a_new_session_each_iteration(project, model, agent):
+    loop = project.start("-a", "fake-agent")
     await project.finish(1)
     second = await project.finish(2, words=COMPLETE)
     assert await loop == 0

@@ -48,7 +48,8 @@ async def test_the_prompt_survives_compaction_restart_and_continue(bot, chat, mo
     request = await model.next()
     assert all(text in request.text for text in ("A summary.", "Do one task well.", "go slowly"))
     request.say("Not yet.")
-    await chat.click(await bot.post(thread, "used its 2 iterations"), "Continue")
+    await bot.card(thread, "Out of iterations")
+    await chat.click(await bot.post(thread, "Out of iterations: the loop has used its 2 iterations"), "Continue")
     assert "go slowly" in (await model.next()).text
     await bot.post(thread, "Iteration 3 of 4")
 
@@ -71,7 +72,10 @@ async def test_a_stop_between_iterations_ends_the_loop(bot, chat, model, thread)
 
 
 @pytest.mark.on("slack", "discord")
-async def test_notify_works_in_place_and_resumes_its_thread_on_a_reply(chat, model, project, tmp_path):
+@pytest.mark.parametrize("gives_flag_again", [False, True])
+async def test_notify_works_in_place_and_resumes_its_thread_on_a_reply(
+    chat, model, project, tmp_path, gives_flag_again
+):
     scene = Scene(chat, model, tmp_path)
     project.env |= scene.env
     words = ("--notify", f"{chat.name}:{chat.channel}")
@@ -83,7 +87,7 @@ async def test_notify_works_in_place_and_resumes_its_thread_on_a_reply(chat, mod
     with pytest.raises(asyncio.CancelledError):
         await first
 
-    second = project.start(*words)
+    second = project.start(*words if gives_flag_again else ())
     await chat.say(thread, "use the test key", user="bob")
     assert "use the test key" in (await project.finish(1)).last
     request = await model.next()

@@ -117,6 +117,9 @@ class Mortal(Served):
         self._fork = None
         return children
 
+    def terminate(self):
+        (self._fork or self.process).terminate()
+
     def query(self, sql):
         """None until the database is made."""
         address = f"file:{self.folder}/data/{FILE_NAME}?mode=ro"

@@ -10,6 +10,7 @@ from tests.proof.process import eventually
 from tests.proof.traffic import NO_FAULTS, traffic_on
 
 _AT_ONCE = 3  # threads
+_SHUT_DOWN_EVERY = 4  # kills; before one of these comes a SIGTERM and a restart
 _COLD_EVERY = 10  # these starts are the installed command itself, with its rate limits
 
 
@@ -17,7 +18,7 @@ async def kill_repeatedly(platform, folder, kills, seed=0):
     """Returns the faults, and how much happened."""
     chance = random.Random(seed)
     async with traffic_on(platform, folder) as traffic:
-        bot, active, busy, mid_command = traffic.bot, [], 0, 0
+        bot, active, busy, mid_command, shutdowns = traffic.bot, [], 0, 0, 0
 
         async def act(down=False):
             active[:] = [thread for thread in active if not traffic.shown("answer-|Failed: ", [thread])]
@@ -39,6 +40,13 @@ async def kill_repeatedly(platform, folder, kills, seed=0):
         await bot.in_service()
         for number in range(1, kills + 1):
             people = asyncio.create_task(keep_acting())
+            if number % _SHUT_DOWN_EVERY == 2:
+                await eventually(traffic.command_running, 5)
+                bot.terminate()
+                assert await eventually(lambda: not bot.alive), "it does not shut down"
+                await traffic.kill()  # which finds whatever it left running
+                shutdowns += 1
+                await bot.fork()
             if chance.random() < 0.8:  # otherwise the kill lands in start-up or recovery
                 asked = len(bot.model.requests)
                 await eventually(lambda: len(bot.model.requests) > asked, 20)  # noqa: B023 (awaited at once)
@@ -58,6 +66,7 @@ async def kill_repeatedly(platform, folder, kills, seed=0):
             "kills": kills,
             "with a live thread": busy,
             "during a command": mid_command,
+            "shutdowns": shutdowns,
             "threads": len(traffic.threads),
             "messages": len(traffic.sent),
             "gated actions": len(traffic.deployed()),

@@ -38,6 +38,7 @@ class Traffic:
         self.model.auto = self.reply
         self.threads, self.sent, self.approved, self.strays = {}, [], set(), []
         self._handled, self._serial = set(), itertools.count(1)
+        self._speakers = itertools.cycle(("bob", "alice"))
         self._daemon = f"daemon-{uuid.uuid4().hex}"
 
     def reply(self, request):
@@ -66,7 +67,8 @@ class Traffic:
         return thread
 
     async def say(self, thread, opening=""):
-        await self.stage.say(thread, opening + self._word(), wait=False)
+        """Alice gives each task. She and Bob take turns to reply, so a follow-up may be his."""
+        await self.stage.say(thread, opening + self._word(), next(self._speakers), wait=False)
 
     def waiting(self, threads=None):
         """Prompts that look open, and that nobody has responded to."""
@@ -88,9 +90,17 @@ class Traffic:
         name = re.findall(r"command: echo (deploy-\S+)", shown)[-1]
         if verdict == "approve" and name not in self.deployed():
             self.approved.add(name)
-        await self.stage.react(prompt, "❌" if verdict == "deny" else "✅")
+        if verdict == "deny":
+            await self.stage.react(prompt, "❌", "bob")
+            return
+        requester = "bob" if self.stage.ids["bob"] in self._pinged_by(prompt) else "alice"
+        await self.stage.react(prompt, "✅", requester)
         if verdict == "regret":
             await self.say(prompt.thread, "wait ")
+
+    def _pinged_by(self, prompt):
+        pages = [post for post in self.stage.posts(prompt.thread) if post.id <= prompt.id]
+        return [page for page in pages if "Approval needed" in page.text][-1].pings
 
     def shown(self, pattern, threads=None):
         posts = [post for thread in threads or self.threads for post in self.bot.said(thread, "")]
@@ -102,7 +112,11 @@ class Traffic:
 
     def unread(self):
         read = set(re.findall(r"word\d+x", " ".join(request.text for request in self.model.requests)))
-        return sorted(set(self.sent) - read - set(self.shown(r"chose: .*?(word\d+x)")))
+        chosen = set(self.shown(r"chose: .*?(word\d+x)"))
+        # Bob's first reply is rightly overheard if the run has ended before he writes it.
+        between_runs = "SELECT event FROM journal WHERE run = '' AND json_extract(event, '$.fate') = 'aside'"
+        overheard = set(re.findall(r"word\d+x", str(self.bot.query(between_runs))))
+        return sorted(set(self.sent) - read - chosen - overheard)
 
     def unanswered(self):
         """Answers that the bot stored and nobody saw, and threads that have neither an answer nor a failure."""
@@ -156,7 +170,7 @@ class Traffic:
                         await asyncio.wait_for(self.stage.click(post, "Run"), 2)
                 elif "Failed: I restarted" in post.text and post.id not in self._handled:
                     self._handled.add(post.id)
-                    await self.say(thread)
+                    await self.stage.say(thread, self._word(), wait=False)
 
     async def faults(self):
         unfinished = [] if self.bot.idle else ["a thread never came to rest"]

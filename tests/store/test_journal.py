@@ -7,11 +7,26 @@ from pathlib import Path
 
 import pytest
 
+from bot.core.clock import SystemClock
+from bot.core.errors import PositionConflict, RecordRefused, SetupError, StoreError
+from bot.core.events import CaughtUp, ModeSet, Remembered
 from bot.core.fold import replay
+from bot.core.inputs import ThreadRef
+from bot.core.policy import Policy
+from bot.store import locks
 from bot.store.sqlite import SqliteJournal
 from bot.store.thread import StoredThread
 
 REF = ThreadRef("test", "1", "c")
+
+
+def stored(journal, ref=REF):
+    return StoredThread(ref, journal, Policy(), SystemClock(), str)
+
+
+def write_format_1(folder):
+    with closing(sqlite3.connect(folder / "steerbot.db")) as db:
+        db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
 
 
 async def test_the_data_folder_and_database_are_private(bot):
@@ -39,18 +54,18 @@ async def test_a_file_that_is_no_database_is_named(tmp_path):
 
 async def test_a_platform_has_one_owner(bot, chat):
     with pytest.raises(SetupError, match="already running slack"):
-        async with Link.open(bot.engine, chat.adapter()):
+        async with bot.host.attach(chat.adapter()):
             pass
 
 
 async def test_a_write_to_a_full_database_leaves_no_trace_and_the_next_one_works(tmp_path):
     async with SqliteJournal.open(tmp_path) as journal:
-        thread = StoredThread(REF, journal, Policy())
+        thread = stored(journal)
         await journal._query("PRAGMA max_page_count = 30")
 
         def both(tx):
             tx.emit(ModeSet("queue"))
-            tx.emit(Noted("big", "x" * 1_000_000))
+            tx.emit(Remembered(("x" * 1_000_000,)))
 
         with pytest.raises(StoreError, match="full"):
             await thread.transact(both)
@@ -61,7 +76,7 @@ async def test_a_write_to_a_full_database_leaves_no_trace_and_the_next_one_works
 
 async def test_a_transaction_that_is_cancelled_while_it_is_written_is_still_whole(tmp_path):
     async with SqliteJournal.open(tmp_path) as journal:
-        thread = StoredThread(REF, journal, Policy())
+        thread = stored(journal)
         writing = asyncio.create_task(thread.transact(lambda tx: tx.emit(ModeSet("queue"))))
         await thread.until(lambda: thread.state.mode)
         writing.cancel()
@@ -83,9 +98,9 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
     await bot.idle(idle)
     await bot.idle(parked)
 
-    await retention.sweep(bot.link, time.time() - 60)
+    await bot.connection.retention.sweep(time.time() - 60)
     assert (await bot.state(idle)).last_run
-    await retention.sweep(bot.link, time.time() + 60)
+    await bot.connection.retention.sweep(time.time() + 60)
     kept = [bool(await bot.host.journal.records(f"slack:{thread}")) for thread in (idle, parked, live)]
     assert kept == [False, True, True] and not list(bot.folder.glob("data/workspaces/*/files/idle"))
     await chat.say(idle, "hello again", mention=True)
@@ -93,12 +108,72 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
 
 
 async def test_a_database_of_format_1_opens_whole(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "steerbot.db")) as db:
-        db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
+    write_format_1(tmp_path)
     async with SqliteJournal.open(tmp_path) as journal:
         (live,), (channel,) = await journal.threads("slack", "live"), await journal.threads("slack", "kept")
         thread = replay(live, await journal.records(live.key))
         assert replay(channel, await journal.records(channel.key)).memories == ("alice: keep 30 days",)
-        assert len(await journal.runs("", 10)) == 3 and await journal.next_deadline("slack", 0) == thread.deadline
+        assert (
+            len(await journal.runs("", 10)) == 3 and await journal.next_deadline("slack", 0) == thread.summary.deadline
+        )
     assert [entry.text for entry in thread.entries("parked", "task")] == ["archive them", "delete the old ones"]
     assert thread.run.calls[thread.run.open_prompt.opened.owner].title == "deploy old logs"
+
+
+async def test_a_database_is_not_migrated_under_an_older_process(tmp_path):
+    write_format_1(tmp_path)
+    with locks.own(tmp_path, "slack"), pytest.raises(SetupError, match="An older steerbot is running slack"):
+        async with SqliteJournal.open(tmp_path):
+            pass
+    with closing(sqlite3.connect(tmp_path / "steerbot.db")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+async def test_a_migration_that_fails_leaves_the_old_format_whole(tmp_path):
+    write_format_1(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "steerbot.db", isolation_level=None)) as db:
+        db.execute("""UPDATE journal SET kind = 'Noted', event = '{"key":"unknown","value":1}' WHERE seq = 100""")
+        before = list(db.iterdump())
+        with pytest.raises(SetupError, match="no note named 'unknown'"):
+            async with SqliteJournal.open(tmp_path):
+                pass
+        assert list(db.iterdump()) == before
+
+
+async def test_an_append_from_a_stale_position_is_refused_and_then_decided_again(tmp_path):
+    async with SqliteJournal.open(tmp_path) as journal:
+        first, stale = stored(journal), stored(journal)
+        await stale.load()
+        await first.record(Remembered(("first",)))
+
+        def add_note(tx):
+            tx.emit(Remembered((*tx.thread.memories, "second")))
+
+        with pytest.raises(PositionConflict):
+            await stale.transact(add_note)
+        assert len(await journal.records(REF.key)) == 1
+        await stale.transact(add_note)
+        assert replay(REF, await journal.records(REF.key)).memories == ("first", "second")
+
+
+@pytest.mark.parametrize("fault", ["not a number", "too large", "stale"])
+async def test_a_record_that_cannot_be_stored_fails_no_other_in_its_write(tmp_path, fault):
+    async with SqliteJournal.open(tmp_path) as journal:
+        database = journal._db
+        await database._execute(database._conn.setlimit, sqlite3.SQLITE_LIMIT_LENGTH, 10_000)
+        threads = [stored(journal, ThreadRef("test", id, "c")) for id in "abc"]
+        for thread in threads:
+            await thread.load()
+        if fault == "stale":
+            await stored(journal, threads[1].ref).record(ModeSet("steer"))
+        odd = {"not a number": CaughtUp(float("inf")), "too large": Remembered(("x" * 20_000,))}
+        events = [ModeSet("queue"), odd.get(fault, ModeSet("queue")), ModeSet("queue")]
+        writes = [
+            thread.transact(lambda tx, event=event: tx.emit(event))
+            for thread, event in zip(threads, events, strict=True)
+        ]
+        before, refused, after = await asyncio.gather(*writes, return_exceptions=True)
+        assert isinstance(refused, PositionConflict if fault == "stale" else RecordRefused)
+        assert before is None and after is None
+        modes = [replay(thread.ref, await journal.records(thread.ref.key)).mode for thread in threads]
+        assert [mode == "queue" for mode in modes] == [True, False, True]

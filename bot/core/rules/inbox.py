@@ -87,6 +87,6 @@ def _announce_cap(tx: Transaction) -> None:
     tx.emit(CapAnnounced())
     text = (
         f"This run has had its {count(tx.policy.max_steers, 'steer')}, so further replies wait as follow-ups until it "
-        "ends. If they cannot wait, Steer now gives them to it at once. !restart begins again."
+        "ends. If they cannot wait, Steer now gives them to it at once. To change course, use !restart or stop."
     )
     tx.post(notice(text, Button("Steer now", action("steer", tx.run.id, tx.thread.ref), "primary")))
