@@ -103,7 +103,7 @@ class Conversation:
     def _answer(self, tx: Transaction, text: str, stop_reason: str) -> None:
         tx.emit(ModelReplied(MAIN, {"role": "assistant", "content": text}, cut_off=stop_reason == "max_tokens"))
         _note_told(tx, self._told + 1)
-        tag = closing_tag(text)
+        tag = closing_tag(tx.thread.contexts[MAIN].answer or "")
         if tag and tag.name == "OUTSIDE":
             arguments = json.dumps({"command": tag.payload, "outside": True})
             call = calls.plan(tx, MAIN, "shell", arguments, subject_of(self._context, "shell", arguments))

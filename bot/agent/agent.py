@@ -23,6 +23,7 @@ from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.resolver import Program
 from bot.app.roles import Toolkit
 from bot.app.serve import serve
+from bot.app.signals import cancel_on_signals
 from bot.config.settings import PREFIX
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.events import Event
@@ -141,10 +142,16 @@ class Agent:
         return await asyncio.to_thread(self.undo)
 
     def serve(self, busy_mode: BusyMode | None = None) -> None:
-        """Answers in Slack and Discord, as `steerbot serve` does, until Ctrl-C."""
+        """Answers in Slack and Discord, as `steerbot serve` does, until Ctrl-C or SIGTERM."""
+
+        async def until_signalled() -> None:
+            if threading.current_thread() is threading.main_thread():  # no other can handle a signal
+                cancel_on_signals()
+            await self.aserve(busy_mode)
+
         _require_no_loop("serve")
-        with suppress(KeyboardInterrupt):
-            asyncio.run(self.aserve(busy_mode))
+        with suppress(KeyboardInterrupt, asyncio.CancelledError):
+            asyncio.run(until_signalled())
 
     async def aserve(self, busy_mode: BusyMode | None = None) -> None:
         env = environment() | ({f"{PREFIX}BUSY_MODE": busy_mode} if busy_mode else {})

@@ -110,16 +110,20 @@ class Host:
         """Ends only with a `SetupError`."""
         now = asyncio.get_running_loop().time
         delay = FIRST_RECONNECT_SECONDS
+        is_first = True
         while True:
             began = now()
             try:
+                if not is_first:
+                    connection.replace_adapter(await self.adapter_of(platform))
                 await connection.run()
             except SetupError:
                 raise
             except Exception:
                 log.exception("%s failed. Runs go on while it connects again.", platform.title)
+            connection.adapter_failed()
+            is_first = False
             if now() - began > _STEADY_SECONDS:
                 delay = FIRST_RECONNECT_SECONDS
             await asyncio.sleep(delay)
             delay = min(2 * delay, _LONGEST_RECONNECT_SECONDS)
-            connection.replace_adapter(await self.adapter_of(platform))

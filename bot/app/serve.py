@@ -9,7 +9,7 @@ from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.chat.platform import Platform
-from bot.core.errors import SetupError
+from bot.core.errors import SetupError, SteerbotError
 from bot.core.spec import RunSpec
 from bot.engine.connection import Connection
 
@@ -78,11 +78,12 @@ class _Platforms:
     async def _serve(self, platform: Platform) -> None:
         try:
             await self._stay_connected(platform)
-        except SetupError as error:
+        except Exception as error:
             self._given_up += 1
             if self._given_up == len(self._platforms):
                 raise
-            log.error("%s is off until the bot is restarted. %s", platform.title, error)
+            is_unexpected = not isinstance(error, SteerbotError)
+            log.error("%s is off until the bot is restarted. %s", platform.title, error, exc_info=is_unexpected)
 
     async def _stay_connected(self, platform: Platform) -> None:
         host = self._host

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from bot.app.signals import cancel_on_signals
 from bot.config.settings import export_env, load_settings, read_env
 
 
@@ -16,18 +17,8 @@ def execute(options: Namespace) -> int:
         return 0 if options.command == "serve" else 128 + signal.SIGTERM
 
 
-def _cancel_on_signals() -> None:
-    """The first lets running calls finish, and a second cuts that short."""
-    loop = asyncio.get_running_loop()
-    task = asyncio.current_task()
-    assert task
-    loop.add_signal_handler(signal.SIGTERM, task.cancel)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-        loop.add_signal_handler(signal.SIGHUP, task.cancel)
-
-
 async def _execute(options: Namespace) -> int:
-    _cancel_on_signals()
+    cancel_on_signals()
     if options.command == "setup":
         from bot.cli.setup import setup
 

@@ -73,18 +73,18 @@ class Connection:
         finally:
             await self._tasks.close()
 
+    async def run(self) -> None:
+        """Lets runs work, and runs the adapter until it ends."""
+        self._runners.start()
+        await self.client.adapter.run(self)
+
+    def adapter_failed(self) -> None:
+        """Runs go on, and their posts wait until another adapter has connected."""
+        self.client.ready.clear()
+        self.disconnected()
+
     def replace_adapter(self, adapter: Adapter) -> None:
         self.client.adapter = adapter
-
-    async def run(self) -> None:
-        """Runs the adapter until it ends. If it fails, runs go on, and their posts wait for the next one."""
-        self._runners.start()
-        try:
-            await self.client.adapter.run(self)
-        except Exception:
-            self.client.ready.clear()
-            self.disconnected()
-            raise
 
     @property
     def is_online(self) -> bool:

@@ -53,8 +53,9 @@ async def _send(context: RunContext, name: str, request: Request, *, activity: s
 def _record(tx: Transaction, context: RunContext, reply: Reply, spent: Spent) -> None:
     tx.emit(ModelReplied(spent.context, reply.message, reply.cut_off))
     tx.emit(spent)
+    stored = tx.thread.contexts[spent.context].history[-1]  # with secrets masked
     planned = []
-    for call in reply.message.get("tool_calls") or ():
+    for call in stored.get("tool_calls") or ():
         tool = call["function"]["name"]
         arguments = call["function"]["arguments"]
         subject = subject_of(context, tool, arguments)

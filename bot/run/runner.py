@@ -47,18 +47,19 @@ class Runner:
 
     async def work(self, *, recovering: bool) -> None:
         """`recovering` is for a run that an earlier process was working on."""
-        run = await self.thread.commit(lambda tx: tx.thread.run)
-        if run is None:  # woken for a run whose start was then not stored
-            return
-        slot = Slot(self.slots, run.requester.id)
         try:
-            while not await self._end(await self._attempt(slot, recovering)):
-                recovering = False
+            if run := await self.thread.commit(lambda tx: tx.thread.run):  # its start may not have been stored
+                await self._see_through(Slot(self.slots, run.requester.id), recovering)
         except Dormant:
             return
         except Exception:
             log.exception("Cannot end a run.", extra={"thread_key": self.thread.ref.key})
             await asyncio.sleep(_PAUSE_AFTER_FAULT)  # a new runner starts as soon as this one leaves
+
+    async def _see_through(self, slot: Slot, recovering: bool) -> None:
+        try:
+            while not await self._end(await self._attempt(slot, recovering)):
+                recovering = False
         finally:
             slot.give_back()
 

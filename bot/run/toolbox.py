@@ -52,7 +52,7 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
 
 
 def subject_of(context: RunContext, tool: str, arguments: str) -> str:
-    """The key argument, for the card."""
+    """The key argument of a stored call, for the card."""
     subject = ""
     with suppress(Exception):  # what is wrong with the call becomes its result, when its turn comes
         match understand(context, MAIN, tool, arguments):
@@ -60,4 +60,4 @@ def subject_of(context: RunContext, tool: str, arguments: str) -> str:
                 pass
             case Release(ids=parts) | Delegate(tasks=parts):
                 subject = "; ".join(parts)
-    return brief(context.mask(subject), MAX_SUBJECT_CHARS)
+    return brief(subject, MAX_SUBJECT_CHARS)

@@ -60,6 +60,7 @@ async def test_an_agent_of_ones_own_is_steered_in_chat(served, chat, model):
     request = await model.next()
     request.say(f"There are {request.results[0]}.")
     await served.post(thread, "There are 40.")
+    assert await served.stop() == 0  # SIGTERM is an orderly shutdown
 
 
 async def test_redis_steers_a_run_from_another_process_and_ctrl_c_stops_another(model, spawn, tmp_path):
