@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
-from bot.workspace.local import LocalWorkspace
+from bot.workspace.base import Workspace
 
 
 class ToolError(SteerbotError):
@@ -19,7 +19,7 @@ class ToolError(SteerbotError):
 class Scene:
     """What a tool may know about the thread that calls it."""
 
-    workspace: LocalWorkspace
+    workspace: Workspace
     urls: Collection[str] = ()  # exactly as people or searches gave them
     grants: Collection[str] = ()  # see `Plan.grant`
     mask: Callable[[str], str] = str  # hides known secrets; call it before cutting text, or part of one would show
@@ -70,12 +70,11 @@ class Arguments(BaseModel):
         return " ".join((cls.__doc__ or "").split())
 
     @classmethod
-    def parse(cls: "type[A]", arguments: dict[str, Any]) -> "A":
+    def parse(cls, arguments: dict[str, Any]) -> Self:
         try:
             return cls.model_validate(arguments)
         except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            raise ToolError(f"Wrong arguments ({faults}). Correct them and call again.") from None
+            raise ToolError(f"Wrong arguments ({_faults(error)}). Correct them and call again.") from None
 
 
 A = TypeVar("A", bound=Arguments)
@@ -86,7 +85,18 @@ def tool(name: str, arguments: type[A]) -> Callable[[Callable[[A, Scene], Plan]]
 
     def define(plan: Callable[[A, Scene], Plan]) -> Tool:
         return Tool(
-            name, arguments.description(), arguments.parameters(), lambda raw, scene: plan(arguments.parse(raw), scene)
+            name=name,
+            description=arguments.description(),
+            parameters=arguments.parameters(),
+            plan=lambda raw, scene: plan(arguments.parse(raw), scene),
         )
 
     return define
+
+
+def _faults(error: ValidationError) -> str:
+    faults = []
+    for fault in error.errors():
+        argument = ".".join(map(str, fault["loc"]))
+        faults.append(f"{argument}: {fault['msg']}")
+    return "; ".join(faults)

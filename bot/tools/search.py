@@ -1,28 +1,18 @@
 """Tools that find files and text in the workspace, within a bound on time and on output."""
 
-import os
-import stat
-import time
-from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TypeVar
 
 from pydantic import Field
 
-from bot.concurrency import in_own_thread
 from bot.core.effects import Effect
-from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
-from bot.workspace.checkpoints import is_cache
-from bot.workspace.folder import Folder, open_regular
+from bot.tools.base import Arguments, Plan, Result, Scene, tool
+from bot.workspace.base import FileQuery, Found, MatchingLine, OversizedFile
 
-if TYPE_CHECKING:
-    from regex import Pattern
+T = TypeVar("T")
 
 MAX_SECONDS = 10.0
 MAX_RESULTS = 300
-MAX_LINE_CHARS = 240
-MAX_SEARCHED_BYTES = 16 * 2**20
-MAX_REPEATS = 100_000
 _GLOB = Field("", max_length=500, description="Only files whose name or path matches, such as *.py or src/**/test_*.")
 
 
@@ -45,103 +35,39 @@ class SearchFiles(Arguments):
 
 @tool("list_files", ListFiles)
 def list_files(call: ListFiles, scene: Scene) -> Plan:
-    def find(deadline: float) -> Iterator[str]:
-        return (path for path, _, _ in _files(scene.workspace.folder, call.path, call.glob, deadline))
+    async def run() -> Result:
+        found = await scene.workspace.list_files(_query(call))
+        return _report(found, show=str, if_empty="No files.")
 
-    return Plan(Effect.READ, call.glob or call.path, lambda: in_own_thread(lambda: _gather(find, "No files.")))
+    return Plan(Effect.READ, call.glob or call.path, run)
 
 
 @tool("search_files", SearchFiles)
 def search_files(call: SearchFiles, scene: Scene) -> Plan:
-    def find(deadline: float) -> Iterator[str]:
-        pattern = _compile(call)
-        for path, parent, name in _files(scene.workspace.folder, call.path, call.glob, deadline):
-            try:
-                with open_regular(name, parent) as file:
-                    if (size := os.fstat(file.fileno()).st_size) > MAX_SEARCHED_BYTES:
-                        yield f"[{path} is too large to search. Use grep in the shell.]"
-                        continue
-                    data = file.read(size)
-            except OSError:
-                continue
-            if b"\0" not in data[:4096]:
-                text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-                for number, line in _matching_lines(pattern, text, deadline):
-                    yield f"{path}:{number}:{line}"
+    async def run() -> Result:
+        found = await scene.workspace.search(_query(call), call.pattern, ignore_case=call.ignore_case, mask=scene.mask)
+        return _report(found, show=_show_match, if_empty="No matches.")
 
-    return Plan(Effect.READ, call.pattern, lambda: in_own_thread(lambda: _gather(find, "No matches.")))
+    return Plan(Effect.READ, call.pattern, run)
 
 
-def _compile(call: SearchFiles) -> "Pattern[str]":
-    import regex  # unlike `re`, it can time out, and lets other threads run while it matches
-
-    repeats = 1  # compiling unrolls counted repeats, and has no timeout
-    for count in regex.findall(r"\{\s*(\d+)", call.pattern):
-        repeats *= max(int(count), 1)
-    if repeats > MAX_REPEATS:
-        raise ToolError("The pattern's counted repeats are too large. Use + or * instead.")
-    try:
-        return regex.compile(call.pattern, regex.MULTILINE | (regex.IGNORECASE if call.ignore_case else 0))
-    except (regex.error, RecursionError) as error:
-        raise ToolError(f"The pattern is not a regular expression ({error}). Escape its special marks.") from None
+def _query(call: ListFiles | SearchFiles) -> FileQuery:
+    return FileQuery(path=call.path, glob=call.glob, max_results=MAX_RESULTS, max_seconds=MAX_SECONDS)
 
 
-def _matching_lines(pattern: "Pattern[str]", text: str, deadline: float) -> Iterator[tuple[int, str]]:
-    """Each with its number. A long line is cut to the part around its first match."""
-    start, number = 0, 1
-    while start < len(text):
-        found = pattern.search(text, start, concurrent=True, timeout=_left(deadline))
-        if not found:
-            return
-        at = found.start()
-        number += text.count("\n", start, at)
-        begin, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
-        if end < 0:
-            end = len(text)
-        if end - begin > MAX_LINE_CHARS:
-            begin = max(begin, at - MAX_LINE_CHARS // 2)
-        if begin < len(text):
-            yield number, text[begin : min(end, begin + MAX_LINE_CHARS)]
-        start, number = end + 1, number + 1
+def _show_match(match: MatchingLine | OversizedFile) -> str:
+    if isinstance(match, OversizedFile):
+        return f"[{match.path} is too large to search. Use grep in the shell.]"
+    return f"{match.path}:{match.number}:{match.text}"
 
 
-def _gather(find: Callable[[float], Iterator[str]], nothing: str) -> Result:
-    lines: list[str] = []
-    try:
-        for line in find(time.monotonic() + MAX_SECONDS):
-            if len(lines) == MAX_RESULTS:
-                lines.append(f"[Only the first {MAX_RESULTS} are shown. Narrow the path or the glob.]")
-                break
-            lines.append(os.fsencode(line).decode(errors="replace"))
-    except TimeoutError:
+def _report(found: Found[T], *, show: Callable[[T], str], if_empty: str) -> Result:
+    lines = [show(result) for result in found.results]
+    if found.has_more:
+        lines.append(f"[Only the first {MAX_RESULTS} are shown. Narrow the path or the glob.]")
+    if found.timed_out:
         lines.append(f"[Stopped after {MAX_SECONDS:g} s. Narrow the path, or simplify the pattern.]")
-        return Result("\n".join(lines), failed=True)
-    return Result("\n".join(lines) or nothing)
-
-
-def _files(folder: Folder, path: str, glob: str, deadline: float) -> Iterator[tuple[str, int, str]]:
-    """Each file's relative path, open parent and name."""
-    with folder.locate(path) as (parent, name, start):
-        if not stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
-            yield start, parent, name
-            return
-    globs = {glob, glob.replace("**/", "")}
-    for relative, parent, entry in folder.walk(path, _is_left_out):
-        _left(deadline)
-        names = (entry.name, relative, relative.removeprefix(f"{start}/"))
-        wanted = not glob or any(fnmatchcase(name, pattern) for name in names for pattern in globs)
-        if wanted and not entry.is_dir(follow_symlinks=False):
-            yield relative, parent, entry.name
-
-
-def _is_left_out(relative: str, parent: int) -> bool:
-    return relative.rpartition("/")[2] == ".git" or is_cache(relative, parent)
-
-
-def _left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
-    return left
+    return Result("\n".join(lines) or if_empty, failed=found.timed_out)
 
 
 SEARCH_TOOLS = (list_files, search_files)

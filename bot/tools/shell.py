@@ -4,6 +4,7 @@ from pydantic import Field
 
 from bot.core.effects import Effect
 from bot.tools.base import Arguments, Plan, Result, Scene, tool
+from bot.workspace.base import CommandResult, Workspace
 
 
 class Shell(Arguments):
@@ -27,24 +28,38 @@ def shell(call: Shell, scene: Scene) -> Plan:
 
     async def run() -> Result:
         result = await workspace.run(call.command, outside=call.outside, timeout=timeout)
-        lines, notice = [result.output.removesuffix("\n") or "[No output.]"], ""
-        if result.timed_out:
-            lines.append(f"[Killed: it ran for more than {timeout:g} s.]")
-        elif result.exit_code:
-            lines.append(f"[Exit code {result.exit_code}.]")
-        if result.refused_hosts:
-            hosts = ", ".join(result.refused_hosts)
-            notice = f"The sandbox refused to reach {hosts}. The operator can allow that in STEERBOT_ALLOWED_HOSTS."
-            lines.append(f"[{notice} Or ask for approval with outside=true.]")
-        return Result("\n".join(lines), failed=result.timed_out or result.exit_code != 0, notice=notice)
+        return _report(result, timeout)
 
-    warnings = []
+    warning = _warning(workspace, outside=call.outside)
+    is_contained = workspace.confined and not call.outside
+    effect = Effect.REVERSIBLE if is_contained else Effect.IRREVERSIBLE
+    return Plan(effect, call.command, run, warning=warning)
+
+
+def _warning(workspace: Workspace, *, outside: bool) -> str:
+    sentences = []
     if not workspace.confined:
-        warnings.append("This command is unconfined: it can read and change all that the bot's user can.")
-    if call.outside:
+        sentences.append("This command is unconfined: it can read and change all that the bot's user can.")
+    if outside:
         names = ", ".join(sorted(workspace.spec.credentials))
-        warnings.append(f"It gets the network and {f'these credentials: {names}' if names else 'no credentials'}.")
-    return Plan(Effect.IRREVERSIBLE if warnings else Effect.REVERSIBLE, call.command, run, " ".join(warnings))
+        credentials = f"these credentials: {names}" if names else "no credentials"
+        sentences.append(f"It gets the network and {credentials}.")
+    return " ".join(sentences)
+
+
+def _report(result: CommandResult, timeout: float) -> Result:
+    lines = [result.output.removesuffix("\n") or "[No output.]"]
+    if result.timed_out:
+        lines.append(f"[Killed: it ran for more than {timeout:g} s.]")
+    elif result.exit_code:
+        lines.append(f"[Exit code {result.exit_code}.]")
+    notice = ""
+    if result.refused_hosts:
+        hosts = ", ".join(result.refused_hosts)
+        notice = f"The sandbox refused to reach {hosts}. The operator can allow that in STEERBOT_ALLOWED_HOSTS."
+        lines.append(f"[{notice} Or ask for approval with outside=true.]")
+    failed = result.timed_out or result.exit_code != 0
+    return Result("\n".join(lines), failed=failed, notice=notice)
 
 
 SHELL_TOOLS = (shell,)

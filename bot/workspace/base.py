@@ -5,11 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from bot.core.errors import SteerbotError
 
+T = TypeVar("T")
+Mask = Callable[[str], str]  # hides the known secrets in a text, but only those that are there whole
+
 MAX_OUTPUT_BYTES = 32 * 2**20
+MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
@@ -17,6 +21,18 @@ SEED = "/run/agent-home"  # where a spawned process finds the files that it was 
 
 class WorkspaceError(SteerbotError):
     """A file, command or checkpoint of a workspace could not be had."""
+
+
+class FileTooLargeError(WorkspaceError):
+    def __init__(self, path: str, size: int) -> None:
+        super().__init__(f"{path} is too large ({size:,} bytes).")
+        self.size = size
+
+
+class BinaryFileError(WorkspaceError):
+    def __init__(self, path: str, size: int) -> None:
+        super().__init__(f"{path} is binary or UTF-16 ({size:,} bytes).")
+        self.size = size
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +64,56 @@ class Changes:
     diff: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class PageRequest:
+    first_line: int  # counted from 1
+    max_lines: int
+    max_chars: int
+    max_file_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class FilePage:
+    """Whole lines of a text file, or the start of one line that is longer than a page."""
+
+    text: str
+    line_count: int
+    file_size: int
+    has_more: bool = False
+    cut_line_length: int | None = None  # the whole length of the line, if it is cut
+
+
+@dataclass(frozen=True, slots=True)
+class FileQuery:
+    """Which files to list or search, and when to stop. `.git` and caches are left out unless `path` is in one."""
+
+    path: str  # a folder, or one file
+    glob: str  # for a file's name or path; if empty, every file matches
+    max_results: int
+    max_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class MatchingLine:
+    path: str
+    number: int
+    text: str  # of a long line, only the part around its first match
+
+
+@dataclass(frozen=True, slots=True)
+class OversizedFile:
+    """A file that was too large to search."""
+
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Found(Generic[T]):
+    results: Sequence[T]
+    has_more: bool = False
+    timed_out: bool = False
+
+
 class Process(Protocol):
     """A long-lived program in a workspace."""
 
@@ -69,7 +135,10 @@ class Process(Protocol):
 
 
 class Workspace(Protocol):
-    """One thread's files and sandbox. Every failure is a `WorkspaceError`."""
+    """One thread's files and sandbox. Every failure is a `WorkspaceError`.
+
+    Where it cuts a text, it leaves no part of a secret at the cut. Masking whole secrets is left to the caller.
+    """
 
     spec: WorkspaceSpec
     confined: bool  # whether commands run in a sandbox
@@ -119,13 +188,31 @@ class Workspace(Protocol):
     async def changes(self) -> Changes:
         """What differs from the first checkpoint."""
 
-    async def exists(self, path: str) -> bool: ...
+    async def exists(self, path: str) -> bool:
+        """False too for a path that is hidden or leads outside."""
+
+    async def size(self, path: str) -> int:
+        """A regular file's size in bytes."""
 
     async def read(self, path: str, limit: int) -> bytes:
-        """A file's first `limit` bytes."""
+        """A file's first `limit` bytes as they are, even if they end inside a secret."""
+
+    async def read_page(self, path: str, request: PageRequest, mask: Mask) -> FilePage:
+        """Raises `FileTooLargeError` or `BinaryFileError` for a file that cannot be read as text."""
+
+    async def list_files(self, query: FileQuery) -> Found[str]:
+        """Paths relative to the workspace."""
+
+    async def search(
+        self, query: FileQuery, pattern: str, *, ignore_case: bool, mask: Mask
+    ) -> Found[MatchingLine | OversizedFile]:
+        """The regular expression meets only masked text, so that it cannot spell out a secret."""
 
     async def write(self, path: str, data: bytes) -> None:
         """The whole file is written, or none of it."""
+
+    async def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
+        """Replaces a file whole or not at all, one edit at a time. Raises `FileTooLargeError` past `limit` bytes."""
 
     async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
         """Changes a file that a person may be saving at the same moment, without losing what they save."""

@@ -1,23 +1,44 @@
-"""A sandbox of Linux namespaces, made anew for each job. When its first process dies, the kernel kills the rest."""
+"""A sandbox of Linux namespaces, made anew for each command. When its first process dies, the kernel kills the rest."""
 
 import asyncio
 import os
 import re
-import secrets
 import shutil
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
 from bot.workspace import toolchains
-from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group, supervised
-from bot.workspace.sandbox import MARK, Job, Mount, Sandbox, sweep
+from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group_members, supervised
+from bot.workspace.sandbox import (
+    MARK_VARIABLE,
+    Invocation,
+    Mount,
+    Sandbox,
+    kill_marked_script,
+    new_mark,
+    with_own_terminal,
+)
 
-CENSUS_INTERVAL = 0.1
+LIMIT_CHECK_INTERVAL = 0.1
+
+
+class _InfoPipe:
+    """Where bubblewrap reports the sandbox's first process, before it lets that process run anything."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe = pipe
+        self._received = b""
+
+    def first_pid(self) -> int | None:
+        self._received += self._pipe.read() or b""
+        match = re.search(rb'"child-pid": (\d+)', self._received)
+        return int(match[1]) if match else None
 
 
 class Bubblewrap(Sandbox):
@@ -26,85 +47,101 @@ class Bubblewrap(Sandbox):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        tools, self._env = toolchains.find_toolchains()
+        installed = toolchains.find_toolchains()
         system = [path for path in toolchains.SYSTEM if path.exists()]
+        links = [path for path in system if path.is_symlink()]
         etc = [path for name in toolchains.ETC for path in Path("/etc").glob(name) if path.exists()]
-        self.shown = [Mount(path) for path in (*system, *etc, *tools) if not (path in system and path.is_symlink())]
-        self.secret = toolchains.find_secrets(tools)
-        # No --new-session: the job is in a session of its own already, and there one signal reaches it from the start.
-        self._base = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
-        self._base += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
-        for link in filter(Path.is_symlink, system):
-            self._base += ["--symlink", str(link.readlink()), str(link)]
+        self.host_mounts = [Mount(path) for path in (*system, *etc, *installed.paths) if path not in links]
+        self.login_files = toolchains.find_login_files(installed.paths)
+        self._env = installed.env
+        # No --new-session: a child has a session of its own already, and there one signal reaches it from the start.
+        self._base_argv = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        self._base_argv += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]
+        for link in links:
+            self._base_argv += ["--symlink", str(link.readlink()), str(link)]
 
     @asynccontextmanager
-    async def start(self, job: Job, stdio: Stdio) -> AsyncIterator[Child]:
-        argv = [*self._base, "--chdir", job.cwd]
-        if job.network:
-            argv.append("--share-net")
-            for name in toolchains.NETWORK_ETC:
-                argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-        for mount in job.mounts:
-            argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.place]
-            if mount.place == "/tmp":  # files in memory would escape the memory limit
-                argv += ["--bind", str(mount.source), "/dev/shm"]
+    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
+        mark = new_mark(invocation.workspace_name)
+        # Variables travel in the environment, since every user of the host can read a command line.
+        env = {**self._env, **invocation.env, MARK_VARIABLE: mark}
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
-        argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(writing)]
-        argv += ["--", *self.limited(job.argv, processes=True)]
-        # Variables travel in the environment, since every user of the host can read a command line.
-        mark = f"{job.name}/{secrets.token_hex(8)}"
-        env = {**self._env, **job.env, MARK: mark}
         async with AsyncExitStack() as stack:
-            pipe = stack.enter_context(os.fdopen(reading, "rb", buffering=0))
+            info = _InfoPipe(stack.enter_context(os.fdopen(reading, "rb", buffering=0)))
             try:
-                # --die-with-parent takes hold only once the sandbox is built, and the bot may die before that.
-                launch = partial(Child, job.on_host(argv), env, stdio, pass_fds=[writing])
-                child = await stack.enter_async_context(supervised(launch, sweep(mark), needed=lambda _: False))
+                start = partial(Child, self._argv(invocation, info_descriptor=writing), env, stdio, pass_fds=[writing])
+                # The cleanup is only for a bot that dies before the sandbox is built and --die-with-parent takes hold.
+                supervision = supervised(start, cleanup=kill_marked_script(mark), needs_cleanup=lambda _: False)
+                child = await stack.enter_async_context(supervision)
             finally:
                 os.close(writing)
-            report = bytearray()
-
-            def first_process() -> int | None:
-                """Bubblewrap reports it before letting it run anything."""
-                report.extend(pipe.read() or b"")
-                return int(found[1]) if (found := re.search(rb'"child-pid": (\d+)', report)) else None
-
-            async def watch() -> None:
-                while not child.breach:
-                    await asyncio.sleep(CENSUS_INTERVAL)
-                    if pid := first_process():
-                        child.breach = child.breach or self._breach(pid)
-                child.signal()
-
-            async def end() -> None:
-                await child.kill()
-                # Killed in its first moment, bubblewrap may have forked a process that it never reported.
-                for pid in [first] if (first := first_process()) else group(child.popen.pid):
-                    async with asyncio.timeout(DEATH_TIMEOUT):
-                        await dead(pid)
-
-            watcher = asyncio.create_task(watch())
+            enforcing = asyncio.create_task(self._enforce_limits(child, info))
             try:
                 yield child
             finally:
-                child.signal()
-                watcher.cancel()
-                await uninterrupted(end())
+                child.send_kill()
+                enforcing.cancel()
+                await uninterrupted(_end(child, info))
 
-    def _breach(self, first: int) -> str:
-        """The kernel's limits spare root, and bound memory only process by process, so the job is counted too."""
-        pages, proc = 0, Path(f"/proc/{first}/root/proc")
-        with suppress(OSError):
-            if (proc / "self").exists():  # still the host's /proc: the sandbox is being built
-                return ""
-            pids = [name for name in os.listdir(proc) if name.isdigit()]  # noqa: PTH208
-            if len(pids) > self.settings.sandbox_processes:
-                return f"it ran more than {self.settings.sandbox_processes} processes (STEERBOT_SANDBOX_PROCESSES)"
-            for pid in pids:
-                with suppress(OSError):
-                    _, resident, shared, *_ = (proc / pid / "statm").read_bytes().split()
-                    pages += int(resident) - int(shared)
-        if pages * os.sysconf("SC_PAGE_SIZE") > self.settings.sandbox_memory_mb << 20:
-            return f"it used more than {self.settings.sandbox_memory_mb} MB of memory (STEERBOT_SANDBOX_MEMORY_MB)"
+    def _argv(self, invocation: Invocation, *, info_descriptor: int) -> list[str]:
+        argv = [*self._base_argv, "--chdir", invocation.cwd]
+        if invocation.network:
+            argv.append("--share-net")
+            for name in toolchains.NETWORK_ETC:
+                argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for mount in invocation.mounts:
+            argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.place]
+            if mount.place == "/tmp":  # files in memory would escape the memory limit
+                argv += ["--bind", str(mount.source), "/dev/shm"]
+        argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(info_descriptor)]
+        argv += ["--", *self.with_limits(invocation.argv, limit_processes=True)]
+        return with_own_terminal(argv) if invocation.terminal else argv
+
+    async def _enforce_limits(self, child: Child, info: _InfoPipe) -> None:
+        """The kernel's limits spare root, and bound memory only process by process, so the whole is counted too."""
+        while not child.kill_reason:
+            await asyncio.sleep(LIMIT_CHECK_INTERVAL)
+            first_pid = info.first_pid()
+            if first_pid and not child.kill_reason:
+                child.kill_reason = self._passed_limit(first_pid)
+        child.send_kill()
+
+    def _passed_limit(self, first_pid: int) -> str:
+        """Which limit the sandbox is over, in words, if any."""
+        max_processes = self.settings.sandbox_processes
+        max_megabytes = self.settings.sandbox_memory_mb
+        processes = _processes_inside(first_pid)
+        if len(processes) > max_processes:
+            return f"it ran more than {max_processes} processes (STEERBOT_SANDBOX_PROCESSES)"
+        if sum(map(_private_bytes, processes)) > max_megabytes << 20:
+            return f"it used more than {max_megabytes} MB of memory (STEERBOT_SANDBOX_MEMORY_MB)"
         return ""
+
+
+async def _end(child: Child, info: _InfoPipe) -> None:
+    await child.kill()
+    first_pid = info.first_pid()
+    # Killed in its first moment, bubblewrap may have forked a process that it never reported.
+    dying = [first_pid] if first_pid else group_members(child.popen.pid)
+    for pid in dying:
+        async with asyncio.timeout(DEATH_TIMEOUT):
+            await dead(pid)
+
+
+def _processes_inside(first_pid: int) -> list[Path]:
+    """Their folders in the sandbox's own /proc."""
+    proc = Path(f"/proc/{first_pid}/root/proc")
+    try:
+        if (proc / "self").exists():  # still the host's /proc: the sandbox is being built
+            return []
+        return [path for path in proc.iterdir() if path.name.isdigit()]
+    except OSError:
+        return []
+
+
+def _private_bytes(process: Path) -> int:
+    with suppress(OSError):
+        _, resident_pages, shared_pages, *_ = (process / "statm").read_bytes().split()
+        return (int(resident_pages) - int(shared_pages)) * os.sysconf("SC_PAGE_SIZE")
+    return 0

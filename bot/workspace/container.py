@@ -1,7 +1,7 @@
 """A sandbox in Podman or Docker.
 
-A workspace's ordinary jobs take turns in one warm container, so that a job's end can kill every process there. A job
-with other rights, or one that finds the container busy, gets a container of its own for as long as it lasts.
+A workspace's ordinary commands take turns in one warm container, so that a command's end can kill every process there.
+A command with other rights, or one that finds the container busy, gets a container of its own for as long as it lasts.
 """
 
 import csv
@@ -9,106 +9,153 @@ import io
 import os
 import secrets
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
-from bot.workspace.base import WorkspaceError
+from bot.workspace import cuts
+from bot.workspace.base import Mask, WorkspaceError
 from bot.workspace.process import Child, Stdio, call, supervised
-from bot.workspace.sandbox import Job, Mount, Sandbox
+from bot.workspace.sandbox import Invocation, Mount, Sandbox
 
 DEFAULT_IMAGE = "docker.io/library/python:3"
 LABEL = "steerbot.workspace"
-_IDLE = "while :; do sleep 86400 & wait; done"  # as the first process it reaps orphans, and no job can kill it
-_JOB = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; "$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
+MAX_ERROR_CHARS = 300
+
+# As the first process it reaps orphans, and no command can kill it.
+_IDLE = "while :; do sleep 86400 & wait; done"
+_RUN_THEN_KILL_ALL = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; "$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
+# Any other exit code may be the engine's own or a signal's, and then the script above did not reach its kill.
+_ORDERLY_EXIT_CODES = (*range(125), 127)
 
 
 class Container(Sandbox):
-    def __init__(self, settings: Settings, engine: str) -> None:
+    def __init__(self, settings: Settings, engine: str, mask: Mask) -> None:
         super().__init__(settings)
-        self.name, self.image = engine, settings.sandbox_image or DEFAULT_IMAGE
-        self._remove = [engine, "rm", "--force", *(["--time=0", "--ignore"] if engine == "podman" else [])]
+        self.name = engine
+        self.image = settings.sandbox_image or DEFAULT_IMAGE
+        self._mask = mask
+        self._remove_argv = [engine, "rm", "--force"]
+        if engine == "podman":
+            self._remove_argv += ["--time=0", "--ignore"]
         self._warm: dict[str, list[str]] = {}  # the options that each was started with, least recently used first
         self._busy: set[str] = set()
 
     @asynccontextmanager
-    async def start(self, job: Job, stdio: Stdio) -> AsyncIterator[Child]:
-        turn = job.ordinary and job.name not in self._busy
-        name = job.name if turn else f"{job.name}-{secrets.token_hex(4)}"
-        # One variable carries them all: none shows in a command line, and none changes how the engine's client acts.
-        env = {**os.environ, "STEERBOT_ENV": "export " + shlex.join(f"{key}={value}" for key, value in job.env.items())}
-        flags = ["--env=STEERBOT_ENV", f"--workdir={job.cwd}"]
-        if not job.ordinary:
-            flags.append("--interactive")
-        if job.terminal:
-            flags.append("--tty")
-        argv = [self.name, "exec", *flags, name, "/bin/sh", "-c", _JOB, "sh", *self.limited(job.argv, processes=False)]
+    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
+        name = invocation.workspace_name
+        is_shared = invocation.ordinary and name not in self._busy
+        if not is_shared:
+            name += f"-{secrets.token_hex(4)}"
 
-        def spent(child: Child) -> bool:
-            # From 125 up the code may be the engine's own or a signal's, and then the job's last line did not run.
-            if turn and child.popen.returncode in (*range(125), 127):
+        def discard_unless_reusable(child: Child) -> bool:
+            if is_shared and child.popen.returncode in _ORDERLY_EXIT_CODES:
                 return False
             self._warm.pop(name, None)
             return True
 
+        start = partial(Child, self._exec_argv(name, invocation), _client_env(invocation.env), stdio)
+        removal = shlex.join([*self._remove_argv, name])
         self._busy.add(name)
         try:
             # An engine that is killed while it makes a container leaves processes that it no longer knows of.
-            await uninterrupted(self._warm_up(name, self._options(job)))
-            async with supervised(lambda: Child(argv, env, stdio), shlex.join([*self._remove, name]), spent) as child:
+            await uninterrupted(self._warm_up(name, self._run_options(invocation)))
+            async with supervised(start, cleanup=removal, needs_cleanup=discard_unless_reusable) as child:
                 yield child
             # Docker exits with 1 when someone has stopped or removed the container.
-            if self.name == "docker" and child.popen.returncode == 1 and not await self._is_running(name):
+            may_be_gone = self.name == "docker" and child.popen.returncode == 1
+            if may_be_gone and not await self._is_running(name):
                 self._warm.pop(name, None)
         finally:
             self._busy.discard(name)
-            if not turn and name in self._warm:
+            if not is_shared and name in self._warm:
                 del self._warm[name]
-                await uninterrupted(call(*self._remove, name))
+                await uninterrupted(self._remove(name))
 
-    async def reap(self, name: str) -> None:
-        self._warm.pop(name, None)
-        code, found = await call(self.name, "ps", "--all", "--quiet", f"--filter=label={LABEL}={name}")
+    async def reap(self, workspace_name: str) -> None:
+        self._warm.pop(workspace_name, None)
+        code, output = await self._call_engine("ps", "--all", "--quiet", f"--filter=label={LABEL}={workspace_name}")
         if code:
-            raise WorkspaceError(f"{self.name} cannot list containers: {found}")
-        if containers := [line for line in found.splitlines() if line.isalnum()]:
-            await call(*self._remove, *containers)
+            raise WorkspaceError(f"{self.name} cannot list containers: {output}")
+        containers = [line for line in output.splitlines() if line.isalnum()]
+        if containers:
+            await self._remove(*containers)
 
     async def close(self) -> None:
         if self._warm:
-            await call(*self._remove, *self._warm)
+            await self._remove(*self._warm)
             self._warm.clear()
 
+    async def _call_engine(self, *arguments: str) -> tuple[int, str]:
+        return await call(self.name, *arguments, mask=self._mask)
+
+    async def _remove(self, *names: str) -> None:
+        await call(*self._remove_argv, *names)
+
     async def _is_running(self, name: str) -> bool:
-        code, _ = await call(self.name, "exec", name, "true")
+        code, _ = await self._call_engine("exec", name, "true")
         return code == 0
 
     async def _warm_up(self, name: str, options: list[str]) -> None:
-        if self._warm.pop(name, None) != options:
-            idle = [other for other in self._warm if other not in self._busy]
-            evicted = idle[: max(0, len(self._warm) + 1 - self.settings.max_runs)]
-            for other in evicted:
-                del self._warm[other]
-            await call(*self._remove, name, *evicted)
-            code, output = await call(self.name, "run", "--detach", f"--name={name}", *options, "-c", _IDLE)
+        running_with = self._warm.pop(name, None)
+        if running_with != options:
+            await self._remove(name, *self._evict())
+            code, output = await self._call_engine("run", "--detach", f"--name={name}", *options, "-c", _IDLE)
             if code:
-                await call(*self._remove, name)
-                raise WorkspaceError(f"Cannot start {self.image} in {self.name}: {output[-300:]}")
+                await self._remove(name)
+                cause = cuts.tail(output, MAX_ERROR_CHARS, self._mask)
+                raise WorkspaceError(f"Cannot start {self.image} in {self.name}: {cause}")
         self._warm[name] = options
 
-    def _options(self, job: Job) -> list[str]:
+    def _evict(self) -> list[str]:
+        """Forgets enough idle containers to make room for one more, and returns their names."""
+        idle = [name for name in self._warm if name not in self._busy]
+        excess = max(0, len(self._warm) + 1 - self.settings.max_runs)
+        evicted = idle[:excess]
+        for name in evicted:
+            del self._warm[name]
+        return evicted
+
+    def _exec_argv(self, name: str, invocation: Invocation) -> list[str]:
+        flags = ["--env=STEERBOT_ENV", f"--workdir={invocation.cwd}"]
+        if not invocation.ordinary:
+            flags.append("--interactive")
+        if invocation.terminal:
+            flags.append("--tty")
+        command = self.with_limits(invocation.argv, limit_processes=False)
+        return [self.name, "exec", *flags, name, "/bin/sh", "-c", _RUN_THEN_KILL_ALL, "sh", *command]
+
+    def _run_options(self, invocation: Invocation) -> list[str]:
         memory = f"{self.settings.sandbox_memory_mb}m"
-        options = ["--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
-        options += [f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={self.settings.sandbox_processes}"]
-        options += [f"--label={LABEL}={job.name}", f"--network={'host' if job.network else 'none'}"]
-        options += ["--log-driver=none", "--security-opt=label=disable"]
+        network = "host" if invocation.network else "none"
+        options = [
+            "--pull=never",
+            "--read-only",
+            "--cap-drop=ALL",
+            "--security-opt=no-new-privileges",
+            f"--memory={memory}",
+            f"--memory-swap={memory}",
+            f"--pids-limit={self.settings.sandbox_processes}",
+            f"--label={LABEL}={invocation.workspace_name}",
+            f"--network={network}",
+            "--log-driver=none",
+            "--security-opt=label=disable",
+        ]
         # Files must belong to the bot's user, which under Podman is the container's root.
         if self.name == "podman":
             options += ["--user=0:0", "--http-proxy=false"]
         else:
             options.append(f"--user={os.getuid()}:{os.getgid()}")
-        return [*options, *map(_mount_option, job.mounts), "--entrypoint=/bin/sh", self.image]
+        options += map(_mount_option, invocation.mounts)
+        return [*options, "--entrypoint=/bin/sh", self.image]
+
+
+def _client_env(variables: Mapping[str, str]) -> dict[str, str]:
+    """One variable carries them all: none shows in a command line, and none changes how the engine's client acts."""
+    assignments = shlex.join(f"{name}={value}" for name, value in variables.items())
+    return {**os.environ, "STEERBOT_ENV": f"export {assignments}"}
 
 
 def _mount_option(mount: Mount) -> str:

@@ -11,19 +11,35 @@ import shutil
 import signal
 import stat
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from bot.workspace.base import WorkspaceError
+from bot.workspace.base import FileTooLargeError, WorkspaceError
 
 MAX_LINKS = 40
 MAX_DEPTH = 200
 _LEASE_SECONDS = 2
-DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_editing = threading.Lock()  # workers side by side must not lose one another's edits
+
+SkipFolder = Callable[[str, int], bool]  # given a folder's relative path and its open parent
+
+
+class Location(NamedTuple):
+    parent: int  # the descriptor of the folder that holds it
+    name: str
+    relative: str  # its true path from the root
+
+
+class WalkedEntry(NamedTuple):
+    relative: str
+    parent: int  # open only until the walk leaves that folder
+    entry: os.DirEntry[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,14 +50,16 @@ class Folder:
     protected: Callable[[], Iterable[str]] = tuple
 
     @contextmanager
-    def locate(self, path: str, *, writing: bool = False, follow: bool = True) -> Iterator[tuple[int, str, str]]:
-        """The open parent, the last name and the true relative path of `path`. Writing makes missing parents."""
+    def locate(self, path: str, *, writing: bool = False, follow: bool = True) -> Iterator[Location]:
+        """Where `path` leads, whether or not anything is there. Writing makes missing parents."""
+        protected = tuple(self.protected()) if writing else ()
+        opened: list[int] = []  # the root, then each folder in `names`
         names: list[str] = []
-        opened: list[int] = []
-        barred = tuple(self.protected()) if writing else ()
+        last_name = "."
+        links_followed = 0
         try:
-            opened.append(os.open(self.root, DIRECTORY))
-            pending, links, last = self._steps(path, path), 0, "."
+            opened.append(os.open(self.root, _AS_FOLDER))
+            pending = self._steps(path, asked=path)
             while pending:
                 name = pending.pop()
                 if name == "..":
@@ -50,22 +68,25 @@ class Folder:
                     names.pop()
                     os.close(opened.pop())
                     continue
-                self._check("/".join((*names, name)), barred)
-                if follow and (target := _link(name, opened[-1])):
-                    if (links := links + 1) > MAX_LINKS:
+                self._check_access("/".join((*names, name)), protected)
+                target = _link_target(name, opened[-1]) if follow else None
+                if target:
+                    links_followed += 1
+                    if links_followed > MAX_LINKS:
                         raise WorkspaceError(f"{path} is a loop of symbolic links.")
-                    pending += self._steps(target, path)
+                    pending += self._steps(target, asked=path)
                     if target.startswith("/"):
                         pending += [".."] * len(names)  # taken first, they lead back to the root
                 elif pending:
                     if writing:
                         with suppress(FileExistsError):
                             os.mkdir(name, dir_fd=opened[-1])
-                    opened.append(os.open(name, DIRECTORY, dir_fd=opened[-1]))
+                    opened.append(os.open(name, _AS_FOLDER, dir_fd=opened[-1]))
                     names.append(name)
                 else:
-                    last = name
-            yield opened[-1], last, os.path.normpath("/".join((*names, last)))
+                    last_name = name
+            relative = os.path.normpath("/".join((*names, last_name)))
+            yield Location(opened[-1], last_name, relative)
         except OSError as error:
             raise WorkspaceError(f"{path}: {error.strerror}.") from None
         finally:
@@ -77,9 +98,21 @@ class Folder:
         with self.locate(path) as (parent, name, _), open_regular(name, parent) as file:
             yield file
 
+    def exists(self, path: str) -> bool:
+        try:
+            with self.locate(path) as (parent, name, _):
+                os.lstat(name, dir_fd=parent)
+        except WorkspaceError:
+            return False
+        return True
+
+    def size(self, path: str) -> int:
+        with self.open(path) as file:
+            return size_of(file)
+
     def read(self, path: str, limit: int) -> bytes:
         with self.open(path) as file:
-            return file.read(min(limit, os.fstat(file.fileno()).st_size))
+            return file.read(min(limit, size_of(file)))
 
     def write(self, path: str, data: bytes) -> None:
         with self.locate(path, writing=True) as (parent, name, _):
@@ -88,10 +121,14 @@ class Folder:
                 mode = os.fstat(old.fileno()).st_mode & 0o777
             replace(name, parent, [data], mode)
 
-    def exists(self, path: str) -> bool:
-        with suppress(WorkspaceError), self.locate(path) as (parent, name, _):
-            return bool(os.lstat(name, dir_fd=parent))
-        return False
+    def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
+        with _editing:
+            with self.open(path) as file:
+                size = size_of(file)
+                if size > limit:
+                    raise FileTooLargeError(path, size)
+                old = file.read(size)
+            self.write(path, change(old))
 
     def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
         """The file is changed where it lies, never replaced.
@@ -99,52 +136,55 @@ class Folder:
         An editor that saves by renaming therefore always wins, and one that writes into the file waits for the lease.
         """
         with self.locate(path, writing=True) as (parent, name, _):
-            descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=parent)
+            descriptor = _open_if_regular(name, parent, os.O_RDWR)
             with os.fdopen(descriptor, "r+b", buffering=0) as file:
                 _lease(descriptor)
                 old = file.read()
                 new = change(old)
                 if new != old:
-                    os.pwrite(descriptor, new.ljust(len(old), b"\n"), 0)  # whole, even if the next line never runs
+                    # Padded, so that a crash before the truncation leaves nothing of the old text.
+                    os.pwrite(descriptor, new.ljust(len(old), b"\n"), 0)
                     file.truncate(len(new))
 
-    def walk(self, path: str, skip: Callable[[str, int], bool]) -> Iterator[tuple[str, int, os.DirEntry[str]]]:
-        """Each entry under `path` with its relative path and open parent, parents first, following no link."""
-
-        def visit(name: str, parent: int, prefix: str) -> Iterator[tuple[str, int, os.DirEntry[str]]]:
-            if prefix.count("/") > MAX_DEPTH:
-                raise WorkspaceError(f"Folders are nested over {MAX_DEPTH} deep in {prefix[:80]}. Remove them.")
-            directory = os.open(name, DIRECTORY, dir_fd=parent)
-            try:
-                for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
-                    relative, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
-                    if is_under(relative, self.hidden) or (is_folder and skip(relative, directory)):
-                        continue
-                    yield relative, directory, entry
-                    if is_folder:
-                        with suppress(FileNotFoundError):  # a running command removed it
-                            yield from visit(entry.name, directory, relative + "/")
-            finally:
-                os.close(directory)
-
+    def walk(self, path: str, skip: SkipFolder) -> Iterator[WalkedEntry]:
+        """Each entry under `path`, parents first, following no link."""
         with self.locate(path) as (parent, name, relative):
-            yield from visit(name, parent, "" if relative == "." else relative + "/")
+            prefix = "" if relative == "." else f"{relative}/"
+            yield from self._walk(name, parent, prefix, skip)
 
-    def _steps(self, path: str, asked: str) -> list[str]:
-        """The names in a path, last first."""
+    def _walk(self, name: str, parent: int, prefix: str, skip: SkipFolder) -> Iterator[WalkedEntry]:
+        if prefix.count("/") > MAX_DEPTH:
+            outermost = "/".join(prefix.split("/")[:3])
+            raise WorkspaceError(f"Folders are nested over {MAX_DEPTH} deep in {outermost}. Remove them.")
+        folder = os.open(name, _AS_FOLDER, dir_fd=parent)
+        try:
+            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                relative = prefix + entry.name
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if is_under(relative, self.hidden) or (is_folder and skip(relative, folder)):
+                    continue
+                yield WalkedEntry(relative, folder, entry)
+                if is_folder:
+                    with suppress(FileNotFoundError):  # a running command removed it
+                        yield from self._walk(entry.name, folder, f"{relative}/", skip)
+        finally:
+            os.close(folder)
+
+    def _steps(self, path: str, *, asked: str) -> list[str]:
+        """The names in a path, last first. An error names the path that was `asked` for, never a link's target."""
         if "\0" in path:
             raise WorkspaceError("A path cannot hold a NUL character.")
         if path.startswith("/"):
-            base = next((base for base in (str(self.root), self.inside) if f"{path}/".startswith(f"{base}/")), None)
-            if base is None:
+            roots = [root for root in (str(self.root), self.inside) if f"{path}/".startswith(f"{root}/")]
+            if not roots:
                 raise self._outside(asked)
-            path = path[len(base) :]
+            path = path.removeprefix(roots[0])
         return [name for name in reversed(path.split("/")) if name not in ("", ".")]
 
-    def _check(self, relative: str, barred: tuple[str, ...]) -> None:
+    def _check_access(self, relative: str, protected: tuple[str, ...]) -> None:
         if is_under(relative, self.hidden):
             raise WorkspaceError(f"{relative} is hidden by the operator, and cannot be read or changed.")
-        if is_under(relative, barred):
+        if is_under(relative, protected):
             raise WorkspaceError(f"{relative} is protected, and cannot be changed. Ask a person to change it.")
 
     def _outside(self, path: str) -> WorkspaceError:
@@ -157,18 +197,20 @@ def is_under(relative: str, places: Iterable[str]) -> bool:
 
 
 def open_regular(name: str, parent: int) -> BinaryIO:
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-    if not stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(0, "Is a folder, not a file" if stat.S_ISDIR(mode) else "Not a regular file")
-    return os.fdopen(descriptor, "rb")
+    # Without O_NONBLOCK, opening a pipe would wait for a writer.
+    return os.fdopen(_open_if_regular(name, parent, os.O_RDONLY | os.O_NONBLOCK), "rb")
+
+
+def size_of(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
 
 
 def replace(name: str, parent: int, chunks: Iterable[bytes], mode: int | None) -> None:
     """Put a whole new file under `name`, or leave the old one."""
     draft = f".steerbot-{secrets.token_hex(8)}"
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent), "wb") as file:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
+        with os.fdopen(descriptor, "wb") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.writelines(chunks)
@@ -189,6 +231,15 @@ def remove_tree(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def _open_if_regular(name: str, parent: int, flags: int) -> int:
+    descriptor = os.open(name, flags | os.O_NOFOLLOW, dir_fd=parent)
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISREG(mode):
+        os.close(descriptor)
+        raise OSError(0, "Is a folder, not a file" if stat.S_ISDIR(mode) else "Not a regular file")
+    return descriptor
+
+
 def _lease(descriptor: int) -> None:
     """Waits until nobody else has the file open; from then until it is closed, the kernel holds back their `open`."""
     if sys.platform == "linux":
@@ -202,8 +253,8 @@ def _lease(descriptor: int) -> None:
                 time.sleep(0.01)
 
 
-def _link(name: str, parent: int) -> str:
+def _link_target(name: str, parent: int) -> str | None:
     try:
         return os.readlink(name, dir_fd=parent)
     except OSError:
-        return ""
+        return None

@@ -1,7 +1,7 @@
 """Which hosts a list of allowed hosts opens. No I/O."""
 
 from collections.abc import Iterable
-from ipaddress import IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 PRESETS = {
     "pypi": ("pypi.org", "files.pythonhosted.org"),
@@ -17,8 +17,13 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 
 def expand_hosts(allowed: Iterable[str]) -> tuple[str, ...]:
     """The entries in lower case, with presets replaced by their hosts and pasted URLs cut down to theirs."""
-    entries = (entry.strip().lower().rpartition("://")[2].partition("/")[0] for entry in allowed)
-    return tuple(dict.fromkeys(host for entry in entries if entry for host in PRESETS.get(entry, (entry,))))
+    hosts: list[str] = []
+    for entry in allowed:
+        without_scheme = entry.strip().lower().rpartition("://")[2]
+        name = without_scheme.partition("/")[0]
+        if name:
+            hosts += PRESETS.get(name, (name,))
+    return tuple(dict.fromkeys(hosts))
 
 
 def exact_hosts(allowed: Iterable[str]) -> tuple[str, ...]:
@@ -29,27 +34,47 @@ def exact_hosts(allowed: Iterable[str]) -> tuple[str, ...]:
 def split_host(entry: str) -> tuple[str, int | None]:
     """`host`, `host:port` or `[IPv6]:port` as a host and a port."""
     host, _, port = entry.rpartition(":")
-    if host and port.isdecimal() and (":" not in host or host.endswith("]")):
-        return host.strip("[]").rstrip("."), int(port)
-    return entry.strip("[]").rstrip("."), None
+    is_bare_ipv6 = ":" in host and not host.endswith("]")
+    if host and port.isdecimal() and not is_bare_ipv6:
+        return _bare(host), int(port)
+    return _bare(entry), None
 
 
 def host_allowed(host: str, port: int, allowed: Iterable[str]) -> bool:
     """An entry without a port opens 80 and 443, and `*.example.com` opens every name under that one."""
-    host = host.lower().strip("[]").rstrip(".")
-    return any(
-        (host == name or (name.startswith("*.") and host.endswith(name[1:])))
-        and (port in WEB_PORTS if listed_port is None else port == listed_port)
-        for name, listed_port in map(split_host, expand_hosts(allowed))
-    )
+    host = _bare(host.lower())
+    for entry in expand_hosts(allowed):
+        name, listed_port = split_host(entry)
+        is_under_wildcard = name.startswith("*.") and host.endswith(name.removeprefix("*"))
+        open_ports = WEB_PORTS if listed_port is None else (listed_port,)
+        if (host == name or is_under_wildcard) and port in open_ports:
+            return True
+    return False
 
 
 def address_allowed(address: str, port: int, allowed: Iterable[str]) -> bool:
     """Whether an allowed name may lead to this IP address: a private one must itself be listed."""
-    ip = ip_address(address)
-    if isinstance(ip, IPv6Address):
-        ip = ip_address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour or ip
+    ip = _unwrapped(ip_address(address))
+    if _is_public(ip):
+        return True
     names = (str(ip), "localhost") if ip.is_loopback else (str(ip),)
     exact = exact_hosts(allowed)
-    special = ip.is_multicast or ip.is_reserved or (isinstance(ip, IPv6Address) and ip.is_site_local)
-    return (ip.is_global and not special) or any(host_allowed(name, port, exact) for name in names)
+    return any(host_allowed(name, port, exact) for name in names)
+
+
+def _bare(host: str) -> str:
+    return host.strip("[]").rstrip(".")
+
+
+def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    """The IPv4 address that an IPv6 address stands for, if it stands for one."""
+    if isinstance(ip, IPv4Address):
+        return ip
+    if ip in _NAT64:
+        return IPv4Address(ip.packed[-4:])
+    return ip.ipv4_mapped or ip.sixtofour or ip
+
+
+def _is_public(ip: IPv4Address | IPv6Address) -> bool:
+    is_site_local = isinstance(ip, IPv6Address) and ip.is_site_local
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved or is_site_local)

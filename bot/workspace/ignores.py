@@ -6,24 +6,34 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bot.workspace.process import call
+from bot.workspace.sandbox import Mount
 
 
-async def write_git_config(folder: Path, place: str, hidden: Sequence[Path]) -> str:
-    """Fills `folder`, which a command sees at `place`, and returns the path of the configuration in it."""
-    code, named = await call("git", "-C", "/", "config", "--path", "core.excludesFile")
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
-    theirs = default if code else Path(named)
+async def write_git_config(mount: Mount, hidden: Sequence[str]) -> str:
+    """Fills the mount's folder, and returns the path at which a command finds the configuration in it."""
+    their_ignore_file = await _global_ignore_file()
 
     def write() -> None:
-        ours = os.fsencode("".join(f"\n/{path}" for path in hidden))
-        files = {
-            "ignore": (theirs.read_bytes() if theirs.is_file() else b"") + ours,
-            "config": os.fsencode(f'[core]\nexcludesFile = "{place}/ignore"\n'),
-        }
-        folder.mkdir(exist_ok=True)
-        for name, data in files.items():
-            if not (folder / name).exists() or (folder / name).read_bytes() != data:  # a command may be reading it
-                (folder / name).write_bytes(data)
+        their_rules = their_ignore_file.read_bytes() if their_ignore_file.is_file() else b""
+        our_rules = os.fsencode("".join(f"\n/{path}" for path in hidden))
+        config = os.fsencode(f'[core]\nexcludesFile = "{mount.place}/ignore"\n')
+        mount.source.mkdir(exist_ok=True)
+        _write_if_changed(mount.source / "ignore", their_rules + our_rules)
+        _write_if_changed(mount.source / "config", config)
 
     await asyncio.to_thread(write)
-    return f"{place}/config"
+    return f"{mount.place}/config"
+
+
+async def _global_ignore_file() -> Path:
+    code, configured = await call("git", "-C", "/", "config", "--path", "core.excludesFile")
+    if code == 0:
+        return Path(configured)
+    config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(config_home, "git/ignore")
+
+
+def _write_if_changed(path: Path, data: bytes) -> None:
+    """A running command may be reading the file."""
+    if not path.exists() or path.read_bytes() != data:
+        path.write_bytes(data)

@@ -1,12 +1,12 @@
 """What each process of a workspace is given: its files, variables and network. Anything not given here, it lacks."""
 
 import asyncio
-import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from bot.concurrency import uninterrupted
 from bot.workspace import guards, project, proxy
@@ -14,123 +14,206 @@ from bot.workspace.base import HOME, WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
-from bot.workspace.process import Child, Stdio
-from bot.workspace.sandbox import Job, Mount, Sandbox
+from bot.workspace.layout import Layout
+from bot.workspace.process import INHERITED, Child, Stdio
+from bot.workspace.restrictions import Restrictions, git_controls, git_folders
+from bot.workspace.sandbox import Invocation, Mount, Sandbox
+
+T = TypeVar("T")
 
 GIT_SETTINGS = "/etc/steerbot-git"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rights:
+    """What a process has that an ordinary command has not."""
+
+    network: bool = False
+    outside: bool = False  # the network and the credentials
+    agent_home: bool = False  # in place of the home that commands share
+    env: Mapping[str, str] = field(default_factory=dict)
+    hosts: Sequence[str] = ()
+    mounts: Sequence[Mount] = ()
+    terminal: bool = False
+
+    @property
+    def has_network(self) -> bool:
+        return self.network or self.outside
+
+
+class Launched(NamedTuple):
+    child: Child
+    refused_hosts: list[str]  # grows while it runs
+
+
+@dataclass(slots=True, kw_only=True)
+class _Setup:
+    """What the steps of one launch have put together so far."""
+
+    argv: Sequence[str]
+    env: dict[str, str]
+    mounts: list[Mount]
+    tmp: Path
+    refused_hosts: list[str] = field(default_factory=list)
+    watched: dict[Path, int] = field(default_factory=dict)  # the inodes of guarded files
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Launcher:
     sandbox: Sandbox
     spec: WorkspaceSpec
+    restrictions: Restrictions
+    layout: Layout
     name: str
-    state: Path  # the thread's folder in the data folder
     root: Path
     inside: str
+    allowed_hosts: Sequence[str]
 
-    def lay_out(self) -> None:
-        for name in ("home", "agent", "tmp", "blanks/folder"):
-            (self.state / name).mkdir(parents=True, exist_ok=True)
-        (self.state / "blanks/file").touch()
-        (self.state / "name").write_text(self.name)  # for removing its container
-        (self.state / "doors").mkdir(0o300, exist_ok=True)  # not listable, so a job can find only its own
-
-    def hidden(self) -> list[Path]:
-        """Both a link and its target. The data folder holds every thread's files and the database."""
-        paths = [_absolute(self.root / path) for path in self.spec.hidden]
-        return [*dict.fromkeys((*paths, *map(Path.resolve, paths), self.state.parent.parent))]
-
-    def protected(self) -> list[Path]:
-        paths = [_absolute(self.root / path) for path in self.spec.protected]
-        if self.spec.in_place:
-            paths += guards.git_controls(self.root, guards.git_folders(self.root))
-        return paths
-
-    def tidy(self) -> None:
-        """Remove the placeholders that a dead process left."""
+    def remove_placeholders(self) -> None:
+        """Those that a dead process left. It blocks."""
         if self.root.is_dir():
-            with guards.placeholders(self.root, self.protected() + self.hidden()):
+            with guards.placeholders(self.root, self.restrictions.protected() + self.restrictions.hidden()):
                 pass
 
     @asynccontextmanager
-    async def launch(
-        self,
-        argv: Sequence[str],
-        stdio: Stdio,
-        *,
-        network: bool = False,
-        outside: bool = False,
-        home: str = "home",
-        env: Mapping[str, str] | None = None,
-        hosts: Sequence[str] = (),
-        mounts: Sequence[Mount] = (),
-        terminal: bool = False,
-    ) -> AsyncIterator[tuple[Child, list[str]]]:
-        """The process, and the list that the hosts refused to it will join."""
-        confined, network = self.sandbox.confined, network or outside
-        variables = self._variables(HOME if confined else str(self.state / home))
-        allowed = expand_hosts((*self.sandbox.settings.allowed_hosts, *hosts))
-        refused: list[str] = []
+    async def launch(self, argv: Sequence[str], stdio: Stdio, rights: Rights) -> AsyncIterator[Launched]:
         async with AsyncExitStack() as stack:
             try:
-                given = [Mount(self.root, True, self.inside), Mount(self.state / home, True, HOME), *mounts]
-                scratch = self.state / "tmp"
-                if outside:
-                    variables |= project.credentials(self.spec)
-                if outside and confined:
-                    # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
-                    scratch, variables["HOME"] = Path(tempfile.mkdtemp(dir=self.state)), "/tmp"
-                    stack.push_async_callback(lambda: uninterrupted(asyncio.to_thread(remove_tree, scratch)))
-                if self.spec.in_place:
-                    settings = Mount(self.state / "git", False, GIT_SETTINGS if confined else "")
-                    hidden = [path.relative_to(self.root) for path in self.hidden() if path.is_relative_to(self.root)]
-                    variables["GIT_CONFIG_SYSTEM"] = await write_git_config(settings.source, settings.place, hidden)
-                    given.append(settings)
-                if allowed and confined and not network:
-                    gate = proxy.Proxy(allowed)
-                    await stack.enter_async_context(gate.serving(self.state / "doors"))
-                    argv, refused = gate.wrap(self.sandbox.python, argv), gate.refused
-                    variables |= proxy.ENV
-                    given.append(Mount(self.state / "doors", False, proxy.DOOR))
-                if confined:
-                    given = stack.enter_context(self._guarded([Mount(scratch, True, "/tmp"), *given], outside))
+                setup = await self._set_up(argv, rights, stack)
             except OSError as error:
                 raise WorkspaceError(f"Cannot set up the sandbox: {error}.") from None
-            # A guard holds on to a file, not its name, so one made for an earlier job may have come off since.
-            ordinary = home == "home" and not (network or stdio[0] is None or self.spec.in_place)
-            job = Job(self.name, argv, self.inside, {**variables, **(env or {})}, given, network, ordinary, terminal)
-            trusted = guards.identities(self._trusted_by_host()) if self.spec.in_place and confined else {}
-            child = await stack.enter_async_context(self.sandbox.start(job, stdio))
-            if trusted:
-                stack.callback(asyncio.create_task(guards.kill_when_replaced(child, trusted)).cancel)
-            yield child, refused
+            has_other_rights = rights.agent_home or rights.has_network or stdio == INHERITED
+            invocation = Invocation(
+                workspace_name=self.name,
+                argv=setup.argv,
+                cwd=self.inside,
+                env={**setup.env, **rights.env},
+                mounts=setup.mounts,
+                network=rights.has_network,
+                # A guard holds on to a file, not its name, so one made for an earlier command may have come off since.
+                ordinary=not has_other_rights and not self.spec.in_place,
+                terminal=rights.terminal,
+            )
+            child = await stack.enter_async_context(self.sandbox.start(invocation, stdio))
+            if setup.watched:
+                watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
+                stack.callback(watching.cancel)
+            yield Launched(child, setup.refused_hosts)
 
-    def _trusted_by_host(self) -> list[Path]:
-        """The guarded paths, but for the project's own (named relative to it), which people save during a run."""
-        own = [_absolute(self.root / path) for path in self.spec.protected if not path.is_absolute()]
-        return [path for path in self.protected() + self.hidden() if path.is_relative_to(self.root) and path not in own]
-
-    def _guarded(self, mounts: list[Mount], outside: bool) -> AbstractContextManager[list[Mount]]:
-        protected, repositories = self.protected(), []
+    async def _set_up(self, argv: Sequence[str], rights: Rights, stack: AsyncExitStack) -> _Setup:
+        """`stack` takes what has to be undone once the process is dead."""
+        home = self.layout.agent_home if rights.agent_home else self.layout.command_home
+        setup = _Setup(
+            argv=argv,
+            env=self._variables(home=HOME if self.sandbox.confined else str(home)),
+            mounts=[
+                Mount(self.root, writable=True, target=self.inside),
+                Mount(home, writable=True, target=HOME),
+                *rights.mounts,
+            ],
+            tmp=self.layout.tmp,
+        )
+        if rights.outside:
+            await self._add_credentials(setup, stack)
         if self.spec.in_place:
-            repositories = guards.git_folders(self.root)
-        elif outside and (remote := project.local_path(self.spec.project)):
-            repositories = guards.git_folders(remote, may_be_bare=True)
-            protected += guards.git_controls(remote, repositories)
-        mounts += [Mount(git, True) for git in repositories if not git.is_relative_to(self.root)]
-        # What a command can replace with a link must never be the source of a mount.
-        shown = [mount for mount in self.sandbox.shown if not f"{mount.place}/".startswith(f"{self.inside}/")]
-        return guards.guarded(shown + mounts, protected, [*self.hidden(), *self.sandbox.secret], self.state / "blanks")
+            await self._add_git_settings(setup)
+        if self.sandbox.confined:
+            if not rights.has_network:
+                await self._add_proxy(setup, rights.hosts, stack)
+            await self._add_guards(setup, stack, outside=rights.outside)
+        return setup
 
     def _variables(self, home: str) -> dict[str, str]:
-        caches = {"XDG_CACHE_HOME": ".cache", "CARGO_HOME": ".cargo", "GOPATH": "go", "npm_config_cache": ".npm"}
-        variables = {"HOME": home, "LANG": "C.UTF-8", "TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
-        variables |= {name: f"{home}/{folder}" for name, folder in caches.items()}
-        for role in ("AUTHOR", "COMMITTER"):
-            variables |= {f"GIT_{role}_NAME": self.spec.git_name, f"GIT_{role}_EMAIL": self.spec.git_email}
-        return variables
+        return {
+            "HOME": home,
+            "LANG": "C.UTF-8",
+            "TERM": "dumb",
+            "PAGER": "cat",
+            "XDG_CACHE_HOME": f"{home}/.cache",
+            "CARGO_HOME": f"{home}/.cargo",
+            "GOPATH": f"{home}/go",
+            "npm_config_cache": f"{home}/.npm",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_AUTHOR_NAME": self.spec.git_name,
+            "GIT_AUTHOR_EMAIL": self.spec.git_email,
+            "GIT_COMMITTER_NAME": self.spec.git_name,
+            "GIT_COMMITTER_EMAIL": self.spec.git_email,
+        }
+
+    async def _add_credentials(self, setup: _Setup, stack: AsyncExitStack) -> None:
+        setup.env |= project.credentials(self.spec)
+        if self.sandbox.confined:
+            # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
+            setup.tmp = await stack.enter_async_context(_in_thread(_scratch_folder(self.layout.base)))
+            setup.env["HOME"] = "/tmp"
+
+    async def _add_git_settings(self, setup: _Setup) -> None:
+        mount = Mount(self.layout.git_settings, target=GIT_SETTINGS if self.sandbox.confined else "")
+        hidden = self.restrictions.relative(await asyncio.to_thread(self.restrictions.hidden))
+        setup.env["GIT_CONFIG_SYSTEM"] = await write_git_config(mount, hidden)
+        setup.mounts.append(mount)
+
+    async def _add_proxy(self, setup: _Setup, more_hosts: Sequence[str], stack: AsyncExitStack) -> None:
+        allowed = expand_hosts((*self.allowed_hosts, *more_hosts))
+        if not allowed:
+            return
+        server = proxy.Proxy(allowed)
+        await stack.enter_async_context(server.serving(self.layout.proxy_sockets))
+        setup.argv = server.wrap(self.sandbox.python, setup.argv)
+        setup.refused_hosts = server.refused
+        setup.env |= proxy.ENV
+        setup.mounts.append(Mount(self.layout.proxy_sockets, target=proxy.SOCKETS))
+
+    async def _add_guards(self, setup: _Setup, stack: AsyncExitStack, *, outside: bool) -> None:
+        guarding = self._guarding(setup, outside=outside)
+        if self.spec.in_place or outside:
+            await stack.enter_async_context(_in_thread(guarding))
+        else:
+            # With no repository of the host's to guard, this only resolves a few paths, and a stop waits for no thread.
+            stack.enter_context(guarding)
+
+    @contextmanager
+    def _guarding(self, setup: _Setup, *, outside: bool) -> Iterator[None]:
+        protected = self.restrictions.protected()
+        remote = project.local_path(self.spec.project) if outside else None
+        repositories = []
+        if self.spec.in_place:
+            repositories = git_folders(self.root)
+        elif remote:
+            repositories = git_folders(remote, may_be_bare=True)
+            protected += git_controls(remote, repositories)
+        mounts = [
+            # What a command can replace with a link must never be the source of a mount.
+            *(mount for mount in self.sandbox.host_mounts if not self._is_inside(mount.place)),
+            Mount(setup.tmp, writable=True, target="/tmp"),
+            *setup.mounts,
+            *(Mount(git, writable=True) for git in repositories if not git.is_relative_to(self.root)),
+        ]
+        hidden = [*self.restrictions.hidden(), *self.sandbox.login_files]
+        with guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks) as with_guards:
+            setup.mounts = with_guards
+            if self.spec.in_place:
+                setup.watched = guards.inodes(self.restrictions.trusted_by_host())
+            yield
+
+    def _is_inside(self, place: str) -> bool:
+        return f"{place}/".startswith(f"{self.inside}/")
 
 
-def _absolute(path: Path) -> Path:
-    return Path(os.path.realpath(path.parent), path.name)
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+@asynccontextmanager
+async def _in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enters and leaves a block whose edges do I/O. What was entered is left, whenever a cancellation comes."""
+    entered = ExitStack()
+    try:
+        yield await uninterrupted(asyncio.to_thread(entered.enter_context, manager))
+    finally:
+        await uninterrupted(asyncio.to_thread(entered.close))

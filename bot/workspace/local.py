@@ -5,67 +5,93 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from bot.concurrency import in_own_thread, uninterrupted
-from bot.workspace import project
-from bot.workspace.base import MAX_OUTPUT_BYTES, SAVED, SEED, Changes, CommandResult, WorkspaceError, WorkspaceSpec
-from bot.workspace.changes import COMMITTED_ONLY, MAX_DIFF_CHARS, MAX_SECONDS, find_changes
+from bot.workspace import changes, cuts, pages, project, search, streams
+from bot.workspace.base import (
+    MAX_OUTPUT_BYTES,
+    MAX_SECRET_BYTES,
+    SAVED,
+    SEED,
+    Changes,
+    CommandResult,
+    FilePage,
+    FileQuery,
+    Found,
+    Mask,
+    MatchingLine,
+    OversizedFile,
+    PageRequest,
+    Process,
+    WorkspaceError,
+    WorkspaceSpec,
+)
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.folder import Folder
 from bot.workspace.hosts import expand_hosts
-from bot.workspace.launcher import Launcher
-from bot.workspace.process import CAPTURED, PIPED, Child, collect
+from bot.workspace.launcher import Launcher, Rights
+from bot.workspace.layout import Layout
+from bot.workspace.process import CAPTURED, INHERITED, PIPED, CapturedOutput
+from bot.workspace.restrictions import Restrictions
 from bot.workspace.sandbox import Mount, Sandbox
 
 T = TypeVar("T")
 
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 MAX_INSTRUCTION_BYTES = 32_000
+MAX_SAVED_NAME_BYTES = 120
+MAX_SETUP_ERROR_CHARS = 1500
 SETUP_TIMEOUT = 1800
-_BEST_SHELL = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
-_preparing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
-
-
-@dataclass(frozen=True, slots=True)
-class LocalProcess:
-    stdin: asyncio.StreamWriter
-    stdout: asyncio.StreamReader
-    stderr: asyncio.StreamReader
-    refused_hosts: list[str]  # grows while it runs
-    _child: Child
-
-    async def wait(self) -> int:
-        await self._child.ended()
-        return await self._child.kill()
+_BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
+_preparing: WeakValueDictionary[Layout, asyncio.Lock] = WeakValueDictionary()
 
 
 class LocalWorkspace:
-    def __init__(self, sandbox: Sandbox, spec: WorkspaceSpec, name: str, state: Path) -> None:
-        self.spec, self.name, self.confined = spec, name, sandbox.confined
-        self.root = spec.in_place.resolve() if spec.in_place else state / "files"
+    """A `Workspace` on the bot's own machine."""
+
+    def __init__(self, sandbox: Sandbox, spec: WorkspaceSpec, *, name: str, layout: Layout, mask: Mask) -> None:
+        self.spec = spec
+        self.name = name
+        self.confined = sandbox.confined
+        self.root = spec.in_place.resolve() if spec.in_place else layout.files
         self.inside = "/workspace" if sandbox.confined and not spec.in_place else str(self.root)
+        self.location = str(self.root)
         self.branch = f"steerbot/{name.removeprefix('steerbot-')}"
         self.command_timeout = sandbox.settings.command_timeout
-        self.location = str(self.root)
-        self._sandbox, self._state = sandbox, state
-        self._launcher = Launcher(sandbox, spec, name, state, self.root, self.inside)
+        self._allowed_hosts = sandbox.settings.allowed_hosts
+        self._sandbox = sandbox
+        self._layout = layout
+        self._ready_file = layout.ready_file
+        self._mask = mask
+        self._restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
+        self._launcher = Launcher(
+            sandbox=sandbox,
+            spec=spec,
+            restrictions=self._restrictions,
+            layout=layout,
+            name=name,
+            root=self.root,
+            inside=self.inside,
+            allowed_hosts=self._allowed_hosts,
+        )
 
     @cached_property
     def folder(self) -> Folder:
         """Blocking, confined access to the files."""
-
-        def relative(paths: Iterable[Path]) -> tuple[str, ...]:
-            return tuple(str(path.relative_to(self.root)) for path in paths if path.is_relative_to(self.root))
-
-        hidden = relative(self._launcher.hidden()) if self.spec.in_place or self.spec.hidden else ()
-        return Folder(self.root, self.inside, hidden, lambda: relative(self._launcher.protected()))
+        restrictions = self._restrictions
+        may_hold_hidden = self.spec.in_place or self.spec.hidden
+        return Folder(
+            self.root,
+            self.inside,
+            hidden=restrictions.relative(restrictions.hidden()) if may_hold_hidden else (),
+            protected=lambda: restrictions.relative(restrictions.protected()),
+        )
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -80,50 +106,81 @@ class LocalWorkspace:
         elif self.spec.project:
             sentences.append("It is a clone of the project, on a branch of its own; `git push` needs outside=true.")
         if not self.confined:
-            return " ".join([*sentences, "There is no sandbox, so a person must approve every shell command."])
-        hosts = ", ".join(expand_hosts(self._sandbox.settings.allowed_hosts))
+            sentences.append("There is no sandbox, so a person must approve every shell command.")
+            return " ".join(sentences)
+        hosts = ", ".join(expand_hosts(self._allowed_hosts))
         network = f"can reach only these hosts: {hosts}" if hosts else "have no network"
         sentences.append(f"Commands run in a sandbox, where the system's files are read-only, and {network}.")
         if self.spec.credentials:
-            sentences.append(f"With outside=true they get these variables: {', '.join(sorted(self.spec.credentials))}.")
+            names = ", ".join(sorted(self.spec.credentials))
+            sentences.append(f"With outside=true they get these variables: {names}.")
         return " ".join(sentences)
-
-    async def prepare(self) -> None:
-        ready = self._state / "ready"
-        if ready.exists():
-            return
-        async with _preparing.setdefault(self._state, asyncio.Lock()):
-            if ready.exists():
-                return
-            try:
-                await uninterrupted(asyncio.to_thread(self._launcher.lay_out))
-                if self.spec.in_place and not self.root.is_dir():
-                    raise WorkspaceError(f"{self.root} is not a folder. Name one that exists.")
-                if self.spec.project and not self.root.exists():
-                    await project.clone(self.spec, self.root, self.branch)
-                self.root.mkdir(exist_ok=True)
-                if self.spec.setup:
-                    result = await self._run(self.spec.setup, SETUP_TIMEOUT, network=True)
-                    if result.exit_code:
-                        how = "ran out of time" if result.timed_out else f"failed with exit code {result.exit_code}"
-                        raise WorkspaceError(
-                            f"The set-up command {how}. Correct it and ask again.\n{result.output[-1500:]}"
-                        )
-                ready.touch()
-            except OSError as error:
-                raise WorkspaceError(f"Cannot make the workspace: {error}. Check STEERBOT_DATA_DIR.") from None
 
     async def instructions(self) -> str:
         try:
-            data = await self.read("AGENTS.md", MAX_INSTRUCTION_BYTES + 1)
+            data = await self.read("AGENTS.md", MAX_INSTRUCTION_BYTES + MAX_SECRET_BYTES)
         except WorkspaceError:
             return ""
-        text = data[:MAX_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace").strip()
-        return text if len(data) <= MAX_INSTRUCTION_BYTES else f"{text}\n[Cut here. Read AGENTS.md for the rest.]"
+        text = cuts.decode_head(data, MAX_INSTRUCTION_BYTES, self._mask).removeprefix("\ufeff").strip()
+        if len(data) > MAX_INSTRUCTION_BYTES:
+            text += "\n[Cut here. Read AGENTS.md for the rest.]"
+        return text
+
+    # Preparing
+
+    async def prepare(self) -> None:
+        if self._ready_file.exists():
+            return
+        async with _preparing.setdefault(self._layout, asyncio.Lock()):
+            if self._ready_file.exists():
+                return
+            try:
+                await uninterrupted(asyncio.to_thread(self._make_folders))
+                if self.spec.project and not self.root.exists():
+                    await project.clone(self.spec, self.root, branch=self.branch, mask=self._mask)
+                if self.spec.setup:
+                    await self._run_setup()
+                await uninterrupted(asyncio.to_thread(self._ready_file.touch))
+            except OSError as error:
+                raise WorkspaceError(f"Cannot make the workspace: {error}. Check STEERBOT_DATA_DIR.") from None
+
+    def _make_folders(self) -> None:
+        self._layout.create(sandbox_name=self.name)
+        if self.spec.in_place and not self.root.is_dir():
+            raise WorkspaceError(f"{self.root} is not a folder. Name one that exists.")
+        if not self.spec.project:  # a clone makes the folder itself, once it is whole
+            self.root.mkdir(exist_ok=True)
+
+    async def _run_setup(self) -> None:
+        result = await self._run(self.spec.setup, SETUP_TIMEOUT, Rights(network=True))
+        if result.exit_code:
+            how = "ran out of time" if result.timed_out else f"failed with exit code {result.exit_code}"
+            last_words = cuts.tail(result.output, MAX_SETUP_ERROR_CHARS, self._mask)
+            raise WorkspaceError(f"The set-up command {how}. Correct it and ask again.\n{last_words}")
+
+    # Processes
 
     async def run(self, command: str, *, outside: bool = False, timeout: float | None = None) -> CommandResult:
         await self.prepare()
-        return await self._run(command, timeout or self.command_timeout, outside=outside)
+        return await self._run(command, timeout or self.command_timeout, Rights(outside=outside))
+
+    async def _run(self, command: str, timeout: float, rights: Rights) -> CommandResult:
+        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
+        output = CapturedOutput(MAX_OUTPUT_BYTES)
+        timed_out = False
+        async with self._launcher.launch([*_BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts):
+            try:
+                async with asyncio.timeout(timeout):
+                    await output.collect(child)
+            except TimeoutError:
+                timed_out = True
+        exit_code = await child.kill()
+        text = await output.text(self._mask)
+        if child.kill_reason:
+            exit_code = exit_code or 1
+            text += f"\n[Killed: {child.kill_reason}.]"
+        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=tuple(refused_hosts))
 
     @asynccontextmanager
     async def spawn(
@@ -133,39 +190,31 @@ class LocalWorkspace:
         env: Mapping[str, str] | None = None,
         hosts: Sequence[str] = (),
         seed: Path | None = None,
-    ) -> AsyncIterator[LocalProcess]:
-        """A long-lived process, with a lasting home that the workspace's commands cannot see."""
+    ) -> AsyncIterator[Process]:
         await self.prepare()
-        loop = asyncio.get_running_loop()
         mounts = []
-        if seed is not None and await asyncio.to_thread(Path.is_dir, seed):
+        if seed is not None and await asyncio.to_thread(seed.is_dir):
             mounts.append(Mount(seed, target=SEED))
-        with ExitStack() as stack:
-            launch = self._launcher.launch(argv, PIPED, home="agent", env=env, hosts=hosts, mounts=mounts)
-            async with launch as (child, refused):
-                stdout, stderr = asyncio.StreamReader(MAX_OUTPUT_BYTES), asyncio.StreamReader(MAX_OUTPUT_BYTES)
-                for reader, pipe in ((stdout, child.popen.stdout), (stderr, child.popen.stderr)):
-                    incoming, _ = await loop.connect_read_pipe(partial(asyncio.StreamReaderProtocol, reader), pipe)
-                    stack.callback(incoming.close)
-                flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
-                outgoing, _ = await loop.connect_write_pipe(lambda: flow, child.popen.stdin)
-                stack.callback(outgoing.close)
-                yield LocalProcess(asyncio.StreamWriter(outgoing, flow, None, loop), stdout, stderr, refused, child)
+        rights = Rights(agent_home=True, env=env or {}, hosts=hosts, mounts=mounts)
+        with ExitStack() as pipes:
+            async with self._launcher.launch(argv, PIPED, rights) as (child, refused_hosts):
+                yield await streams.connect(child, refused_hosts, pipes)
 
     async def shell(self) -> int:
-        """An interactive shell on the caller's terminal."""
         await self.prepare()
-        (columns, rows), terminal = shutil.get_terminal_size(), os.isatty(0)
-        argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *_BEST_SHELL]
-        env = {"TERM": os.environ.get("TERM", "dumb")}
-        async with self._launcher.launch(argv, (None, None, None), env=env, terminal=terminal) as (child, _):
+        columns, rows = shutil.get_terminal_size()
+        argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *_BASH_OR_SH]
+        rights = Rights(env={"TERM": os.environ.get("TERM", "dumb")}, terminal=os.isatty(0))
+        async with self._launcher.launch(argv, INHERITED, rights) as (child, _):
             await child.ended()
         return await child.kill()
 
     async def reap(self) -> None:
         await self._sandbox.reap(self.name)
         if self.spec.in_place:
-            await asyncio.to_thread(self._launcher.tidy)
+            await asyncio.to_thread(self._launcher.remove_placeholders)
+
+    # Checkpoints
 
     async def checkpoint(self, label: str) -> None:
         await self.prepare()
@@ -175,68 +224,73 @@ class LocalWorkspace:
         return await self._with_checkpoints(lambda store: store.has(label))
 
     async def restore(self, label: str, *, backup: str) -> bool:
-        """Whether there was anything to undo."""
         return await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
 
     async def changes(self) -> Changes:
-        """What differs from the first checkpoint."""
         commits = ""
-        if self.confined and self.spec.project and (self._state / "checkpoints").exists():
-            commits = (await self._run(COMMITTED_ONLY, MAX_SECONDS)).output[: MAX_DIFF_CHARS // 4]
-        found = await self._with_checkpoints(find_changes)
-        if not commits:
-            return found
-        note = "Some unpushed commits differ from the files as they are now."
-        return Changes(f"{found.summary}\n{note}".strip(), f"{found.diff}[{note}]\n{commits}")
+        if self.confined and self.spec.project and self._layout.checkpoints.exists():
+            log = await self._run(changes.LOG_OF_CHANGED_AGAIN, changes.MAX_SECONDS, Rights())
+            commits = log.output
+        found = await self._with_checkpoints(lambda store: changes.find_changes(store, self._mask))
+        return changes.with_commits(found, commits, self._mask)
+
+    async def _with_checkpoints(self, work: Callable[[Checkpoints], T]) -> T:
+        def locked() -> T:
+            with Checkpoints.open(self.folder, self._layout.checkpoints) as store:
+                return work(store)
+
+        return await in_own_thread(locked)
+
+    # Files
+
+    async def exists(self, path: str) -> bool:
+        return await asyncio.to_thread(self.folder.exists, path)
+
+    async def size(self, path: str) -> int:
+        return await asyncio.to_thread(self.folder.size, path)
+
+    async def read(self, path: str, limit: int) -> bytes:
+        return await asyncio.to_thread(self.folder.read, path, limit)
+
+    async def read_page(self, path: str, request: PageRequest, mask: Mask) -> FilePage:
+        return await asyncio.to_thread(pages.read_page, self.folder, path, request, mask)
+
+    async def list_files(self, query: FileQuery) -> Found[str]:
+        return await in_own_thread(lambda: search.list_files(self.folder, query))
+
+    async def search(
+        self, query: FileQuery, pattern: str, *, ignore_case: bool, mask: Mask
+    ) -> Found[MatchingLine | OversizedFile]:
+        return await in_own_thread(
+            lambda: search.search_files(self.folder, query, pattern, ignore_case=ignore_case, mask=mask)
+        )
+
+    async def write(self, path: str, data: bytes) -> None:
+        await uninterrupted(asyncio.to_thread(self.folder.write, path, data))
+
+    async def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
+        await uninterrupted(asyncio.to_thread(self.folder.edit, path, change, limit))
+
+    async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
+        await uninterrupted(asyncio.to_thread(self.folder.rewrite, path, change))
 
     async def save(self, name: str, data: bytes) -> str:
         await self.prepare()
-        plain = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).encode()[-120:].decode(errors="ignore")
-        path = f"{SAVED}/{secrets.token_hex(4)}-{plain.lstrip('.') or 'file'}"
+        path = f"{SAVED}/{secrets.token_hex(4)}-{_plain_file_name(self._mask(name))}"
 
         def store() -> None:
-            if (folder := self.root / SAVED).is_symlink() or folder.is_file():
-                folder.unlink(missing_ok=True)
+            saved = self.root / SAVED
+            if saved.is_symlink() or saved.is_file():  # a command put it there
+                saved.unlink(missing_ok=True)
             self.folder.write(f"{SAVED}/.gitignore", b"*\n")
             self.folder.write(path, data)
 
         await uninterrupted(asyncio.to_thread(store))
         return path
 
-    async def read(self, path: str, limit: int) -> bytes:
-        """A file's first `limit` bytes."""
-        return await asyncio.to_thread(self.folder.read, path, limit)
 
-    async def write(self, path: str, data: bytes) -> None:
-        await uninterrupted(asyncio.to_thread(self.folder.write, path, data))
-
-    async def exists(self, path: str) -> bool:
-        return await asyncio.to_thread(self.folder.exists, path)
-
-    async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
-        await uninterrupted(asyncio.to_thread(self.folder.rewrite, path, change))
-
-    async def _run(
-        self, command: str, timeout: float, *, network: bool = False, outside: bool = False
-    ) -> CommandResult:
-        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
-        output, timed_out = bytearray(), False
-        launch = self._launcher.launch([*_BEST_SHELL, "-c", command], CAPTURED, network=network, outside=outside)
-        async with launch as (child, refused):
-            try:
-                async with asyncio.timeout(timeout):
-                    await collect(child, output, MAX_OUTPUT_BYTES)
-            except TimeoutError:
-                timed_out = True
-        code, text = await child.kill(), output.decode(errors="replace")
-        if child.breach:
-            code, text = code or 1, f"{text}\n[Killed: {child.breach}.]"
-        return CommandResult(code, text, timed_out, tuple(refused))
-
-    async def _with_checkpoints(self, work: Callable[[Checkpoints], T]) -> T:
-        def locked() -> T:
-            with Checkpoints.open(self.folder, self._state / "checkpoints") as store:
-                return work(store)
-
-        return await in_own_thread(locked)
+def _plain_file_name(name: str) -> str:
+    last_part = re.split(r"[/\\]", name)[-1]
+    plain = re.sub(r"[^\w.-]+", "_", last_part)
+    ending = plain.encode()[-MAX_SAVED_NAME_BYTES:].decode(errors="ignore")  # the end has the extension
+    return ending.lstrip(".") or "file"

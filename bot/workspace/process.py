@@ -6,19 +6,39 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import psutil
 
-from bot.concurrency import uninterrupted
-from bot.workspace.base import WorkspaceError
+from bot.concurrency import in_own_thread, uninterrupted
+from bot.workspace import cuts
+from bot.workspace.base import MAX_SECRET_BYTES, Mask, WorkspaceError
 
 Stream = int | IO[Any] | None
-Stdio = tuple[Stream, Stream, Stream]
 
-CAPTURED: Stdio = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
-PIPED: Stdio = (subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
+
+class Stdio(NamedTuple):
+    stdin: Stream
+    stdout: Stream
+    stderr: Stream
+
+
+CAPTURED = Stdio(subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
+PIPED = Stdio(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
+INHERITED = Stdio(None, None, None)
+_INPUT_ONLY = Stdio(subprocess.PIPE, subprocess.DEVNULL, subprocess.DEVNULL)
+
 DEATH_TIMEOUT = 30
+MAX_CALL_OUTPUT_BYTES = 2**20
+
+# Reads the child's id, then an empty line if the bot has killed the child itself. Otherwise its input closes, which
+# the kernel sees to even after a `kill -9`. If that comes before the id, the bot died while starting the child: one
+# cleaning can miss a process as it forks, so there are two.
+_WATCHER = """
+read -r pid || { clean; sleep 1; }
+read -r orderly || kill -9 "-$pid"
+clean
+"""
 
 
 class Child:
@@ -33,27 +53,80 @@ class Child:
             )
         except (OSError, ValueError) as error:
             raise WorkspaceError(f"Cannot start {argv[0]}: {error}.") from None
-        self.breach = ""  # the limit for which it was killed
+        self.kill_reason = ""  # set if it was killed for passing a limit or losing a guard
 
     async def ended(self) -> None:
         if self.popen.returncode is None:
             await dead(self.popen.pid)
 
-    def signal(self) -> None:
+    def send_kill(self) -> None:
+        """Signals its process group, and does not wait."""
         if self.popen.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
 
     async def kill(self) -> int:
         """End its process group, and give its exit code as a shell would."""
-        self.signal()
+        self.send_kill()
         async with asyncio.timeout(DEATH_TIMEOUT):
             await self.ended()
         code = self.popen.wait()
         return code if code >= 0 else 128 - code
 
 
+class CapturedOutput:
+    """What a child writes. One that writes more than `limit` bytes is killed."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._data = bytearray()
+
+    async def collect(self, child: Child) -> None:
+        """Returns when the child ends. If it is cancelled, it kills the child and keeps what was written."""
+        loop = asyncio.get_running_loop()
+        pipe = child.popen.stdout
+        assert pipe
+        os.set_blocking(pipe.fileno(), False)
+
+        def read_chunk() -> bool:
+            """Whether more may be waiting."""
+            try:
+                chunk = os.read(pipe.fileno(), 2**16)
+            except BlockingIOError:
+                return False
+            self._data += chunk
+            if self._overflowed:
+                child.kill_reason = f"it wrote more than {self._limit >> 20} MiB of output"
+                child.send_kill()
+            if self._overflowed or not chunk:
+                loop.remove_reader(pipe)
+                return False
+            return True
+
+        with pipe:
+            loop.add_reader(pipe, read_chunk)
+            try:
+                await child.ended()
+            finally:
+                child.send_kill()
+                while read_chunk():
+                    pass
+                loop.remove_reader(pipe)
+
+    async def text(self, mask: Mask) -> str:
+        if not self._overflowed:
+            return self._data.decode(errors="replace")
+        # The kill may have come in the middle of a secret, so the cut is made earlier, where what follows is known.
+        length = self._limit - MAX_SECRET_BYTES
+        return await in_own_thread(lambda: cuts.decode_head(bytes(self._data), length, mask))
+
+    @property
+    def _overflowed(self) -> bool:
+        return len(self._data) > self._limit
+
+
 async def dead(pid: int) -> None:
+    """Waits until the process has ended, without reaping it."""
     try:
         descriptor = os.pidfd_open(pid)
     except (AttributeError, OSError):  # it is gone already, or this is not Linux
@@ -67,7 +140,7 @@ async def dead(pid: int) -> None:
         os.close(descriptor)
 
 
-def group(leader: int) -> list[int]:
+def group_members(leader: int) -> list[int]:
     members = []
     for pid in psutil.pids():
         with suppress(OSError):
@@ -77,7 +150,8 @@ def group(leader: int) -> list[int]:
 
 
 async def readable(descriptor: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     loop.add_reader(descriptor, ready.set)
     try:
         await ready.wait()
@@ -87,76 +161,49 @@ async def readable(descriptor: int) -> None:
 
 @asynccontextmanager
 async def supervised(
-    start: Callable[[], Child], cleanup: str, needed: Callable[[Child], bool] = lambda _: True
+    start: Callable[[], Child], *, cleanup: str = ":", needs_cleanup: Callable[[Child], bool] = lambda _: True
 ) -> AsyncIterator[Child]:
-    """A child whose group is killed, and the shell script `cleanup` run, when the block ends or the bot dies."""
-    # The watcher acts when its input closes, which the kernel sees to even after a `kill -9`.
-    # With no id, the bot died while starting the child, which one look can miss as it forks.
-    script = f"clean() {{ {cleanup or ':'}; }}; read -r pid || {{ clean; sleep 1; }}; "
-    script += 'read -r orderly || kill -9 "-$pid"; clean'
-    watcher = Child(
-        ["/bin/sh", "-c", script], None, (subprocess.PIPE, subprocess.DEVNULL, subprocess.DEVNULL), bufsize=0
-    )
-    lifeline, child = watcher.popen.stdin, None
-    assert lifeline
+    """A child whose group is killed, and the shell script `cleanup` run, when the block ends or the bot dies.
+
+    At the block's end, `needs_cleanup` can spare the script.
+    """
+    script = f"clean() {{ {cleanup}; }}{_WATCHER}"
+    watcher = Child(["/bin/sh", "-c", script], env=None, stdio=_INPUT_ONLY, bufsize=0)
+    to_watcher = watcher.popen.stdin
+    assert to_watcher
+    child = None
 
     async def end() -> None:
-        with lifeline:
+        with to_watcher:
             if child:
                 await child.kill()
-            if child and needed(child):
+            if child and needs_cleanup(child):
                 with suppress(BrokenPipeError, TimeoutError):
-                    lifeline.write(b"\n")
+                    to_watcher.write(b"\n")
                     async with asyncio.timeout(DEATH_TIMEOUT):
                         await watcher.ended()
             await watcher.kill()
 
     try:
         child = start()
-        lifeline.write(b"%d\n" % child.popen.pid)
+        to_watcher.write(b"%d\n" % child.popen.pid)
         yield child
     finally:
         await uninterrupted(end())
 
 
-async def collect(child: Child, output: bytearray, limit: int) -> None:
-    """Gather a child's output until it ends, and kill it if it writes more than `limit` bytes."""
-    pipe, loop = child.popen.stdout, asyncio.get_running_loop()
-    assert pipe
-    os.set_blocking(pipe.fileno(), False)
-
-    def take() -> bool:
-        try:
-            output.extend(chunk := os.read(pipe.fileno(), 2**16))
-        except BlockingIOError:
-            return False
-        if len(output) > limit:
-            del output[limit:]
-            child.breach = f"it wrote more than {limit >> 20} MiB of output"
-            child.signal()
-        elif chunk:
-            return True
-        loop.remove_reader(pipe)
-        return False
-
-    with pipe:
-        loop.add_reader(pipe, take)
-        try:
-            await child.ended()
-        finally:
-            child.signal()
-            while take():
-                pass
-            loop.remove_reader(pipe)
-
-
-async def call(*argv: str, env: Mapping[str, str] | None = None, timeout: float = 60) -> tuple[int, str]:
-    """Run one of the host's own programs, for its exit code and output."""
-    output = bytearray()
-    async with supervised(lambda: Child(argv, env, CAPTURED), "") as child:
+async def call(
+    *argv: str, env: Mapping[str, str] | None = None, timeout: float = 60, mask: Mask = str
+) -> tuple[int, str]:
+    """Run one of the host's own programs, for its exit code and output. `mask` is for output that has to be cut."""
+    output = CapturedOutput(MAX_CALL_OUTPUT_BYTES)
+    note = ""
+    async with supervised(lambda: Child(argv, env, CAPTURED)) as child:
         try:
             async with asyncio.timeout(timeout):
-                await collect(child, output, 2**20)
+                await output.collect(child)
         except TimeoutError:
-            output += f"\n{argv[0]} did not finish in {timeout:g} s".encode()
-    return await child.kill(), output.decode(errors="replace").strip()
+            note = f"\n{argv[0]} did not finish in {timeout:g} s"
+    code = await child.kill()
+    text = await output.text(mask)
+    return code, (text + note).strip()

@@ -11,6 +11,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,53 +20,68 @@ from bot.workspace.hosts import WEB_PORTS, address_allowed, host_allowed, split_
 from bot.workspace.process import readable
 
 PORT = 3128
-DOOR = "/run/steerbot"
+SOCKETS = "/run/steerbot"  # where a command finds the Unix socket for handing over its listeners
 MAX_CONNECTIONS = 128
 MAX_REFUSALS = 20
 CONNECT_TIMEOUT = 30
+FIRST_UNPRIVILEGED_PORT = 1024
 ENV = {
     **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PORT}"),
     **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1"),  # for servers that the command starts
     "NODE_USE_ENV_PROXY": "1",
 }
 _HAND_OVER = """
-import _socket as s, sys
-door = s.socket(s.AF_UNIX); door.connect(sys.argv[1])
-ears = [s.socket() for _ in sys.argv[2:]]
-for ear, port in zip(ears, sys.argv[2:]):
-    ear.setsockopt(s.SOL_SOCKET, s.SO_REUSEADDR, 1); ear.bind(("127.0.0.1", int(port))); ear.listen(128)
-door.sendmsg([b"."], [(s.SOL_SOCKET, s.SCM_RIGHTS, b"".join(e.fileno().to_bytes(4, sys.byteorder) for e in ears))])
+import socket, sys
+bot = socket.socket(socket.AF_UNIX)
+bot.connect(sys.argv[1])
+listeners = []
+for port in sys.argv[2:]:
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind(("127.0.0.1", int(port)))
+    listener.listen(128)
+    listeners.append(listener)
+descriptors = b"".join(listener.fileno().to_bytes(4, sys.byteorder) for listener in listeners)
+bot.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
 """
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
+
+
+@dataclass(frozen=True, slots=True)
+class _Destination:
+    host: str
+    port: int
+    first_to_server: bytes = b""
+    first_to_client: bytes = b""
 
 
 class Proxy:
     def __init__(self, allowed: Sequence[str]) -> None:
         self.refused: list[str] = []
         self._allowed = allowed
-        self._door = secrets.token_hex(16)
-        # Programs skip the proxy for loopback, so a listed loopback port is answered at that same port inside.
-        local = {port for host, port in map(split_host, allowed) if port and host in ("localhost", "127.0.0.1")}
-        self._ports = [PORT, *sorted(port for port in local if port != PORT and port >= 1024)]
+        self._socket_name = secrets.token_hex(16)
+        self._ports = [PORT, *_loopback_ports(allowed)]
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
 
     def wrap(self, python: str, argv: Sequence[str]) -> list[str]:
-        script = (
-            f'"$0" -I -S -c "$1" {DOOR}/{self._door} {" ".join(map(str, self._ports))} </dev/null; shift; exec "$@"'
-        )
+        """A command line that hands over the listeners, then runs `argv`."""
+        ports = " ".join(map(str, self._ports))
+        script = f'"$0" -I -S -c "$1" {SOCKETS}/{self._socket_name} {ports} </dev/null; shift; exec "$@"'
         return ["/bin/sh", "-c", script, python, _HAND_OVER, *argv]
 
     @asynccontextmanager
-    async def serving(self, doors: Path) -> AsyncIterator[None]:
-        """Serve one job, which must see the folder `doors` at `DOOR`."""
+    async def serving(self, folder: Path) -> AsyncIterator[None]:
+        """Serve one command, which must see `folder` at `SOCKETS`."""
         with ExitStack() as stack:
-            door, folder = stack.enter_context(socket.socket(socket.AF_UNIX)), os.open(doors, os.O_PATH)
-            stack.callback(os.close, folder)
-            door.bind(f"/proc/self/fd/{folder}/{self._door}")  # a socket's path may be only about 100 bytes long
-            stack.callback((doors / self._door).unlink, missing_ok=True)
-            door.listen(1)
-            self._tasks.add(asyncio.create_task(self._receive(door, stack)))
+            handover = stack.enter_context(socket.socket(socket.AF_UNIX))
+            descriptor = os.open(folder, os.O_PATH)
+            stack.callback(os.close, descriptor)
+            # Through the descriptor, since a socket's path may be only about 100 bytes long.
+            handover.bind(f"/proc/self/fd/{descriptor}/{self._socket_name}")
+            stack.callback((folder / self._socket_name).unlink, missing_ok=True)
+            handover.listen(1)
+            self._tasks.add(asyncio.create_task(self._receive_listeners(handover, stack)))
             try:
                 yield
             finally:
@@ -73,46 +89,48 @@ class Proxy:
                     task.cancel()
                 await uninterrupted(asyncio.gather(*self._tasks, return_exceptions=True))
 
-    async def _receive(self, door: socket.socket, stack: ExitStack) -> None:
-        await readable(door.fileno())
-        with door, door.accept()[0] as caller:
-            await readable(caller.fileno())
-            _, descriptors, _, _ = socket.recv_fds(caller, 1, len(self._ports))
-        ears = [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
-        self._tasks.update(asyncio.create_task(self._accept(*pair)) for pair in zip(ears, self._ports, strict=True))
+    async def _receive_listeners(self, handover: socket.socket, stack: ExitStack) -> None:
+        await readable(handover.fileno())
+        with handover, handover.accept()[0] as script:
+            await readable(script.fileno())
+            _, descriptors, _, _ = socket.recv_fds(script, bufsize=1, maxfds=len(self._ports))
+        listeners = [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
+        for listener, port in zip(listeners, self._ports, strict=True):
+            self._tasks.add(asyncio.create_task(self._accept(listener, port)))
 
-    async def _accept(self, ear: socket.socket, port: int) -> None:
-        ear.setblocking(False)
+    async def _accept(self, listener: socket.socket, port: int) -> None:
+        listener.setblocking(False)
         while True:
             await self._slots.acquire()
-            client, _ = await asyncio.get_running_loop().sock_accept(ear)
-            self._tasks.add(task := asyncio.create_task(self._serve(client, port)))
+            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+            task = asyncio.create_task(self._serve(client, port))
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             task.add_done_callback(lambda _: self._slots.release())
 
     async def _serve(self, client: socket.socket, port: int) -> None:
         reader, writer = await asyncio.open_connection(sock=client)
         with closing(writer), suppress(OSError):
+            destination = _Destination("127.0.0.1", port)
             try:
                 async with asyncio.timeout(CONNECT_TIMEOUT):
-                    host, request, reply = "127.0.0.1", b"", b""
                     if port == PORT:
-                        host, port, request, reply = _parse(await reader.readuntil(b"\r\n\r\n"))
-                    far = await self._connect(host, port)
+                        destination = _parse_request(await reader.readuntil(b"\r\n\r\n"))
+                    server = await self._connect(destination.host, destination.port)
             except (ValueError, EOFError, asyncio.LimitOverrunError):
                 writer.write(_response("400 Bad Request", "This is an HTTP proxy."))
                 return
             except OSError as error:
-                writer.write(_response("502 Bad Gateway", f"Cannot reach {host}: {error!r}"))
+                writer.write(_response("502 Bad Gateway", f"Cannot reach {destination.host}: {error!r}"))
                 return
-            if far is None:
-                self._refuse(host, port, writer)
+            if server is None:
+                self._refuse(destination.host, destination.port, writer)
                 return
-            far_reader, far_writer = far
-            with closing(far_writer):
-                far_writer.write(request)
-                writer.write(reply)
-                await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+            server_reader, server_writer = server
+            with closing(server_writer):
+                server_writer.write(destination.first_to_server)
+                writer.write(destination.first_to_client)
+                await asyncio.gather(_pump(reader, server_writer), _pump(server_reader, writer))
 
     def _refuse(self, host: str, port: int, writer: asyncio.StreamWriter) -> None:
         name = f"[{host}]" if ":" in host else host
@@ -128,10 +146,10 @@ class Proxy:
         if not any(host_allowed(name, port, self._allowed) for name in names):
             return None
         failure = None
-        for *_, (address, *_) in await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM):
-            if address_allowed(str(address), port, self._allowed):
+        for address in await _look_up(host, port):
+            if address_allowed(address, port, self._allowed):
                 try:
-                    return await asyncio.open_connection(str(address), port)
+                    return await asyncio.open_connection(address, port)
                 except OSError as error:
                     failure = error
         if failure:
@@ -139,19 +157,37 @@ class Proxy:
         return None
 
 
-def _parse(head: bytes) -> tuple[str, int, bytes, bytes]:
-    """The host and port asked for, what to send there first, and what to tell the client first."""
-    line, *headers = head.removesuffix(b"\r\n\r\n").split(b"\r\n")
-    method, target, version = line.decode("ascii").split(" ")
+def _loopback_ports(allowed: Sequence[str]) -> list[int]:
+    """Programs skip the proxy for loopback, so a listed loopback port is answered at that same port inside."""
+    listed = {port for host, port in map(split_host, allowed) if port and host in ("localhost", "127.0.0.1")}
+    return sorted(port for port in listed if port != PORT and port >= FIRST_UNPRIVILEGED_PORT)
+
+
+async def _look_up(host: str, port: int) -> list[str]:
+    answers = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return [str(socket_address[0]) for *_, socket_address in answers]
+
+
+def _parse_request(head: bytes) -> _Destination:
+    request_line, *headers = head.removesuffix(b"\r\n\r\n").split(b"\r\n")
+    method, target, version = request_line.decode("ascii").split(" ")
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-    if not url.hostname or url.scheme not in ("", "http") or not re.fullmatch(r"[\w.:-]{1,253}", url.hostname):
+    host = url.hostname or ""
+    if url.scheme not in ("", "http") or not re.fullmatch(r"[\w.:-]{1,253}", host):
         raise ValueError(target)
     if method == "CONNECT":
-        return url.hostname, url.port or 443, b"", b"HTTP/1.1 200 Connection established\r\n\r\n"
-    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    start = f"{method} {path} {version}\r\nHost: {url.netloc.rpartition('@')[2]}\r\nConnection: close".encode()
-    kept = (header for header in headers if not header.lower().startswith(_HOP_HEADERS))
-    return url.hostname, url.port or 80, b"\r\n".join((start, *kept, b"", b"")), b""
+        return _Destination(host, url.port or 443, first_to_client=b"HTTP/1.1 200 Connection established\r\n\r\n")
+    path = url.path or "/"
+    if url.query:
+        path += f"?{url.query}"
+    authority = url.netloc.rpartition("@")[2]
+    lines = [
+        f"{method} {path} {version}".encode(),
+        f"Host: {authority}".encode(),
+        b"Connection: close",
+        *(header for header in headers if not header.lower().startswith(_HOP_HEADERS)),
+    ]
+    return _Destination(host, url.port or 80, first_to_server=b"\r\n".join(lines) + b"\r\n\r\n")
 
 
 def _response(status: str, text: str) -> bytes:

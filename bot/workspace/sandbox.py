@@ -1,4 +1,4 @@
-"""What every sandbox does, and the one that confines nothing. A job's processes are dead when its block ends."""
+"""What every sandbox does, and the one that confines nothing. What it starts is dead when the block ends."""
 
 import secrets
 import shlex
@@ -7,15 +7,16 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 
-MARK = "STEERBOT_JOB"  # in the environment of a job's processes, so that strays can be found
+MARK_VARIABLE = "STEERBOT_JOB"  # in the environment of a command's processes, so that strays can be found
 
-# Gives a job a terminal of its own: with the caller's, it could type into the caller's shell.
+# Gives a command a terminal of its own: with the caller's, it could type into the caller's shell.
 _OWN_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
 
 
@@ -30,48 +31,47 @@ class Mount:
         return self.target or str(self.source)
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    name: str  # the workspace's
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Invocation:
+    """A command, with all that the sandbox lets it have."""
+
+    workspace_name: str
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str]
     mounts: Sequence[Mount] = ()  # a later one covers an earlier one
     network: bool = False
-    ordinary: bool = False  # it has the same rights as the workspace's other ordinary jobs
+    ordinary: bool = False  # it has the same rights as the workspace's other ordinary commands
     terminal: bool = False
-
-    def on_host(self, argv: Sequence[str]) -> Sequence[str]:
-        return [sys.executable, "-I", "-c", _OWN_TERMINAL, *argv] if self.terminal else argv
 
 
 class Sandbox(ABC):
     name: str
     confined = True
-    python = "python3"  # as a job finds it
-    shown: Sequence[Mount] = ()  # what every job sees of the host
-    secret: Sequence[Path] = ()  # to be covered wherever they would show
+    python = "python3"  # as a command finds it
+    host_mounts: Sequence[Mount] = ()  # what every command sees of the host
+    login_files: Sequence[Path] = ()  # to be covered wherever they would show
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.finding = ""
 
     @abstractmethod
-    def start(self, job: Job, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
+    def start(self, invocation: Invocation, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
 
-    async def reap(self, name: str) -> None:
+    async def reap(self, workspace_name: str) -> None:
         """Kill all that runs for a workspace."""
-        await call("/bin/sh", "-c", sweep(f"{name}/"))
+        await call("/bin/sh", "-c", kill_marked_script(f"{workspace_name}/"))
 
     async def close(self) -> None:  # noqa: B027
-        """Let go of what is kept between jobs."""
+        """Let go of what is kept between commands."""
 
-    def limited(self, argv: Sequence[str], *, processes: bool) -> list[str]:
-        # The data limit, since runtimes reserve far more address space than they use. Bash says -u and dash -p.
-        count = self.settings.sandbox_processes
+    def with_limits(self, argv: Sequence[str], *, limit_processes: bool) -> list[str]:
+        # The data limit, since runtimes reserve far more address space than they use.
         limits = f"ulimit -c 0; ulimit -d {self.settings.sandbox_memory_mb * 1024};"
-        if processes:
-            limits += f" ulimit -u {count} || ulimit -p {count};"
+        if limit_processes:
+            count = self.settings.sandbox_processes
+            limits += f" ulimit -u {count} || ulimit -p {count};"  # bash says -u, and dash -p
         return ["/bin/sh", "-c", f'{{ {limits} }} 2>/dev/null; exec "$@"', "sh", *argv]
 
 
@@ -81,19 +81,31 @@ class Unconfined(Sandbox):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        _, self._env = find_toolchains()
+        self._env = find_toolchains().env
 
     @asynccontextmanager
-    async def start(self, job: Job, stdio: Stdio) -> AsyncIterator[Child]:
-        mark = f"{job.name}/{secrets.token_hex(8)}"
-        env = {**self._env, **job.env, MARK: mark}
+    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
+        mark = new_mark(invocation.workspace_name)
+        env = {**self._env, **invocation.env, MARK_VARIABLE: mark}
         # A limit on processes would count all that the user runs.
-        argv = job.on_host(self.limited(job.argv, processes=False))
-        async with supervised(lambda: Child(argv, env, stdio, cwd=job.cwd), sweep(mark)) as child:
+        argv = self.with_limits(invocation.argv, limit_processes=False)
+        if invocation.terminal:
+            argv = with_own_terminal(argv)
+        start = partial(Child, argv, env, stdio, cwd=invocation.cwd)
+        async with supervised(start, cleanup=kill_marked_script(mark)) as child:
             yield child
 
 
-def sweep(mark: str) -> str:
-    """A shell script that kills every process whose mark begins so, in whatever session it is."""
-    find = f"grep -lsF {shlex.quote(f'{MARK}={mark}')} /proc/[0-9]*/environ | cut -d/ -f3"
+def with_own_terminal(argv: Sequence[str]) -> list[str]:
+    return [sys.executable, "-I", "-c", _OWN_TERMINAL, *argv]
+
+
+def new_mark(workspace_name: str) -> str:
+    return f"{workspace_name}/{secrets.token_hex(8)}"
+
+
+def kill_marked_script(prefix: str) -> str:
+    """A shell script that kills every process whose mark begins with `prefix`, in whatever session it is."""
+    wanted = shlex.quote(f"{MARK_VARIABLE}={prefix}")
+    find = f"grep -lsF {wanted} /proc/[0-9]*/environ | cut -d/ -f3"
     return f'while pids=$({find}); [ -n "$pids" ]; do kill -9 $pids; done'

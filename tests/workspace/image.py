@@ -14,6 +14,10 @@ PROGRAMS = (
     "stty touch tr true xargs"
 )
 EXTRAS = ("/usr/lib/git-core/git", "/usr/lib/git-core/git-remote-http")
+# Enough of Python's library to start, and to import `socket`.
+MODULES = (
+    "os.py encodings socket.py selectors.py collections enum.py functools.py keyword.py operator.py reprlib.py types.py"
+)
 IMAGE = f"localhost/steerbot-test:{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
 # What Podman needs on a machine without systemd.
 ENGINE_SETTINGS = """
@@ -34,7 +38,7 @@ def build_image():
         libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
         python = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
         with tarfile.open(archive.name, "w", dereference=True) as tar:
-            for path in {*programs, *libraries, "/bin/sh", python / "os.py", python / "encodings"}:
+            for path in {*programs, *libraries, "/bin/sh", *(python / name for name in MODULES.split())}:
                 tar.add(path)
             tar.add(python / "lib-dynload", recursive=False)
         subprocess.run(["podman", "import", "--quiet", "--change=ENV=PATH=/usr/bin", archive.name, IMAGE], check=True)
