@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from bot.config.file import McpServer
+from bot.config.secrets import Masker
 from bot.core.effects import Effect
 from bot.tools import mcp
 from bot.tools.base import ToolError
@@ -91,6 +92,21 @@ async def test_a_server_that_is_down_is_logged_and_tried_again(tmp_path, caplog,
         assert await servers.tools() == []
         monkeypatch.setattr(mcp, "RETRY_AFTER", -60)
         assert "late__pid" in [tool.name for tool in await servers.tools()]
+
+
+@pytest.mark.parametrize("earlier", [0, 1_000_000])
+async def test_no_part_of_a_secret_is_logged_where_a_servers_stderr_is_cut(caplog, earlier):
+    secret = "QZXJ-KVWQ-ZJXK"
+    script = f'printf "%{earlier}s$KEY%$0s" "" end >&2; read -r request'
+    failing = {
+        f"s{inside}": McpServer(command=("sh", "-c", script, str(500 - inside)), env={"KEY": secret})
+        for inside in range(1, len(secret))
+    }
+    async with McpServers(failing, Masker({"KEY": secret})) as servers:
+        assert await servers.tools() == []
+    logged = [record.getMessage() for record in caplog.records if "is down" in record.getMessage()]
+    assert len(logged) == len(failing)
+    assert all(line.endswith(" end") and "K" not in line for line in logged)
 
 
 async def test_a_server_that_never_starts_holds_nothing_up(monkeypatch):

@@ -4,11 +4,16 @@ import tracemalloc
 
 import pytest
 
+from bot.config.secrets import Masker
 from bot.config.settings import Settings
 from bot.core.effects import Effect
-from bot.tools import fetch
+from bot.tools import fetch, web
 from bot.tools.base import Scene, ToolError
 from bot.tools.web import web_tools
+from bot.workspace.base import MAX_SECRET_BYTES
+
+SECRET = "QZXJ-KVWQ-ZJXK"
+mask = Masker({"API_TOKEN": SECRET})
 
 
 def plan(url, hosts=None, **scene):
@@ -22,9 +27,9 @@ def by_name(url):
     return url.replace("127.0.0.1", "localhost")
 
 
-def search(site, query):
+def search(site, query, **scene):
     _, web_search = web_tools(Settings(search_provider="searxng", search_api_base=site.url))
-    return web_search.plan({"query": query}, Scene(None))
+    return web_search.plan({"query": query}, Scene(None, **scene))
 
 
 async def test_a_page_arrives_as_its_readable_text(site):
@@ -130,3 +135,32 @@ async def test_a_failed_search_says_why(site):
     site.serve("/search", status=500, text="Out of order")
     with pytest.raises(ToolError, match="Out of order"):
         await search(site, "tides").run()
+
+
+@pytest.mark.parametrize("kind", ["text/plain", "text/html"])
+@pytest.mark.parametrize("border", [1000, 1000 + MAX_SECRET_BYTES], ids=["the cut", "the download's end"])
+async def test_no_part_of_a_secret_shows_where_a_page_is_cut(site, monkeypatch, kind, border):
+    monkeypatch.setattr(fetch, "MAX_BYTES", 1000)
+    for inside in range(len(SECRET) + 1):
+        opening = "<html><body><article><p>" + "The tide is high. " * 30
+        body = opening.ljust(border - inside, "a") + SECRET + "b" * 100
+        text = (await plan(site.serve("/", body=body.encode(), content_type=kind), mask=mask).run()).text
+        assert "The tide is high." in text
+        assert text.endswith("[Cut after 1,000 bytes.]")
+        assert "Q" not in text
+
+
+async def test_no_part_of_a_secret_shows_where_a_snippet_is_cut(site):
+    for inside in range(1, len(SECRET)):
+        site.hits = [{"title": "Tides", "url": site.url, "content": "a" * (web.MAX_SNIPPET_CHARS - inside) + SECRET}]
+        text = (await search(site, "tides", mask=mask).run()).text
+        assert "aaa[" in text
+        assert "Q" not in text
+
+
+async def test_no_part_of_a_secret_shows_where_a_searchs_error_is_cut(site):
+    for shift in range(len(SECRET)):
+        site.serve("/search", status=500, text="a" * shift + SECRET * 40)
+        with pytest.raises(ToolError, match="secret") as failure:
+            await search(site, "tides", mask=mask).run()
+        assert "Q" not in str(failure.value)

@@ -28,9 +28,9 @@ async def open_workspaces(sandbox, tmp_path, monkeypatch):
         build_image()
     opened = []
 
-    async def open_(**settings):
+    async def open_(mask=str, **settings):
         settings = Settings(data_dir=tmp_path / "data", sandbox=sandbox, sandbox_image=IMAGE, **settings)
-        opened.append(await LocalWorkspaces.open(settings))
+        opened.append(await LocalWorkspaces.open(settings, mask))
         return opened[-1]
 
     yield open_
