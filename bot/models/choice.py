@@ -8,4 +8,7 @@ PROVIDER_KEYS = tuple(DEFAULT_MODELS)
 
 
 def default_model(env: Mapping[str, str]) -> str:
-    return next((model for key, model in DEFAULT_MODELS.items() if env.get(key, "").strip()), "")
+    for key, model in DEFAULT_MODELS.items():
+        if env.get(key, "").strip():
+            return model
+    return ""

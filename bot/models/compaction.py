@@ -9,6 +9,7 @@ _DUE_AT = 0.8  # of the window
 _CHARS_PER_TOKEN = 3  # on the safe side, for code
 _IMAGE_CHARS = 5_000
 _MESSAGE_CHARS = 6_000
+_LATEST_MESSAGES = 8
 _LATEST_CHARS = 24_000
 _SUMMARISE = (
     "You summarise an agent's work so that it can carry on with a fresh context. Give what was asked and decided, "
@@ -20,22 +21,27 @@ _SUMMARISE = (
 def is_due(history: Sequence[dict[str, Any]], counted: int, tokens: int, window: int) -> bool:
     """`tokens` is the provider's own count of the first `counted` messages; the rest is estimated."""
     uncounted = history[counted:] if tokens else history
-    images = sum(len(message["content"]) - 1 for message in uncounted if isinstance(message["content"], list))
-    chars = sum(len(_text(message)) for message in uncounted) + images * _IMAGE_CHARS
-    return len(history) > 2 and tokens + chars / _CHARS_PER_TOKEN > _DUE_AT * window
+    estimate = tokens + sum(map(_size, uncounted)) / _CHARS_PER_TOKEN
+    can_shrink = len(history) > 2
+    return can_shrink and estimate > _DUE_AT * window
 
 
 def summary_request(history: Sequence[dict[str, Any]], window: int) -> tuple[str, list[dict[str, Any]]]:
-    transcript = head_and_tail(_transcript(history), window * _CHARS_PER_TOKEN // 2)
+    """The system prompt and the messages that ask a model for the summary."""
+    half_window = window * _CHARS_PER_TOKEN // 2
+    transcript = head_and_tail(_transcript(history), half_window)
     return _SUMMARISE, [{"role": "user", "content": f"{transcript}\n\nSummarise the transcript above."}]
 
 
 def opening(request: str, summary: str, history: Sequence[dict[str, Any]], window: int) -> str:
-    share = window * _CHARS_PER_TOKEN // 8
-    latest = _transcript(history[-8:])[-min(share, _LATEST_CHARS) :]
+    """The message with which the fresh history begins."""
+    part_chars = window * _CHARS_PER_TOKEN // 8
+    latest_chars = min(part_chars, _LATEST_CHARS)
+    latest = _transcript(history[-_LATEST_MESSAGES:])[-latest_chars:]
+    summary = head_and_tail(summary, part_chars) or "None could be made."
     return (
         "[Your context was full, so it was compacted. Carry on from where you were.]\n\n"
-        f"Summary of the work so far:\n{quoted(head_and_tail(summary, share) or 'None could be made.')}\n\n"
+        f"Summary of the work so far:\n{quoted(summary)}\n\n"
         f"The latest messages:\n{quoted(latest)}\n\n"
         f"The task and its guidance, word for word:\n{request}"
     )
@@ -45,6 +51,16 @@ def _transcript(history: Sequence[dict[str, Any]]) -> str:
     return "\n".join(f"{message['role']}: {head_and_tail(_text(message), _MESSAGE_CHARS)}" for message in history)
 
 
+def _size(message: dict[str, Any]) -> int:
+    """In characters. Content that is a list has one text part, and images after it."""
+    content = message["content"]
+    images = len(content) - 1 if isinstance(content, list) else 0
+    return len(_text(message)) + images * _IMAGE_CHARS
+
+
 def _text(message: dict[str, Any]) -> str:
-    calls = (f"\n{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ()))
-    return text_of(message) + "".join(calls)
+    text = text_of(message)
+    for call in message.get("tool_calls", ()):
+        function = call["function"]
+        text += f"\n{function['name']}({function['arguments']})"
+    return text

@@ -9,111 +9,161 @@ from typing import Any, TypeAlias
 
 from bot.models.route import Route
 
-Message: TypeAlias = dict[str, Any]
+Json: TypeAlias = dict[str, Any]  # a message, a tool call or a content part, in OpenAI's chat format
 
 _THINKING = ("thinking_blocks", "reasoning_items", "reasoning_content", "provider_specific_fields")
-_UNSEEN = {"type": "text", "text": "[An image is attached here, but this model cannot see images.]"}
+_IMAGE_NOTE = "[An image is attached here, but this model cannot see images.]"
 
 
-def to_store(answer: Message, route: Route) -> Message:
+def copy_json(data: object) -> Any:
+    """Several times quicker than `copy.deepcopy`."""
+    return json.loads(json.dumps(data))
+
+
+def to_store(answer: Json, route: Route) -> Json:
     """An answer as LiteLLM gave it, reduced to what a replay needs. `model` records whose thinking it holds."""
     message = {"role": "assistant", "content": answer.get("content") or "", "model": route.name}
     message |= {key: answer[key] for key in _THINKING if answer.get(key)}
     if "thinking_blocks" in message and route.name.startswith("anthropic/"):
-        for copy in ("reasoning_content", "provider_specific_fields"):  # LiteLLM gives the same thinking three times
-            message.pop(copy, None)
-    calls: dict[str, Message] = {}
-    for call in answer.get("tool_calls") or ():
-        call_id = call["id"] if call.get("id") and call["id"] not in calls else uuid.uuid4().hex[:9]
-        function = {"name": call["function"].get("name") or "", "arguments": call["function"].get("arguments") or "{}"}
-        calls[call_id] = {"id": call_id, "type": "function", "function": function}
+        # LiteLLM gives the same thinking three times.
+        message.pop("reasoning_content", None)
+        message.pop("provider_specific_fields", None)
+    if answer.get("tool_calls"):
+        message["tool_calls"] = _calls_to_store(answer["tool_calls"])
+    return message
+
+
+def _calls_to_store(calls: Sequence[Json]) -> list[Json]:
+    stored: dict[str, Json] = {}
+    for call in calls:
+        call_id = call.get("id")
+        if not call_id or call_id in stored:  # some servers leave ids out, or repeat them
+            call_id = uuid.uuid4().hex[:9]
+        name = call["function"].get("name") or ""
+        arguments = call["function"].get("arguments") or "{}"
+        stored[call_id] = _tool_call(call_id, name=name, arguments=arguments)
         if extra := call.get("provider_specific_fields"):
-            calls[call_id]["provider_specific_fields"] = extra
-    return message | {"tool_calls": list(calls.values())} if calls else message
+            stored[call_id]["provider_specific_fields"] = extra
+    return list(stored.values())
 
 
-def signatures(messages: Sequence[Message]) -> Iterator[int]:
+def signatures(messages: Sequence[Json]) -> Iterator[int]:
     """Fingerprints of the signed thinking in these messages."""
     for message in messages:
-        signed = [message.get("thinking_blocks"), message.get("reasoning_items")]
-        signed += [each.get("provider_specific_fields") for each in (message, *(message.get("tool_calls") or ()))]
+        signed = [message.get(key) for key in ("thinking_blocks", "reasoning_items", "provider_specific_fields")]
+        signed += [call.get("provider_specific_fields") for call in message.get("tool_calls") or ()]
         if any(signed):
             yield hash(repr(signed))
 
 
-def to_send(system: str, messages: Sequence[Message], route: Route, rejected: Container[int]) -> list[Message]:
+def to_send(system: str, messages: Sequence[Json], route: Route, rejected: Container[int]) -> list[Json]:
     """`rejected` holds the `signatures` that the provider no longer accepts."""
-    sent: list[Message] = [{"role": "system", "content": system}] if system else []
-    ids: dict[str, str] = {}
+    sent: list[Json] = [{"role": "system", "content": system}] if system else []
+    sent_ids: dict[str, str] = {}  # of tool calls, by their stored ids
     for position, message in enumerate(messages):
-        previous = sent[-1]["role"] if sent else ""
+        previous_role = sent[-1]["role"] if sent else ""
         if message["role"] == "assistant":
-            own = message.get("model") == route.name
-            own = own and not (rejected and any(signature in rejected for signature in signatures([message])))
-            sent.append(_assistant(message, own, position, ids))
+            verbatim = _may_replay_verbatim(message, route, rejected)
+            sent.append(_assistant(message, verbatim=verbatim, position=position, sent_ids=sent_ids))
         elif message["role"] == "tool":
             content = message["content"] or "(no output)"
-            sent.append({"role": "tool", "tool_call_id": ids[message["tool_call_id"]], "content": content})
-        elif previous == "user":
-            sent[-1]["content"] += [{"type": "text", "text": "\n\n"}, *_parts(message["content"], route)]
+            sent.append({"role": "tool", "tool_call_id": sent_ids[message["tool_call_id"]], "content": content})
+        elif previous_role == "user":
+            sent[-1]["content"] += [_text_part("\n\n"), *_parts(message["content"], route)]
         else:
-            if previous == "tool" and route.needs_bridge:
+            if previous_role == "tool" and route.needs_bridge:
                 sent.append({"role": "assistant", "content": "I have the results."})
             sent.append({"role": "user", "content": _parts(message["content"], route)})
     for message in sent:
         if message["role"] == "user":
             message["content"] = _joined(message["content"])
     if route.needs_cache_marks:
-        # The last mark writes the cache. A provider looks back only 20 blocks from it, which one batch can exceed.
-        answered = [before for before, after in pairwise(sent) if after["role"] == "assistant"]
-        for message in (sent[0], *answered[-1:], sent[-1]):
-            content = message["content"]
-            (message if isinstance(content, str) else content[-1])["cache_control"] = {"type": "ephemeral"}
+        _add_cache_marks(sent)
     return sent
 
 
-def _assistant(message: Message, own: bool, position: int, ids: dict[str, str]) -> Message:
-    """Thinking and call ids are valid only for the model that made them."""
-    sent: Message = {"role": "assistant", "content": _text(message.get("content"))}
-    if own:
-        sent |= json.loads(json.dumps({key: message[key] for key in _THINKING if key in message}))
+def _may_replay_verbatim(message: Json, route: Route, rejected: Container[int]) -> bool:
+    """Thinking and call ids are valid only for the model that made them, and only until it rejects them."""
+    if message.get("model") != route.name:
+        return False
+    return not rejected or not any(signature in rejected for signature in signatures([message]))
+
+
+def _add_cache_marks(sent: list[Json]) -> None:
+    """Marks the start, the previous request's end and this one's end.
+
+    The last mark writes the cache. A provider looks back only 20 blocks from it for an earlier entry, and one batch
+    of tool calls can exceed that, so the previous end needs a mark of its own.
+    """
+    earlier_ends = [before for before, after in pairwise(sent) if after["role"] == "assistant"]
+    for message in (sent[0], *earlier_ends[-1:], sent[-1]):
+        content = message["content"]
+        marked = message if isinstance(content, str) else content[-1]
+        marked["cache_control"] = {"type": "ephemeral"}
+
+
+def _assistant(message: Json, *, verbatim: bool, position: int, sent_ids: dict[str, str]) -> Json:
+    """Notes in `sent_ids` the id under which each of its calls goes out."""
+    content = message.get("content")
+    sent: Json = {"role": "assistant", "content": None if _is_blank(content) else content}
+    if verbatim:
+        sent |= copy_json({key: message[key] for key in _THINKING if key in message})
+    calls = []
     for number, call in enumerate(message.get("tool_calls") or ()):
         # Nine letters and digits suit every provider.
-        ids[call["id"]] = call["id"] if own else f"c{position:05x}{number:03x}"
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", call["function"]["name"])[:64] or "unnamed"
-        function = {"name": name, "arguments": _object(call["function"]["arguments"])}
-        replayed = {"id": ids[call["id"]], "type": "function", "function": function}
-        if own and (extra := call.get("provider_specific_fields")):
-            replayed["provider_specific_fields"] = dict(extra)
-        sent.setdefault("tool_calls", []).append(replayed)
-    if "tool_calls" not in sent:
-        sent["content"] = sent["content"] or "(no reply)"
+        call_id = call["id"] if verbatim else f"c{position:05x}{number:03x}"
+        sent_ids[call["id"]] = call_id
+        function = call["function"]
+        replayed = _tool_call(call_id, name=_valid_name(function["name"]), arguments=_object(function["arguments"]))
+        if verbatim and call.get("provider_specific_fields"):
+            replayed["provider_specific_fields"] = dict(call["provider_specific_fields"])
+        calls.append(replayed)
+    if calls:
+        sent["tool_calls"] = calls
+    elif not sent["content"]:
+        sent["content"] = "(no reply)"
     return sent
 
 
-def _text(content: str | None) -> str | None:
-    return content if content and not content.isspace() else None
+def _tool_call(call_id: str, *, name: str, arguments: str) -> Json:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _valid_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def _object(arguments: str) -> str:
+    """The arguments if they are a JSON object, which is all that providers accept back; otherwise an empty one."""
     try:
         return arguments if isinstance(json.loads(arguments), dict) else "{}"
     except (ValueError, RecursionError):
         return "{}"
 
 
-def _parts(content: str | list[Message], route: Route) -> list[Message]:
+def _is_blank(text: str | None) -> bool:
+    return not text or text.isspace()
+
+
+def _parts(content: str | list[Json], route: Route) -> list[Json]:
     if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    return [dict(part) if part["type"] == "text" else _image(part["image_url"], route) for part in content]
+        return [_text_part(content)]
+    return [dict(part) if part["type"] == "text" else _image_part(part["image_url"], route) for part in content]
 
 
-def _image(source: Message, route: Route) -> Message:
-    return {"type": "image_url", "image_url": dict(source)} if route.sees else dict(_UNSEEN)
+def _text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
 
 
-def _joined(parts: list[Message]) -> str | list[Message]:
+def _image_part(source: Json, route: Route) -> Json:
+    if not route.sees_images:
+        return _text_part(_IMAGE_NOTE)
+    return {"type": "image_url", "image_url": dict(source)}
+
+
+def _joined(parts: list[Json]) -> str | list[Json]:
     """Plain text where possible, since some servers take nothing else, and never an empty part."""
     if all(part["type"] == "text" for part in parts):
-        return _text("".join(part["text"] for part in parts)) or "(empty message)"
-    return [part for part in parts if part["type"] != "text" or _text(part["text"])]
+        text = "".join(part["text"] for part in parts)
+        return "(empty message)" if _is_blank(text) else text
+    return [part for part in parts if part["type"] != "text" or not _is_blank(part["text"])]

@@ -20,13 +20,15 @@ _SWITCHES = {
 async def load_litellm() -> ModuleType:
     """Cancelling this returns at once, and the import goes on for the next caller."""
     loading = _start()
-    return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+    if loading.done():
+        return loading.result()
+    return await asyncio.wrap_future(loading)
 
 
 @cache
 def _start() -> Future[ModuleType]:
     os.environ.update(_SWITCHES)
-    # A steer can cut a call between LiteLLM's making its request and awaiting it.
+    # A steer can cancel a call after LiteLLM has made the coroutine for its request and before it awaits it.
     warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response)\w*' was never awaited")
     loading: Future[ModuleType] = Future()
     loading.set_running_or_notify_cancel()  # a running future cannot be cancelled by one of its waiters
@@ -43,12 +45,18 @@ def _load(loading: Future[ModuleType]) -> None:
 
         litellm.suppress_debug_info = True
         logging.getLogger("LiteLLM").disabled = True
-        litellm.completion("openai/gpt-4.1", [{"role": "user", "content": "."}], mock_response=".")
-        _ = litellm.module_level_client  # reads the certificates, which the first call would do on the event loop
-        gc.freeze()
+        _warm_up(litellm)
+        gc.freeze()  # later collections then skip all that LiteLLM has loaded
         loading.set_result(litellm)
     except Exception as error:
         loading.set_exception(error)
     finally:
         if collecting:
             gc.enable()
+
+
+def _warm_up(litellm: ModuleType) -> None:
+    """Does here what the first call would otherwise do on the event loop."""
+    litellm.completion(model="openai/gpt-4.1", messages=[{"role": "user", "content": "."}], mock_response=".")
+    # Making this client reads the certificates. LiteLLM does not document it, so nothing else may depend on it.
+    getattr(litellm, "module_level_client", None)

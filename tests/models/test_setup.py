@@ -60,6 +60,14 @@ async def test_a_name_unknown_to_litellm_is_tried(providers, monkeypatch):
         await client(provider, model="anthropic/typo", api_base="").check()
 
 
+async def test_an_objection_to_one_token_passes_a_probe_and_any_other_rejection_fails_it(provider):
+    script(provider, lambda request: request.fail(400, "max_output_tokens must be at least 16"))
+    await client(provider).check(probe=True)
+    script(provider, lambda request: request.fail(400, "No credit"))
+    with pytest.raises(SetupError, match="No credit"):
+        await client(provider).check(probe=True)
+
+
 async def test_a_check_finds_a_wrong_key_for_a_custom_server(providers):
     with pytest.raises(SetupError, match="STEERBOT_API_KEY"):
         await client(providers["openai"], api_key="wrong-wrong").check()
@@ -121,6 +129,7 @@ async def main():
     assert waiting.cancelled() and not hasattr(sys.modules.get("litellm"), "acompletion")
     await load_litellm()
     assert "FROM_DOTENV" not in os.environ and not dialled
+    assert "module_level_client" in vars(sys.modules["litellm"]), "the warm-up no longer reads the certificates"
 
 dialled = []
 sys.addaudithook(lambda event, details: event in ("socket.connect", "socket.getaddrinfo") and dialled.append(details))

@@ -17,7 +17,7 @@ async def test_a_reply_has_its_text_tokens_cost_and_ending(provider):
     assert (seen.system, seen.last, seen.tools) == ("Be brief.", "Hello", ["read"])
 
 
-PASSING = {
+TRANSIENT = {
     "429": lambda request: request.fail(429),
     "500": lambda request: request.fail(500),
     "529": lambda request: request.fail(529),
@@ -27,9 +27,9 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("trouble", PASSING)
-async def test_passing_trouble_is_announced_and_retried(provider, trouble):
-    script(provider, PASSING[trouble], PASSING[trouble], fine)
+@pytest.mark.parametrize("failure", TRANSIENT)
+async def test_a_transient_failure_is_announced_and_retried(provider, failure):
+    script(provider, TRANSIENT[failure], TRANSIENT[failure], fine)
     reasons = []
     reply = await client(provider).reply(hello(on_retry=reasons.append))
     assert (reply.message["content"], len(provider.requests), len(reasons)) == ("Fine.", 3, 2)
