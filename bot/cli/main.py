@@ -9,10 +9,15 @@ from typing import NoReturn
 from bot.cli.loop_options import add_loop_options
 from bot.core.errors import SteerbotError
 
+# What a shell reports for a process that SIGINT or SIGPIPE has ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(1, f"{self.format_usage()}{self.prog}: {message}\n")  # argparse's 2 would mean "blocked"
+        # argparse would exit with 2, which here means that a run is blocked.
+        self.exit(1, f"{self.format_usage()}{self.prog}: {message}\n")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -36,7 +41,8 @@ def parser() -> argparse.ArgumentParser:
         default=True,
         help="whether lines typed during the run steer it (default: they do)",
     )
-    add_loop_options(command("loop", "Work through .agent/tasks.json in this folder, one fresh run at a time"))
+    loop = command("loop", "Work through .agent/tasks.json in this folder, one fresh run at a time")
+    add_loop_options(loop)
     shell = command("shell", "Open a shell in the sandbox of this folder's loop")
     shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
     command("tour", "Try steering, questions, approvals and stopping on a scripted model")
@@ -49,10 +55,18 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    """In `steerbot loop`, whatever follows `--` is for the agent."""
+    agent_arguments = []
+    if words[:1] == ["loop"] and "--" in words:
+        separator = words.index("--")
+        agent_arguments = words[separator + 1 :]
+        words = words[:separator]
+    return parser().parse_args(words, argparse.Namespace(agent_arguments=agent_arguments))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    split = words.index("--") if words[:1] == ["loop"] and "--" in words else len(words)
-    options = parser().parse_args(words[:split], argparse.Namespace(agent_arguments=words[split + 1 :]))
+    options = _parse(sys.argv[1:] if argv is None else list(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -63,6 +77,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     except BrokenPipeError:
-        return 141
+        return _PIPE_CLOSED

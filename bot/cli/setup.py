@@ -1,7 +1,6 @@
-"""`steerbot setup`: each step is saved once it is checked, so leaving early or a wrong token costs nothing saved."""
+"""`steerbot setup`. Each step is saved once it is checked, so leaving early or giving a wrong token loses nothing."""
 
 import os
-import re
 import signal
 import sys
 import tempfile
@@ -9,9 +8,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from getpass import getpass
 from pathlib import Path
+from typing import TypeAlias
 
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.doctor import check_models, check_platform, report
+from bot.config.env_file import env_values, with_values
 from bot.config.file import Config
 from bot.config.secrets import Masker, names_a_secret
 from bot.config.settings import env_entries, load_settings, read_env
@@ -19,6 +20,13 @@ from bot.core.errors import SetupError
 from bot.models.choice import PROVIDER_KEYS, default_model
 
 _ALLOWED = "STEERBOT_ALLOWED_USERS"
+_OWN_SERVER_QUESTIONS = {
+    "STEERBOT_MODEL": "a LiteLLM name, such as ollama_chat/qwen3",
+    "STEERBOT_API_BASE": "the server's URL, unless it is the provider's own",
+    "STEERBOT_API_KEY": "if the server needs one",
+}
+
+_Checker: TypeAlias = Callable[[Mapping[str, str]], Awaitable[list[Check]]]
 
 
 async def setup(env_path: Path) -> int:
@@ -26,18 +34,22 @@ async def setup(env_path: Path) -> int:
         guide = _Guide(env_path)
         platforms = installed_platforms().values()
         for platform in platforms:
-            await guide.platform(platform)
-        if in_use := [platform for platform in platforms if platform.configured(guide.env)]:
-            guide.allowed(in_use)
-        await guide.model()
+            await guide.set_up_platform(platform)
+        in_use = [platform for platform in platforms if platform.configured(guide.env)]
+        if in_use:
+            guide.ask_who_is_allowed(in_use)
+        await guide.choose_model()
     except (KeyboardInterrupt, EOFError) as error:
         print(f"\nStopped. Finished steps are in {env_path}; run steerbot setup again for the rest.")
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     except SetupError as error:
         print(error, file=sys.stderr)
         return 1
-    print("\nDone. Start with: steerbot" if guide.complete else "\nNot finished: steerbot doctor shows what is left.")
-    return 0 if guide.complete else 1
+    if not guide.complete:
+        print("\nNot finished: steerbot doctor shows what is left.")
+        return 1
+    print("\nDone. Start with: steerbot")
+    return 0
 
 
 class _Guide:
@@ -46,20 +58,21 @@ class _Guide:
         self.env = read_env(path)
         self.complete = True
 
-    async def platform(self, platform: Platform) -> None:
+    async def set_up_platform(self, platform: Platform) -> None:
         again = " again" if platform.configured(self.env) else ""
         if _choose(f"\nSet up {platform.title}{again}?", "no", "yes") == "yes":
             print(platform.create_app_help())
             await self._collect(platform.tokens, partial(_check_tokens, platform))
 
-    def allowed(self, platforms: list[Platform]) -> None:
+    def ask_who_is_allowed(self, platforms: list[Platform]) -> None:
         print("\nWho may use the bot? Give ids of people, roles or groups, or * for every full member.")
         for platform in platforms:
             print(f"{platform.title}: {platform.user_id_help}")
-        now = self.env.get(_ALLOWED, "")
-        while answer := _ask(f"Ids to add to {now}" if now else "Ids, separated by commas"):
+        allowed = self.env.get(_ALLOWED, "")
+        question = f"Ids to add to {allowed}" if allowed else "Ids, separated by commas"
+        while answer := _ask(question):
             try:
-                ids = load_settings({_ALLOWED: f"{now},{answer}"}).allowed_users
+                ids = load_settings({_ALLOWED: f"{allowed},{answer}"}).allowed_users
             except SetupError as error:
                 print(error)
             else:
@@ -68,7 +81,7 @@ class _Guide:
         if not self.env.get(_ALLOWED):
             print(f"Nobody is allowed yet. Mention the bot, and it tells you the id to put in {_ALLOWED}.")
 
-    async def model(self) -> None:
+    async def choose_model(self) -> None:
         if self.env.get("STEERBOT_MODEL") or self.env.get("STEERBOT_AGENT") or default_model(self.env):
             return
         keys = {key.removesuffix("_API_KEY").lower(): key for key in PROVIDER_KEYS}
@@ -76,48 +89,41 @@ class _Guide:
         if provider in keys:
             await self._collect({keys[provider]: "from the provider's console"}, _check_model)
         elif provider == "other":
-            questions = {
-                "STEERBOT_MODEL": "a LiteLLM name, such as ollama_chat/qwen3",
-                "STEERBOT_API_BASE": "the server's URL, unless it is the provider's own",
-                "STEERBOT_API_KEY": "if the server needs one",
-            }
-            await self._collect(questions, _check_model)
+            await self._collect(_OWN_SERVER_QUESTIONS, _check_model)
         else:
             print("No model is set, so runs cannot start yet.")
 
-    async def _collect(
-        self, questions: Mapping[str, str], check: Callable[[Mapping[str, str]], Awaitable[list[Check]]]
-    ) -> None:
+    async def _collect(self, questions: Mapping[str, str], check: _Checker) -> None:
+        """Asks for settings until they pass `check` or the person gives up. `questions` says where to find each."""
         values: dict[str, str] = {}
         while True:
-            for name, where in questions.items():
-                print(f"{name}: {where}")
-                keeps = " (Enter keeps the last one)" if name in self.env | values else ""
-                answer = _ask(f"Value{keeps}", hidden=names_a_secret(name))
-                if answer := answer.removeprefix(f"{name}=").strip("\"'` "):
-                    values[name] = answer
-            checks = await check(self.env | values)
-            if report(checks, Masker(self.env | values)):
+            values |= _ask_for_settings(questions, known=self.env | values)
+            env = self.env | values
+            checks = await check(env)
+            if report(checks, Masker(env)):
                 break
             # Some tokens are shown only once, and the fix for what else failed may take a while.
-            if any(not each.fix for each in checks) and not any(name in self.env for name in values):
+            partly_right = any(not each.fix for each in checks)
+            replaces_nothing = not any(name in self.env for name in values)
+            if partly_right and replaces_nothing:
                 self._save(values)
             choice = _choose("Try again, save these values and go on, or skip this step?", "again", "save", "skip")
-            if choice != "again":
-                self.complete = False
-                values = values if choice == "save" else {}
-                break
+            if choice == "again":
+                continue
+            self.complete = False
+            if choice == "skip":
+                return
+            break
         if values:
             self._save(values)
 
     def _save(self, values: Mapping[str, str]) -> None:
-        before = {
-            entry.key.upper(): entry.value.strip() for entry in env_entries(self.path) if entry.key and entry.value
-        }
+        in_file = env_values(env_entries(self.path))
         write_env(self.path, values)
         print(f"Saved {', '.join(values)} in {self.path}.")
         for name, value in values.items():
-            if self.env.get(name) not in (None, value, before.get(name)):
+            comes_from_environment = name in self.env and self.env[name] != in_file.get(name)
+            if comes_from_environment and self.env[name] != value:
                 print(f"{name} is also set in your environment, which wins over the file. Unset it there.")
         self.env |= values
 
@@ -139,22 +145,14 @@ async def _check_model(env: Mapping[str, str]) -> list[Check]:
 
 def write_env(path: Path, values: Mapping[str, str]) -> None:
     """Sets `values` and keeps every other line. The file is replaced whole, and only its owner can read it."""
-    lines = {name: f"{name}={_quoted(value)}\n" for name, value in values.items()}
-    parts, written = [], set()
-    for entry in env_entries(path):
-        text, name = entry.original.string, (entry.key or "").upper()
-        parts.append(text.removesuffix(text.lstrip()) + lines[name] if name in lines else text)
-        written.add(name)
-    kept = "".join(parts)
-    if kept and not kept.endswith("\n"):
-        kept += "\n"
-    target = path.resolve()  # a link stays a link
+    text = with_values(env_entries(path), values)
+    target = path.resolve()  # so that a link stays a link
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder, "env")
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
-                file.write((kept + "".join(lines[name] for name in lines if name not in written)).encode())
+                file.write(text.encode())
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
@@ -162,27 +160,37 @@ def write_env(path: Path, values: Mapping[str, str]) -> None:
         raise SetupError(f"Cannot write {path}: {error.strerror}. Run steerbot setup in another folder.") from None
 
 
-def _quoted(value: str) -> str:
-    if re.fullmatch(r"[\w.,:/+=*@-]*", value):
-        return value
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+def _ask_for_settings(questions: Mapping[str, str], known: Mapping[str, str]) -> dict[str, str]:
+    values = {}
+    for name, where in questions.items():
+        print(f"{name}: {where}")
+        question = "Value (Enter keeps the last one)" if name in known else "Value"
+        answer = _ask(question, hidden=names_a_secret(name))
+        value = answer.removeprefix(f"{name}=").strip("\"'` ")  # people paste a whole line, or a quoted value
+        if value:
+            values[name] = value
+    return values
 
 
 def _choose(question: str, default: str, *others: str) -> str:
-    while answer := _ask(f"{question} [{default.upper()}/{'/'.join(others)}]").lower():
-        if len(matches := [choice for choice in (default, *others) if choice.startswith(answer)]) == 1:
+    choices = "/".join([default.upper(), *others])
+    while answer := _ask(f"{question} [{choices}]").lower():
+        matches = [choice for choice in (default, *others) if choice.startswith(answer)]
+        if len(matches) == 1:
             return matches[0]
         print("Type one of the words in brackets.")
     return default
 
 
 def _ask(question: str, hidden: bool = False) -> str:
-    """Blocks, since nothing else runs during set-up. asyncio's handler would leave Ctrl-C waiting for Enter."""
+    """Blocks the event loop, since nothing else runs during set-up."""
+    read = getpass if hidden and sys.stdin.isatty() else input
+    # asyncio's handler would leave Ctrl-C waiting for Enter.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        answer = (getpass if hidden and sys.stdin.isatty() else input)(f"{question}: ")
+        answer = read(f"{question}: ")
     finally:
         signal.signal(signal.SIGINT, handler)
-    if not sys.stdin.isatty():
+    if not sys.stdin.isatty():  # no Enter was echoed
         print()
     return "".join(filter(str.isprintable, answer)).strip()

@@ -4,31 +4,23 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from bot.config.fields import AnyCase, Listed, Project, Seconds, Url, expectation, suggest
 from bot.config.secrets import names_a_secret
-from bot.config.settings import (
-    DEFAULT_MODELS,
-    FOR_AGENT,
-    PREFIX,
-    AnyCase,
-    Listed,
-    Project,
-    Seconds,
-    Settings,
-    Url,
-    expectation,
-    read_text,
-    suggest,
-)
+from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 
+MAX_MISTAKES_SHOWN = 10
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
-# Their keys count as the bot's own even where no model names them.
+_LOOKS_LIKE_A_NAME = re.compile(r"[A-Za-z_]+\d{0,2}[A-Za-z_]*")
+# These providers' keys count as the bot's own even where no model names the provider.
 _PROVIDERS = (*(key.removesuffix("_API_KEY") for key in DEFAULT_MODELS), "OPENROUTER")
 _OTHER_KEYS = {
     "ANTHROPIC": ("ANTHROPIC_AUTH_TOKEN",),
@@ -43,7 +35,12 @@ def _channel_id(value: str) -> str:
     return value
 
 
-_Words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+def _shell_words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+_ChannelId = Annotated[str, AfterValidator(_channel_id)]
+_VariableName = Annotated[str, AfterValidator(lambda name: name.upper())]
 
 
 class Section(BaseModel):
@@ -58,7 +55,7 @@ class Channel(Section):
     project: Project = ""
     setup: str = ""
     # Names of environment variables that an approved `outside` command gets.
-    credentials: Annotated[tuple[Annotated[str, AfterValidator(lambda name: name.upper())], ...], Listed] = ()
+    credentials: Annotated[tuple[_VariableName, ...], Listed] = ()
     git_name: str = "steerbot"
     git_email: str = "steerbot@localhost"
     agent: str = ""
@@ -66,7 +63,7 @@ class Channel(Section):
 
 
 class McpServer(Section):
-    command: Annotated[tuple[str, ...], _Words] = ()
+    command: Annotated[tuple[str, ...], BeforeValidator(_shell_words)] = ()
     url: Url = ""
     env: dict[str, str] = {}
     headers: dict[str, str] = {}
@@ -82,103 +79,126 @@ class McpServer(Section):
 
 class Config(Section):
     defaults: Channel = Channel()
-    channels: dict[Annotated[str, AfterValidator(_channel_id)], Channel] = {}
+    channels: dict[_ChannelId, Channel] = {}
     mcp: dict[str, McpServer] = {}
 
     def channel(self, channel_id: str, settings: Settings) -> Channel:
         """The channel's entry over `[defaults]` over the settings. Tool rules merge; any other key replaces."""
-        own = next((entry for key, entry in self.channels.items() if key.lower() == channel_id.lower()), Channel())
+        entries = [entry for key, entry in self.channels.items() if key.lower() == channel_id.lower()]
         merged = Channel(model=settings.model, project=settings.project, agent=settings.agent)
-        for layer in (self.defaults, own):
-            merged = merged.model_copy(
-                update=layer.model_dump(exclude_unset=True) | {"tools": merged.tools | layer.tools}
-            )
+        for layer in (self.defaults, *entries[:1]):
+            changes = layer.model_dump(exclude_unset=True)
+            changes["tools"] = merged.tools | layer.tools
+            merged = merged.model_copy(update=changes)
         return merged
 
     def secrets(self, env: Mapping[str, str]) -> list[str]:
         """Values to mask that their variable's name may not give away: the `extra` of a `Masker`."""
-        found = [env.get(name, "") for entry in (self.defaults, *self.channels.values()) for name in entry.credentials]
+        found = []
+        for entry in self.channel_sections().values():
+            found += [env.get(name, "") for name in entry.credentials]
         for server in self.mcp.values():
             for name, value in (server.env | server.headers).items():
                 if names_a_secret(name):
-                    found += [value, value.rpartition(" ")[2]]  # with and without "Bearer"
+                    without_scheme = value.rpartition(" ")[2]  # such as "Bearer"
+                    found += [value, without_scheme]
         return found
+
+    def channel_sections(self) -> dict[str, Channel]:
+        """`[defaults]` and each `[channels.ID]`, by heading."""
+        channels = {f"channels.{channel_id}": entry for channel_id, entry in self.channels.items()}
+        return {"defaults": self.defaults} | channels
 
 
 def load_config(settings: Settings, env: Mapping[str, str]) -> Config:
     path = settings.config
     text = read_text(path)
-    if text is None:
-        if env.get(f"{PREFIX}CONFIG") or path != Settings.model_fields["config"].default:
-            raise SetupError(f"{PREFIX}CONFIG names {path}, which is not a file. Create it, or remove the setting.")
-        return _with_variables(Config(), settings, env)
+    was_named = env.get(f"{PREFIX}CONFIG") or path != Settings.model_fields["config"].default
+    if text is None and was_named:
+        raise SetupError(f"{PREFIX}CONFIG names {path}, which is not a file. Create it, or remove the setting.")
+    config = _parse(text or "", path)
+    own_secrets = _own_secrets(config, settings, env)
+    for name, value in env.items():
+        if name.startswith(FOR_AGENT) and value in own_secrets:
+            raise SetupError(f"{name} is one of the bot's own tokens or model keys. Give the agent a key of its own.")
+    return _with_variables(config, _Variables(path=path, env=env, own_secrets=own_secrets))
+
+
+def _parse(text: str, path: Path) -> Config:
     try:
-        config = Config.model_validate(tomllib.loads(text))
+        return Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
-        raise SetupError(
-            "\n".join(f"{path}: {_mistake(e['loc'], e['type'], e['msg'])}" for e in error.errors()[:10])
-        ) from None
+        mistakes = [
+            f"{path}: {_describe(place=mistake['loc'], kind=mistake['type'], message=mistake['msg'])}"
+            for mistake in error.errors()[:MAX_MISTAKES_SHOWN]
+        ]
+        raise SetupError("\n".join(mistakes)) from None
     except (ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else error
         raise SetupError(f'{path} is not valid TOML: {cause}. Write key = "value", with straight quotes.') from None
-    return _with_variables(config, settings, env)
 
 
-def _mistake(place: tuple[int | str, ...], kind: str, message: str) -> str:
+def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
     key = ".".join(str(part) for part in place if part != "[key]")
     if kind != "extra_forbidden":
         return f"{key}: {expectation(message)}."
-    if len(place) == 1 and place[0] in Channel.model_fields:
+    if len(place) > 1:
+        known_keys = McpServer.model_fields if place[0] == "mcp" else Channel.model_fields
+    elif key in Channel.model_fields:
         return f"{key} belongs under [defaults] or [channels.ID]."
-    section = Config if len(place) == 1 else McpServer if place[0] == "mcp" else Channel
-    return f"{key} is not a key. {suggest(str(place[-1]), section.model_fields)}"
+    else:
+        known_keys = Config.model_fields
+    return f"{key} is not a key. {suggest(str(place[-1]), known_keys)}"
 
 
-def _with_variables(config: Config, settings: Settings, env: Mapping[str, str]) -> Config:
-    """Checks every variable that the file names, and fills in each `${NAME}`."""
-    own = _own_secrets(config, settings, env)
-    for name in env:
-        if name.startswith(FOR_AGENT) and env[name] in own:
-            raise SetupError(f"{name} is one of the bot's own tokens or model keys. Give the agent a key of its own.")
+@dataclass(frozen=True, slots=True, repr=False)
+class _Variables:
+    """The environment as the file may use it. Each `key` says where in the file a variable is named."""
 
-    def value_of(name: str, key: str) -> str:
-        place = f"{settings.config}: {key}"
-        if not (value := env.get(name.upper())):
+    path: Path
+    env: Mapping[str, str]
+    own_secrets: set[str]
+
+    def require(self, name: str, key: str) -> str:
+        place = f"{self.path}: {key}"
+        value = self.env.get(name.upper())
+        if not value:
             # A secret is easily pasted where its variable's name belongs.
-            shown = name if re.fullmatch(r"[A-Za-z_]+\d{0,2}[A-Za-z_]*", name) else "a variable"
+            shown = name if _LOOKS_LIKE_A_NAME.fullmatch(name) else "a variable"
             raise SetupError(f"{place} names {shown}, which is not set. Set it in .env, and give only its name here.")
-        if value in own:
+        if value in self.own_secrets:
             raise SetupError(f"{place}: {name} is one of the bot's own tokens or model keys. Give tools another.")
         return value
 
-    def filled(table: dict[str, str], key: str) -> dict[str, str]:
-        return {name: _REFERENCE.sub(lambda match: value_of(match[1], key), text) for name, text in table.items()}
+    def fill_in(self, table: Mapping[str, str], key: str) -> dict[str, str]:
+        def value_of(reference: re.Match[str]) -> str:
+            return self.require(reference[1], key)
 
-    sections = {"defaults": config.defaults} | {f"channels.{key}": entry for key, entry in config.channels.items()}
-    for key, entry in sections.items():
+        return {name: _REFERENCE.sub(value_of, text) for name, text in table.items()}
+
+
+def _with_variables(config: Config, variables: _Variables) -> Config:
+    """Checks every variable that the file names, and fills in each `${NAME}`."""
+    for heading, entry in config.channel_sections().items():
         for name in entry.credentials:
-            value_of(name, f"{key}.credentials")
-    servers = {
-        name: server.model_copy(
-            update={table: filled(getattr(server, table), f"mcp.{name}.{table}") for table in ("env", "headers")}
-        )
-        for name, server in config.mcp.items()
-    }
+            variables.require(name, key=f"{heading}.credentials")
+    servers = {}
+    for name, server in config.mcp.items():
+        env = variables.fill_in(server.env, key=f"mcp.{name}.env")
+        headers = variables.fill_in(server.headers, key=f"mcp.{name}.headers")
+        servers[name] = server.model_copy(update={"env": env, "headers": headers})
     return config.model_copy(update={"mcp": servers})
 
 
 def _own_secrets(config: Config, settings: Settings, env: Mapping[str, str]) -> set[str]:
-    """By value, so that a copy under another name counts too."""
-    models = (
-        settings.model,
-        settings.fallback_model,
-        config.defaults.model,
-        *(c.model for c in config.channels.values()),
-    )
+    """The bot's tokens and model keys. They are known by value, so that a copy under another name counts too."""
+    models = [settings.model, settings.fallback_model]
+    models += [entry.model for entry in config.channel_sections().values()]
+    providers = {model.partition("/")[0].upper() for model in models}
     names = [f"{PREFIX}API_KEY"]
-    for provider in {*_PROVIDERS, *(model.partition("/")[0].upper() for model in models)}:
+    for provider in providers.union(_PROVIDERS):
         names += [f"{provider}_API_KEY", *_OTHER_KEYS.get(provider, ())]
-    # Not through bot.chat, which the layers that read this file may not import.
-    for entry in entry_points(group="steerbot.platforms"):
-        names += filter(names_a_secret, entry.load().settings)
+    # `bot.chat.platform` lists these too, but it lies in a higher layer than this module.
+    for platform in entry_points(group="steerbot.platforms"):
+        names += filter(names_a_secret, platform.load().settings)
     return {env[name] for name in names if name in env}

@@ -9,6 +9,8 @@ from urllib.parse import quote, unquote
 
 MASK = "[secret]"
 _SHORTEST = 8  # anything shorter turns up in ordinary text
+_SHORTEST_TOKEN_AS_USER = 20  # in a URL, a longer "user name" is taken for a token
+_SHORTEST_KEY_LINE = 40
 _SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASS(WORD|WD|PHRASE)|(\b|_)PASS|CREDENTIAL|AUTHORIZATION)S?(?![A-Z])")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s/]*))?@")
 _ORDINARY = {"disabled", "required", "optional", "password", "postgres", "changeme"}
@@ -18,10 +20,24 @@ def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name.upper()))
 
 
-def _could_be_secret(value: str) -> bool:
+def _is_path(value: str) -> bool:
+    if not value.startswith(("/", "~/", "./", "../")):
+        return False
     # A base64 key can begin with a slash too, but it has capitals and no dots.
-    is_path = value.startswith(("/", "~/", "./", "../")) and (value.islower() or "." in value or os.path.exists(value))  # noqa: PTH110 (never raises)
-    return len(value) >= _SHORTEST and not is_path and value.lower() not in _ORDINARY
+    if value.islower() or "." in value:
+        return True
+    return os.path.exists(value)  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
+
+
+def _could_be_secret(value: str) -> bool:
+    return len(value) >= _SHORTEST and not _is_path(value) and value.lower() not in _ORDINARY
+
+
+def _spellings(value: str) -> list[str]:
+    in_json = json.dumps(value)[1:-1]
+    in_repr = repr(value)[1:-1]
+    in_url = quote(value, safe="", errors="replace")
+    return [value, in_json, in_repr, in_url]
 
 
 class Masker:
@@ -29,19 +45,20 @@ class Masker:
 
     def __init__(self, env: Mapping[str, str], extra: Iterable[str] = ()) -> None:
         extra = list(extra)
-        values = [*extra, *(value for name, value in env.items() if names_a_secret(name))]
+        secrets = extra + [value for name, value in env.items() if names_a_secret(name)]
         self._masks: dict[str, str] = {}
         for user, password in _LOGIN.findall(" ".join([*env.values(), *extra])):
             if password:
-                self._masks[f"{user}:{password}@"] = f"{user}:{MASK}@"  # here, even a short one is unmistakable
-                values += [password, unquote(password)]
-            if len(user) >= 20:  # a token in the place of a user's name
-                values.append(user)
+                # Between its user and the @, even a short password cannot be mistaken for ordinary text.
+                self._masks[f"{user}:{password}@"] = f"{user}:{MASK}@"
+                secrets += [password, unquote(password)]
+            if len(user) >= _SHORTEST_TOKEN_AS_USER:
+                secrets.append(user)
         # A key of several lines is often printed indented or numbered.
-        values += [line for value in values for line in value.splitlines() if len(line) >= 40]
-        for value in filter(_could_be_secret, map(str.strip, values)):
-            for spelling in (value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, "", errors="replace")):
-                self._masks[spelling] = MASK
+        key_lines = [line for secret in secrets for line in secret.splitlines() if len(line) >= _SHORTEST_KEY_LINE]
+        for secret in map(str.strip, secrets + key_lines):
+            if _could_be_secret(secret):
+                self._masks |= dict.fromkeys(_spellings(secret), MASK)
         self._longest_first = sorted(self._masks, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:

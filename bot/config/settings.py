@@ -1,19 +1,30 @@
 """Settings from the environment and `.env`. A mistake is a `SetupError` that gives its place and never its value."""
 
-import io
 import os
 import re
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
-from os.path import expanduser
+from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Literal
 
-from dotenv.parser import Binding, parse_stream
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from bot.config.env_file import EnvEntry, env_values, parse_env
+from bot.config.fields import (
+    AnyCase,
+    Count,
+    Hosts,
+    LocalPath,
+    Project,
+    Seconds,
+    Url,
+    UserIds,
+    ZeroIsOff,
+    expectation,
+    suggest,
+)
 from bot.core.errors import SetupError
 
 PREFIX = "STEERBOT_"
@@ -30,51 +41,32 @@ DEFAULT_MODELS = {
     "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
 }
 
-_MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
-# A slip in the prefix would switch a setting off silently. STEERBOT_JOB is the sandbox's mark on its processes.
-_OUR_NAME = re.compile(r"STE+R_?BOT_(?!JOB$)")
+# A slip in the prefix would switch a setting off silently, so near misses count as ours too.
+# STEERBOT_JOB is no setting: it is the sandbox's mark on its processes.
+_OUR_NAME = re.compile(r"STE+R_?BOT_(?!JOB$)(?P<setting>.*)", re.DOTALL)
+_NEVER_EXPORTED = (PREFIX, FOR_AGENT, "SLACK_", "DISCORD_")
+
+# pydantic-settings asks the class for its sources and passes no argument along, so `load_settings` leaves its own here.
+_given_env: ContextVar[Mapping[str, str]] = ContextVar("given_env")
 
 
-def _split(value: object) -> object:
-    return re.findall(r"""[^\s,;"'\[\]]+""", _MENTION.sub(r" \1 ", value)) if isinstance(value, str) else value
+class _MappingSource(EnvSettingsSource):
+    """Reads a mapping just as its base class reads the process's environment."""
 
-
-def _user_id(value: str) -> str:
-    if not re.fullmatch(r"\*|[^@#<>*“”‘’][^<>]*", value):
-        raise ValueError("expected ids separated by commas, or *; a name such as @dana is not an id")
-    return value
-
-
-def _host(value: str) -> str:
-    if "/" in value:
-        raise ValueError("expected host names such as docs.python.org, without https:// or a path")
-    if value == "*":
-        raise ValueError("expected host names or presets such as pypi; * cannot open every host")
-    return value.lower()
-
-
-def _url(value: str) -> str:
-    if value and not re.fullmatch(r"https?://[^\s/]\S*", value, re.IGNORECASE):
-        raise ValueError("expected a URL that starts with http:// or https://")
-    return value
-
-
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Listed = BeforeValidator(_split)
-Url = Annotated[str, AfterValidator(_url)]
-Project = Annotated[str, AfterValidator(lambda value: expanduser(value))]  # noqa: PTH111 (it may be a URL)
-Seconds = Annotated[float, Field(gt=0, le=365 * 86_400)]
-_Place = Annotated[Path, AfterValidator(lambda path: Path(expanduser(path)))]  # noqa: PTH111 (this one never raises)
-_People = Annotated[tuple[Annotated[str, AfterValidator(_user_id)], ...], Listed]
-_Count = Annotated[int, Field(ge=1, le=10**9)]
-_ZeroIsOff = Annotated[float, Field(ge=0, le=10**9)]
+    def __init__(self, settings_cls: type[BaseSettings], env: Mapping[str, str]) -> None:
+        super().__init__(settings_cls)
+        self.env_vars = {name.lower(): value for name, value in env.items() if value}
 
 
 class Settings(BaseSettings):
     """Keywords win over the process's environment; `load_settings` reads a given mapping instead."""
 
     model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False, allow_inf_nan=False, hide_input_in_errors=True
+        env_prefix=PREFIX,
+        env_ignore_empty=True,
+        enable_decoding=False,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
     )
 
     model: str = ""
@@ -82,40 +74,83 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     fallback_model: str = ""
     model_timeout: Seconds = 300
-    max_output_tokens: _Count = 16_000
-    context_tokens: _Count | None = None
+    max_output_tokens: Count = 16_000
+    context_tokens: Count | None = None
 
-    allowed_users: _People = ()
-    approvers: _People = ()
+    allowed_users: UserIds = ()
+    approvers: UserIds = ()
     wait_timeout: Seconds = 43_200
     busy_mode: Annotated[Literal["steer", "queue", "interrupt"], AnyCase] = "steer"
     max_steers: Annotated[int, Field(ge=0, le=10**9)] = 5
 
-    max_runs: _Count = 32
-    max_steps: _Count = 200
+    max_runs: Count = 32
+    max_steps: Count = 200
     max_run_seconds: Seconds = 7_200
-    max_run_cost: _ZeroIsOff = 10
-    max_daily_cost: _ZeroIsOff = 100
-    shutdown_seconds: _ZeroIsOff = 25
+    max_run_cost: ZeroIsOff = 10
+    max_daily_cost: ZeroIsOff = 100
+    shutdown_seconds: ZeroIsOff = 25
 
-    data_dir: _Place = Field(default_factory=lambda: user_data_path("steerbot"))
-    retention_days: _ZeroIsOff = 90
-    config: _Place = Path("steerbot.toml")
+    data_dir: LocalPath = Field(default_factory=lambda: user_data_path("steerbot"))
+    retention_days: ZeroIsOff = 90
+    config: LocalPath = Path("steerbot.toml")
     project: Project = ""
     agent: str = ""
 
     sandbox: Annotated[Literal["auto", "bubblewrap", "podman", "docker", "none"], AnyCase] = "auto"
     sandbox_image: str = ""
-    sandbox_memory_mb: _Count = 4096
-    sandbox_processes: _Count = 512
+    sandbox_memory_mb: Count = 4096
+    sandbox_processes: Count = 512
     command_timeout: Seconds = 600
-    allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Listed] = ()
+    allowed_hosts: Hosts = ()
     search_provider: Annotated[str, AnyCase] = ""
     search_api_base: Url = ""
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
     health_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     health_host: str = "127.0.0.1"
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The library's own `.env` source is left out: it expands `$`, and skips a bad line."""
+        env = _given_env.get(None)
+        if env is None:
+            return init_settings, env_settings
+        return init_settings, _MappingSource(settings_cls, env)
+
+
+def load_settings(env: Mapping[str, str]) -> Settings:
+    """The settings that `env` gives, whatever the process's own environment holds."""
+    problems = _unknown_names(env)
+    token = _given_env.set(env)
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        for mistake in error.errors():
+            name = PREFIX + str(mistake["loc"][0]).upper()
+            problems.append(f"{name}: {expectation(mistake['msg'])}.")
+    finally:
+        _given_env.reset(token)
+    if problems:
+        raise SetupError("\n".join(dict.fromkeys(problems)))
+    return settings
+
+
+def _unknown_names(env: Mapping[str, str]) -> list[str]:
+    known = {PREFIX + field.upper() for field in Settings.model_fields}
+    problems = []
+    for name in map(str.upper, env):
+        ours = _OUR_NAME.match(name)
+        if ours and name not in known:
+            hint = suggest(ours["setting"], Settings.model_fields, env_prefix=PREFIX)
+            problems.append(f"{name} is not a setting. {hint}")
+    return problems
 
 
 def read_text(path: Path) -> str | None:
@@ -135,59 +170,21 @@ def read_text(path: Path) -> str | None:
         raise SetupError(f"Cannot read {path}: {error.strerror}. Check its owner and permissions.") from None
 
 
-def env_entries(path: Path) -> list[Binding]:
-    """The lines of a `.env`, comments included, each with its original text."""
-    entries = list(parse_stream(io.StringIO(read_text(path) or "")))
-    for entry in entries:
-        text, line = entry.original
-        malformed = entry.key is not None and (entry.value is None or not re.fullmatch(r"[\w.-]+", entry.key))
-        if entry.error or malformed or "\0" in text or (entry.value or "").startswith(tuple("“”‘’")):
-            line += text.removesuffix(text.lstrip()).count("\n")  # an entry begins with the blank lines above it
-            raise SetupError(f"{path}, line {line}: expected NAME=value in UTF-8, with any quotes straight and closed.")
-    return entries
+def env_entries(path: Path) -> list[EnvEntry]:
+    return parse_env(read_text(path) or "", path)
 
 
 def read_env(path: Path = Path(".env")) -> dict[str, str]:
     """The environment laid over the file. Names are in upper case, an empty value is unset, and `$` is just text."""
-    pairs = [(entry.key, entry.value) for entry in env_entries(path)]
-    pairs += sorted(os.environ.items(), reverse=True)  # so that PATH wins over path
-    return {name.upper(): value.strip() for name, value in pairs if name and value and value.strip()}
+    env = env_values(env_entries(path))
+    for name, value in sorted(os.environ.items(), reverse=True):  # in this order, PATH wins over path
+        if value.strip():
+            env[name.upper()] = value.strip()
+    return env
 
 
 def export_env(env: Mapping[str, str]) -> None:
     """LiteLLM looks for providers' keys in the process's environment. The bot's own settings and tokens stay out."""
     for name, value in env.items():
-        if not name.startswith((PREFIX, FOR_AGENT, "SLACK_", "DISCORD_")) and not os.environ.get(name):
+        if not name.startswith(_NEVER_EXPORTED) and not os.environ.get(name):
             os.environ[name] = value
-
-
-def load_settings(env: Mapping[str, str]) -> Settings:
-    """The settings that `env` gives, whatever the process's own environment holds."""
-    fields = {PREFIX + field.upper(): field for field in Settings.model_fields}
-    problems = [
-        f"{name} is not a setting. {suggest(name.split('BOT_', 1)[1], Settings.model_fields, PREFIX)}"
-        for name in env
-        if _OUR_NAME.match(name) and name not in fields
-    ]
-    # Every field is passed, defaults included, so that the process's environment fills none.
-    values = dict(Settings.model_construct())
-    values.update({field: env[name] for name, field in fields.items() if env.get(name)})
-    try:
-        settings = Settings(**values)
-    except ValidationError as error:
-        problems += [f"{PREFIX}{str(each['loc'][0]).upper()}: {expectation(each['msg'])}." for each in error.errors()]
-    if problems:
-        raise SetupError("\n".join(dict.fromkeys(problems)))
-    return settings
-
-
-def suggest(wrong: str, names: Iterable[str], env_prefix: str = "") -> str:
-    nearest = get_close_matches(wrong.lower()[:100], list(names), n=1, cutoff=0)[0]
-    return f"The nearest is {(env_prefix + nearest).upper() if env_prefix else nearest}; docs/settings.md lists all."
-
-
-def expectation(message: str) -> str:
-    """Pydantic's message, in the terms of someone who edits a settings file."""
-    message = message.removeprefix("Value error, ").partition(", unable to ")[0]
-    message = message.replace("Input should be", "expected").replace("valid tuple", "list in [brackets]")
-    return re.sub(r"valid dictionary.*", "table", message).replace("a valid integer", "a whole number")

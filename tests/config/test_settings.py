@@ -68,6 +68,15 @@ def test_only_the_given_mapping_counts(monkeypatch):
     assert (Settings().approvers, Settings(max_steps=3).max_steps) == (("U1", "U2"), 3)
 
 
+def test_a_mapping_counts_in_any_letter_case_and_only_for_its_own_call(monkeypatch):
+    monkeypatch.setenv("STEERBOT_MAX_STEPS", "7")
+    monkeypatch.setenv("STEERBOT_MAX_RUNS", "not a number")
+    assert load_settings({"Steerbot_Max_Steps": "3", "STEERBOT_MAX_RUNS": ""}).max_steps == 3
+    with pytest.raises(SetupError, match="STEERBOT_MAX_STEP is not a setting"):
+        load_settings({"steerbot_max_step": "3"})
+    assert Settings(max_runs=1).max_steps == 7
+
+
 def test_values_work_as_people_type_them():
     settings = load_settings(
         {

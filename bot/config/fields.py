@@ -1,0 +1,79 @@
+"""The kinds of value that settings take, as people type them, and the words for a value that does not fit."""
+
+import os.path
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+_MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
+_LIST_ITEM = re.compile(r"""[^\s,;"'\[\]]+""")
+
+
+def _split_list(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return _LIST_ITEM.findall(_MENTION.sub(r" \1 ", value))
+
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _user_id(value: str) -> str:
+    if not re.fullmatch(r"\*|[^@#<>*“”‘’][^<>]*", value):
+        raise ValueError("expected ids separated by commas, or *; a name such as @dana is not an id")
+    return value
+
+
+def _host(value: str) -> str:
+    if "/" in value:
+        raise ValueError("expected host names such as docs.python.org, without https:// or a path")
+    if value == "*":
+        raise ValueError("expected host names or presets such as pypi; * cannot open every host")
+    return value.lower()
+
+
+def _url(value: str) -> str:
+    if value and not re.fullmatch(r"https?://[^\s/]\S*", value, re.IGNORECASE):
+        raise ValueError("expected a URL that starts with http:// or https://")
+    return value
+
+
+def _expand_home(value: str) -> str:
+    # `Path.expanduser` raises for an unknown user, and would drop one of a URL's two slashes.
+    return os.path.expanduser(value)  # noqa: PTH111
+
+
+AnyCase = BeforeValidator(_lower_case)
+Listed = BeforeValidator(_split_list)
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+ZeroIsOff = Annotated[float, Field(ge=0, le=10**9)]
+Seconds = Annotated[float, Field(gt=0, le=365 * 86_400)]
+Url = Annotated[str, AfterValidator(_url)]
+Project = Annotated[str, AfterValidator(_expand_home)]  # a path or a URL
+LocalPath = Annotated[Path, AfterValidator(lambda path: Path(_expand_home(str(path))))]
+UserIds = Annotated[tuple[Annotated[str, AfterValidator(_user_id)], ...], Listed]
+Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Listed]
+
+
+def suggest(wrong: str, names: Iterable[str], env_prefix: str = "") -> str:
+    """Points to the name that was probably meant. With `env_prefix`, it is spelled as a variable."""
+    (nearest,) = get_close_matches(wrong.lower()[:100], list(names), n=1, cutoff=0)
+    if env_prefix:
+        nearest = env_prefix + nearest.upper()
+    return f"The nearest is {nearest}; docs/settings.md lists all."
+
+
+def expectation(message: str) -> str:
+    """Pydantic's message, in the terms of someone who edits a settings file."""
+    message = message.removeprefix("Value error, ")
+    message = message.partition(", unable to ")[0]
+    message = message.replace("Input should be", "expected")
+    message = message.replace("valid tuple", "list in [brackets]")
+    message = message.replace("a valid integer", "a whole number")
+    return re.sub(r"valid dictionary.*", "table", message)
