@@ -9,7 +9,7 @@ from bot.chat.platform import Check, Platform
 from bot.core.errors import SetupError
 
 
-class Slack:
+class SlackPlatform:
     title = "Slack"
     tokens: Mapping[str, str] = TOKENS
     settings: tuple[str, ...] = SETTINGS
@@ -33,7 +33,7 @@ class Slack:
         try:
             return await check(read_config(env))
         except SetupError as error:
-            return [Check("Slack", "The settings are not usable.", str(error))]
+            return [Check(subject="Slack", finding="The settings are not usable.", fix=str(error))]
 
 
-platform: Platform = Slack()
+platform: Platform = SlackPlatform()

@@ -1,41 +1,26 @@
 """The Slack adapter: Socket Mode if there is an app token, otherwise HTTP."""
 
 import asyncio
-import logging
-import time
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from adapters.slack import reading, render
-from adapters.slack.api import Api, Json, SlackRefused
-from adapters.slack.checks import ADD_SCOPES
-from adapters.slack.config import Config
-from adapters.slack.decode import (
-    EMOJI_NAMES,
-    channel_of,
-    emoji_of,
-    id_of,
-    is_ours,
-    is_spoken,
-    names_bot,
-    thread_of,
-    thread_ref,
-    to_message,
-    ts_of,
-)
+from adapters.slack import render
+from adapters.slack.api import Api
+from adapters.slack.config import SlackConfig
+from adapters.slack.history import History
 from adapters.slack.inbound import Inbound
-from adapters.slack.manifest import REQUIRED_SCOPES
-from adapters.slack.people import People
-from adapters.slack.transport import persist, serve_http, serve_socket
-from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Refused, Sent
+from adapters.slack.lifetime import Lifetime
+from adapters.slack.manifest import ADD_SCOPES, REQUIRED_SCOPES
+from adapters.slack.outbound import Outbound
+from adapters.slack.people import People, is_user_id
+from adapters.slack.threads import ThreadRoots
+from adapters.slack.transport import keep_trying, serve_http, serve_socket
+from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Sent
 from bot.core.errors import SetupError
-from bot.core.inputs import Attachment, Message, Reaction, ThreadRef
-from bot.core.posts import Block, Emoji, Post, notice
+from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
+from bot.core.posts import Block, Emoji, Post
 
-log = logging.getLogger(__name__)
-
-_FIFTY_A_MINUTE = Rate(0.75, 4)  # a burst and a full minute come to 49
-_STATUS = {"working": "processing", "waiting": "suspended", "idle": "active"}
+_FIFTY_A_MINUTE = Rate(per_second=0.75, burst=4)  # a burst and a full minute come to 49
 
 
 class SlackAdapter(Adapter):
@@ -43,164 +28,119 @@ class SlackAdapter(Adapter):
     limits = Limits(
         max_size=render.MAX_SIZE,
         rates={
-            "send": Rate(1, 3, "channel"),
+            "send": Rate(per_second=1, burst=3, shared_by="channel"),
             "edit": _FIFTY_A_MINUTE,
             "delete": _FIFTY_A_MINUTE,
             "react": _FIFTY_A_MINUTE,
             "read": _FIFTY_A_MINUTE,
             "reactions": _FIFTY_A_MINUTE,
             "status": _FIFTY_A_MINUTE,
-            "whisper": Rate(1, 10),
+            "whisper": Rate(per_second=1, burst=10),
         },
         card_interval=3,
         stop_hint="Reply stop to stop (Slack does not run slash commands in threads).",
     )
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: SlackConfig) -> None:
         self._config = config
+        self._lifetime = Lifetime("Slack")
         self._api = Api(config)
         self._people = People(self._api)
+        self._roots = ThreadRoots(dms_are_threads=config.agent_status)
+        self._outbound = Outbound(self._api, self._roots, shows_status=config.agent_status)
+        self._history = History(self._api, self._people)
         self._port: Port | None = None
-        self._shows_status = config.agent_status
-        self._dm_threads: dict[str, str] = {}  # an agent's DMs are all threads: where each person last wrote
 
     async def run(self, port: Port) -> None:
-        self._port, api = port, self._api
-        async with api.opened():
-            me = await persist(api.identify)
-            if missing := [scope for scope in REQUIRED_SCOPES if scope not in me.scopes]:
-                raise SetupError(f"The Slack app lacks these scopes: {', '.join(missing)}. {ADD_SCOPES}")
+        self._port = port
+        async with self._api.opened():
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(api.watch_token())
-                    tasks.create_task(self._people.keep_fresh())
-                    app = Inbound(api, self._people, port, tasks, self._dm_threads).app()
-                    if self._config.app_token:
-                        await persist(lambda: serve_socket(api, app, port, tasks))
-                    else:
-                        await serve_http(self._config, app, port)
+                await self._sign_in()
+                await self._serve(port)
             except ExceptionGroup as group:
-                raise next((error for error in group.exceptions if isinstance(error, SetupError)), group) from None
+                setup_errors = [error for error in group.exceptions if isinstance(error, SetupError)]
+                if setup_errors:
+                    raise setup_errors[0] from None
+                raise
+            finally:
+                self._lifetime.end()
 
     def size(self, block: Block) -> int:
         return render.size(block)
 
     async def send(self, thread: ThreadRef, post: Post, key: str) -> Sent:
-        root = self._root(thread)
-        if post.file:
-            try:
-                data = await asyncio.to_thread(Path(post.file.path).read_bytes)
-            except OSError as error:
-                raise Refused(f"{post.file.name} cannot be read ({error.strerror}).") from None
-            # Slack shares the file a moment later and never names the message, so the file's id stands in.
-            file = await self._api.upload(post.file.name, data, {"channel_id": thread.channel, "thread_ts": root})
-            return Sent(id_of(thread.channel, file), time.time())
-        content = render.render(post)
-        if content["blocks"]:
-            content["blocks"][0]["block_id"] = key
-        sent = await self._api.call(
-            "chat.postMessage",
-            channel=thread.channel,
-            thread_ts=root,
-            metadata={"event_type": "steerbot_post", "event_payload": {"key": key}},
-            unfurl_links=False,
-            unfurl_media=False,
-            **content,
-        )
-        return Sent(id_of(thread.channel, sent["ts"]), float(sent["ts"]))
-
-    async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
-        content = render.render(post, editing=True)
-        await self._api.call("chat.update", channel=thread.channel, ts=ts_of(message_id), **content)
-
-    async def react(self, message_id: str, emoji: Emoji) -> None:
-        await self._ensure("reactions.add", "already_reacted", name=EMOJI_NAMES[emoji], **_locate(message_id))
-
-    async def delete(self, thread: ThreadRef, message_id: str) -> None:
-        await self._ensure("chat.delete", "message_not_found", channel=thread.channel, ts=ts_of(message_id))
-
-    async def whisper(self, message: Message, text: str) -> None:
-        # A private reply under a message that has no public replies is never shown.
-        root = self._root(message.thread) if message.has_earlier else None
-        place = {"channel": message.thread.channel, "thread_ts": root, "user": message.author.id}
-        await self._api.call("chat.postEphemeral", **place, **render.render(notice(text)))
-
-    async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
-        if not (self._shows_status and (root := self._root(thread))):
-            return
-        try:
-            status = _STATUS[activity]
-            await self._api.call("agents.sessions.setStatus", channel_id=thread.channel, thread_ts=root, status=status)
-        except Refused as error:
-            self._shows_status = False
-            log.warning("Slack's agent status is now off; the card's Stop button remains. %s", error)
+        async with self._lifetime.call():
+            return await self._outbound.send(thread, post, key)
 
     async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
-        sent = await self.send(ThreadRef(self.name, channel, channel, direct=True), post, key)  # a DM has no root
-        return thread_ref(channel, ts_of(sent.id))
+        async with self._lifetime.call():
+            return await self._outbound.open_thread(channel, post, key)
 
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
-        me = self._api.me
-        # An upload cannot carry the key, so it is known by its name and time alone.
-        for raw in await reading.in_thread(self._api, thread, since):
-            if not is_ours(raw, me) or float(raw["ts"]) <= since:
-                continue
-            for file in raw.get("files", ()):
-                if post.file and file.get("title") == post.file.name:
-                    return Sent(id_of(thread.channel, file["id"]), float(raw["ts"]))
-            marks = [block.get("block_id") for block in raw.get("blocks", ())]
-            if key in (*marks, raw.get("metadata", {}).get("event_payload", {}).get("key")):
-                return Sent(id_of(thread.channel, raw["ts"]), float(raw["ts"]))
-        return None
+        async with self._lifetime.call():
+            return await self._outbound.find(thread, post, key, since)
+
+    async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
+        async with self._lifetime.call():
+            await self._outbound.edit(thread, message_id, post)
+
+    async def react(self, message_id: str, emoji: Emoji) -> None:
+        async with self._lifetime.call():
+            await self._outbound.react(message_id, emoji)
+
+    async def delete(self, thread: ThreadRef, message_id: str) -> None:
+        async with self._lifetime.call():
+            await self._outbound.delete(thread, message_id)
+
+    async def whisper(self, message: Message, text: str) -> None:
+        async with self._lifetime.call():
+            await self._outbound.whisper(message, text)
+
+    async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
+        async with self._lifetime.call():
+            await self._outbound.show_activity(thread, activity)
+
+    async def current(self, person: Person, thread: ThreadRef) -> Person:
+        if not is_user_id(person.id):
+            return person
+        async with self._lifetime.call():
+            now = await self._people.get(person.id)
+        return replace(person, groups=now.groups, member=now.member)
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:
-        me, found = self._api.me, await reading.in_thread(self._api, thread, since)
-        return [await to_message(thread.channel, raw, me, self._people) for raw in found if is_spoken(raw, me)]
+        async with self._lifetime.call():
+            return await self._history.of_thread(thread, since)
 
     async def missed(self, since: float, channels: Sequence[str]) -> list[Message]:
-        messages = []
-        for channel in await reading.visible_channels(self._api, channels):
-            try:
-                messages += await self._missed_in(channel, since)
-            except SlackRefused as error:  # one channel that the bot has left must not hold up the rest
-                log.warning("Could not catch up in %s: %s", channel, error)
-        return sorted(messages, key=lambda message: message.at)
+        async with self._lifetime.call():
+            return await self._history.missed(since, channels, knows=self._knows)
 
     async def reactions(self, message_id: str) -> list[Reaction]:
-        message = (await self._api.call("reactions.get", full=True, **_locate(message_id)))["message"]
-        return [
-            Reaction(message_id, await self._people.get(user), emoji, time.time())  # Slack does not say when
-            for reaction in message.get("reactions", ())
-            if (emoji := emoji_of(reaction["name"]))
-            for user in reaction["users"]
-            if user != self._api.me.user
-        ]
+        async with self._lifetime.call():
+            return await self._history.reactions(message_id)
 
     async def download(self, file: Attachment) -> bytes:
-        return await self._api.download(file.url)
+        async with self._lifetime.call():
+            return await self._api.download(file.url)
 
-    async def _missed_in(self, channel: str, since: float) -> list[Message]:
-        me, addressed, messages = self._api.me, set(), []
-        for raw in await reading.in_channel(self._api, channel, since):
-            if not is_spoken(raw, me):
-                continue
-            thread = thread_of(channel, raw)
-            if thread.direct or names_bot(raw, me):
-                addressed.add(thread)
-            if thread in addressed or (self._port and await self._port.knows(thread)):
-                messages.append(await to_message(channel, raw, me, self._people))
-        return messages
+    async def _sign_in(self) -> None:
+        me = await keep_trying(self._api.identify)
+        missing = [scope for scope in REQUIRED_SCOPES if scope not in me.scopes]
+        if missing:
+            raise SetupError(f"The Slack app lacks these scopes: {', '.join(missing)}. {ADD_SCOPES}")
 
-    async def _ensure(self, method: str, already: str, **arguments: str) -> None:
-        try:
-            await self._api.call(method, **arguments)
-        except SlackRefused as error:
-            if error.code != already:
-                raise
+    async def _serve(self, port: Port) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._api.watch_token())
+            tasks.create_task(self._people.keep_fresh())
+            inbound = Inbound(
+                config=self._config, api=self._api, people=self._people, roots=self._roots, port=port, tasks=tasks
+            )
+            app = inbound.app()
+            if self._config.app_token:
+                await keep_trying(lambda: serve_socket(self._api, app, port, tasks))
+            else:
+                await serve_http(self._config, app, port)
 
-    def _root(self, thread: ThreadRef) -> str | None:
-        return self._dm_threads.get(thread.channel) if thread.direct else ts_of(thread.id)
-
-
-def _locate(message_id: str) -> Json:
-    return {"channel": channel_of(message_id), "timestamp": ts_of(message_id)}
+    async def _knows(self, thread: ThreadRef) -> bool:
+        return self._port is not None and await self._port.knows(thread)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -13,10 +13,12 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
-from adapters.slack.config import TOKENS, Config
+from adapters.slack.config import TOKENS, SlackConfig
 from bot.chat.adapter import RateLimited, Refused, Unreachable
 from bot.core.errors import SetupError
 from bot.core.inputs import MAX_FILE_BYTES
+
+log = logging.getLogger(__name__)
 
 Json: TypeAlias = dict[str, Any]
 
@@ -25,30 +27,44 @@ sdk_log = logging.getLogger("adapters.slack.sdk")
 sdk_log.setLevel(logging.ERROR)
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
-_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+_TRANSIENT = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 _REMEDIES = {
     "not_in_channel": "Invite the bot to the channel with /invite.",
     "channel_not_found": "Invite the bot to the channel with /invite.",
     "missing_scope": "Run steerbot doctor to see which scope to add.",
 }
+_CALL_TIMEOUT = aiohttp.ClientTimeout(total=20)
 _FILE_TIMEOUT = aiohttp.ClientTimeout(total=120)
-_READ_ATTEMPTS = 5
+_PATIENT_ATTEMPTS = 5
+_LONGEST_WAIT = 60
+_PAGE_SIZE = 500
 
 
 class SlackRefused(Refused):
-    def __init__(self, method: str, code: str) -> None:
-        super().__init__(f"Slack refused {method} ({code}). {_REMEDIES.get(code, '')}".strip())
+    def __init__(self, method: str, code: str, status: int = 200) -> None:
+        """`code` is Slack's name for the error; it is empty if there was only an HTTP status."""
+        cause = code or f"HTTP {status}"
+        remedy = _REMEDIES.get(code, "")
+        super().__init__(f"Slack refused {method} ({cause}). {remedy}".strip())
         self.code = code
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """Who the bot is, as `auth.test` says."""
+
     user: str
     bot: str
     team: str
     enterprise: str
     title: str
     scopes: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class _Response:
+    data: Json
+    headers: Mapping[str, str]
 
 
 @contextmanager
@@ -60,22 +76,21 @@ def reaching_slack() -> Iterator[None]:
 
 
 class Api:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.client = AsyncWebClient(config.bot_token, config.api_url, retry_handlers=[], logger=sdk_log)
+    def __init__(self, config: SlackConfig) -> None:
+        self._config = config
+        self.client = AsyncWebClient(token=config.bot_token, base_url=config.api_url, retry_handlers=[], logger=sdk_log)
         if proxy_bypass(URL(config.api_url).host or ""):  # the SDK reads HTTPS_PROXY but not NO_PROXY
             self.client.proxy = None
         self._me: Identity | None = None
-        self._rejections: asyncio.Queue[SetupError] = asyncio.Queue(1)
+        self._rejections: asyncio.Queue[SetupError] = asyncio.Queue(maxsize=1)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        timeout = aiohttp.ClientTimeout(total=20)
-        async with aiohttp.ClientSession(timeout=timeout, proxy=self.client.proxy) as self.client.session:
+        async with aiohttp.ClientSession(timeout=_CALL_TIMEOUT, proxy=self.client.proxy) as session:
+            self.client.session = session
             yield
 
-    @property
-    def session(self) -> aiohttp.ClientSession:
+    def require_session(self) -> aiohttp.ClientSession:
         if self.client.session is None or self.client.session.closed:
             raise Unreachable("Slack is not connected.")
         return self.client.session
@@ -87,20 +102,22 @@ class Api:
         return self._me
 
     async def identify(self) -> Identity:
-        data, headers = await self._sign_in("auth.test", "SLACK_BOT_TOKEN", self.config.bot_token)
+        response = await self._sign_in("auth.test", setting="SLACK_BOT_TOKEN", token=self._config.bot_token)
+        data = response.data
+        scopes = response.headers.get("x-oauth-scopes", "")
         self._me = Identity(
             user=data["user_id"],
             bot=data["bot_id"],
             team=data["team_id"],
             enterprise=data.get("enterprise_id") or "",
             title=f"@{data['user']} in {data['team']}",
-            scopes=frozenset(headers.get("x-oauth-scopes", "").replace(",", " ").split()),
+            scopes=frozenset(scopes.replace(",", " ").split()),
         )
         return self._me
 
     async def socket_url(self) -> str:
-        data, _ = await self._sign_in("apps.connections.open", "SLACK_APP_TOKEN", self.config.app_token)
-        return str(data["url"])
+        response = await self._sign_in("apps.connections.open", setting="SLACK_APP_TOKEN", token=self._config.app_token)
+        return str(response.data["url"])
 
     async def watch_token(self) -> None:
         """Raises `SetupError` once any call finds the bot token revoked."""
@@ -108,7 +125,7 @@ class Api:
 
     async def call(self, method: str, **arguments: Any) -> Json:
         try:
-            return (await self._request(method, arguments))[0]
+            response = await self._request(method, arguments)
         except SlackRefused as error:
             if error.code not in _BAD_TOKEN:
                 raise
@@ -116,86 +133,96 @@ class Api:
             if self._rejections.empty():
                 self._rejections.put_nowait(rejection)
             raise Unreachable(str(rejection)) from None  # not Refused: the post must wait for a new token
+        return response.data
 
-    async def read(self, method: str, **arguments: Any) -> Json:
-        """`call` for one request among many, where giving up on a 429 would waste the others."""
-        for _ in range(_READ_ATTEMPTS - 1):
+    async def call_patiently(self, method: str, **arguments: Any) -> Json:
+        """`call` that waits out a rate limit, for where giving up would waste the requests before it."""
+        for _ in range(_PATIENT_ATTEMPTS - 1):
             try:
                 return await self.call(method, **arguments)
             except RateLimited as limit:
-                await asyncio.sleep(min(limit.retry_after, 60))
+                await asyncio.sleep(min(limit.retry_after, _LONGEST_WAIT))
         return await self.call(method, **arguments)
 
-    async def pages(self, method: str, field: str, most: int, **arguments: Any) -> AsyncIterator[list[Json]]:
+    async def pages(self, method: str, *, field: str, max_pages: int, **arguments: Any) -> AsyncIterator[list[Json]]:
         cursor = None
-        for _ in range(most):
-            page = await self.read(method, cursor=cursor, limit=500, **arguments)
+        for _ in range(max_pages):
+            page = await self.call_patiently(method, cursor=cursor, limit=_PAGE_SIZE, **arguments)
             yield page[field]
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+            cursor = page.get("response_metadata", {}).get("next_cursor")
+            if not cursor:
                 return
-        logging.getLogger(__name__).warning("Stopped reading Slack's %s after %d pages.", method, most)
+        log.warning("Stopped reading Slack's %s after %d pages.", method, max_pages)
 
-    async def upload(self, name: str, content: bytes, place: Json) -> str:
+    async def upload(self, name: str, content: bytes, *, channel: str, root: str | None) -> str:
         """The steps of the SDK's `files_upload_v2`, each with our error handling. Returns the file's id."""
         if not content:
             raise Refused(f"Slack does not accept empty files, and {name} is empty.")
         slot = await self.call("files.getUploadURLExternal", filename=name, length=len(content))
+        session = self.require_session()
         with reaching_slack():
-            async with self.session.post(slot["upload_url"], data=content, timeout=_FILE_TIMEOUT) as response:
+            async with session.post(slot["upload_url"], data=content, timeout=_FILE_TIMEOUT) as response:
                 response.raise_for_status()
-        await self.call("files.completeUploadExternal", files=[{"id": slot["file_id"], "title": name}], **place)
+        files = [{"id": slot["file_id"], "title": name}]
+        await self.call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=root)
         return str(slot["file_id"])
 
     async def download(self, url: str) -> bytes:
-        if not url.startswith(("https://files.slack.com/", f"{URL(self.config.api_url).origin()}/")):
+        own_hosts = ("https://files.slack.com/", f"{URL(self._config.api_url).origin()}/")
+        if not url.startswith(own_hosts):
             raise Refused("That file is not stored in Slack. Upload the file itself instead of a link to it.")
         if "files:read" not in self.me.scopes:  # Slack would answer 200 with its login page
             raise SlackRefused("the download", "missing_scope")
-        headers = {"Authorization": f"Bearer {self.config.bot_token}"}  # aiohttp drops it on a redirect elsewhere
+        headers = {"Authorization": f"Bearer {self._config.bot_token}"}  # aiohttp drops it on a redirect elsewhere
+        session = self.require_session()
         with reaching_slack():
-            async with self.session.get(url, headers=headers, timeout=_FILE_TIMEOUT) as response:
+            async with session.get(url, headers=headers, timeout=_FILE_TIMEOUT) as response:
                 if response.status != 200:
-                    raise _failure("the download", response.status, response.headers, "")
+                    raise _failure("the download", status=response.status, headers=response.headers)
                 content = bytearray()
                 async for chunk in response.content.iter_any():
                     content += chunk
                     if len(content) > MAX_FILE_BYTES:
-                        raise Refused(f"That file is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+                        raise Refused(f"That file is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
                 return bytes(content)
 
-    async def _sign_in(self, method: str, setting: str, token: str) -> tuple[Json, Any]:
+    async def _sign_in(self, method: str, *, setting: str, token: str) -> _Response:
         try:
             return await self._request(method, {"token": token})
         except SlackRefused as error:
-            if error.code.startswith("HTTP"):
+            if not error.code:  # Slack always gives one, so something else has answered
                 raise SetupError(f"{error} Check SLACK_API_URL and any proxy.") from None
             raise _rejected(setting, error) from None
 
-    async def _request(self, method: str, arguments: Json) -> tuple[Json, Any]:
-        _ = self.session  # without one, the SDK would open its own
+    async def _request(self, method: str, arguments: Json) -> _Response:
+        self.require_session()  # without one, the SDK would open its own
         given = {name: value for name, value in arguments.items() if value is not None}
-        nested = any(isinstance(value, list | dict) for value in given.values())  # read methods take no JSON
+        # Methods that read take no JSON, so it is used only where a query string cannot hold the arguments.
+        needs_json = any(isinstance(value, list | dict) for value in given.values())
         try:
             with reaching_slack():
-                call = self.client.api_call
-                response = await (call(method, json=given) if nested else call(method, params=given))
+                if needs_json:
+                    response = await self.client.api_call(method, json=given)
+                else:
+                    response = await self.client.api_call(method, params=given)
         except SlackApiError as error:
             reply = error.response
             if isinstance(reply, aiohttp.ClientResponse):
                 raise Unreachable(f"Slack's reply to {method} was cut short.") from None
             code = reply.data.get("error", "") if isinstance(reply.data, dict) else ""
-            raise _failure(method, reply.status_code, reply.headers, code) from None
+            raise _failure(method, status=reply.status_code, headers=reply.headers, code=code) from None
         if not isinstance(response.data, dict):
             raise Unreachable(f"Slack's reply to {method} was not JSON.")
-        return response.data, response.headers
+        return _Response(data=response.data, headers=response.headers)
 
 
-def _failure(method: str, status: int, headers: Any, code: str) -> Exception:
+def _failure(method: str, *, status: int, headers: Mapping[str, str], code: str = "") -> Exception:
     if status == 429 or code in ("ratelimited", "rate_limited"):
         return RateLimited(float(headers.get("Retry-After", 1)))
-    if status >= 500 or code in _PASSING or (status == 200 and not code):
+    is_garbled = status == 200 and not code
+    if status >= 500 or code in _TRANSIENT or is_garbled:
         return Unreachable(f"Slack failed on {method} ({code or status}).")
-    return SlackRefused(method, code or f"HTTP {status}")
+    return SlackRefused(method, code, status)
 
 
 def _rejected(setting: str, error: SlackRefused) -> SetupError:

@@ -1,7 +1,4 @@
-"""Turns Slack's messages and ids into the engine's. Text is decoded exactly once.
-
-A message's id is `channel:ts`. A thread's id is that of its first message, and a DM's is its channel.
-"""
+"""Turns Slack's messages into the engine's. Text is decoded exactly once."""
 
 import asyncio
 import re
@@ -10,55 +7,15 @@ from typing import Any
 from xml.sax.saxutils import unescape
 
 from adapters.slack.api import Identity, Json
-from adapters.slack.people import People
-from bot.core.inputs import Attachment, Message, Person, Quote, ThreadRef
-from bot.core.posts import Emoji
+from adapters.slack.ids import id_of, root_ts_of, thread_of
+from adapters.slack.people import People, is_user_id
+from bot.core.inputs import Attachment, Message, Person, Quote
 
-EMOJI_NAMES = {
-    Emoji.APPROVE: "white_check_mark",
-    Emoji.DENY: "x",
-    Emoji.THUMBS_UP: "+1",
-    Emoji.THUMBS_DOWN: "-1",
-    Emoji.STOP: "octagonal_sign",
-    Emoji.STORED: "eyes",
-    Emoji.READ: "compass",
-    Emoji.OVERHEARD: "ear",
-    Emoji.QUEUED: "black_right_pointing_double_triangle_with_vertical_bar",
-}
-_ALIASES = {"thumbsup": Emoji.THUMBS_UP, "thumbsdown": Emoji.THUMBS_DOWN, "stop_sign": Emoji.STOP}
-_EMOJI = {name: emoji for emoji, name in EMOJI_NAMES.items()} | _ALIASES
-_SPOKEN = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
-_TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-_USER = re.compile(r"<@(\w+)")
+_SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
+_MARKUP = re.compile(r"<(?P<target>[^<>|]+)(?:\|(?P<label>[^<>]*))?>")  # a mention, a channel or a link
+_USER_MENTION = re.compile(r"<@(\w+)")
 _TEXT_FIELDS = ("pretext", "title", "text", "value", "url", "title_link", "footer")
-_MOST_NAMES = 20  # looked up for one message; further mentions show as ids
-
-
-def thread_ref(channel: str, root_ts: str) -> ThreadRef:
-    direct = channel.startswith("D")
-    return ThreadRef("slack", channel if direct else id_of(channel, root_ts), channel, direct)
-
-
-def thread_of(channel: str, raw: Json) -> ThreadRef:
-    return thread_ref(channel, raw.get("thread_ts") or raw["ts"])
-
-
-def id_of(channel: str, ts: str) -> str:
-    return f"{channel}:{ts}"
-
-
-def ts_of(identifier: str) -> str:
-    return identifier.partition(":")[2]
-
-
-def channel_of(identifier: str) -> str:
-    return identifier.partition(":")[0]
-
-
-def emoji_of(name: str) -> str | None:
-    """None for a reaction that means nothing to the bot."""
-    emoji = _EMOJI.get(name.partition("::")[0])
-    return emoji.value.rstrip("\ufe0f") if emoji else None
+_MAX_NAME_LOOKUPS = 20  # for one message; further mentions show as ids
 
 
 def is_ours(raw: Json, me: Identity) -> bool:
@@ -67,70 +24,112 @@ def is_ours(raw: Json, me: Identity) -> bool:
 
 def is_spoken(raw: Json, me: Identity) -> bool:
     """Written by someone else, as opposed to a join, a topic change or one of our own posts."""
-    return raw.get("subtype") in _SPOKEN and bool(raw.get("user") or raw.get("bot_id")) and not is_ours(raw, me)
+    has_author = bool(raw.get("user") or raw.get("bot_id"))
+    return raw.get("subtype") in _SPOKEN_SUBTYPES and has_author and not is_ours(raw, me)
 
 
 def names_bot(raw: Json, me: Identity) -> bool:
-    return me.user in _USER.findall(raw.get("text") or "")
+    return me.user in _USER_MENTION.findall(raw.get("text") or "")
 
 
 async def to_message(channel: str, raw: Json, me: Identity, people: People) -> Message:
-    text = raw.get("text") or ""
-    if bot := raw.get("bot_id"):
-        name = raw.get("username") or (raw.get("bot_profile") or {}).get("name") or bot
-        author = Person(raw.get("user") or bot, name, member=False, bot=True)
-        # Alerts keep their substance in blocks and attachments, and often repeat it as the text.
-        text = "\n".join(dict.fromkeys(filter(None, [text, *_texts([raw.get("blocks"), raw.get("attachments")])])))
+    if raw.get("bot_id"):
+        author = _bot_author(raw)
+        text = _bot_text(raw)
     else:
         author = await people.get(raw["user"])
-    said = re.sub(rf"<@{me.user}(\|[^<>]*)?>[:,]?[ \xa0]?", "", text).strip()
-    mentioned = list(dict.fromkeys(_USER.findall(said)))[:_MOST_NAMES]
-    names = dict(zip(mentioned, await asyncio.gather(*map(people.name, mentioned)), strict=True))
-    first = _USER.match(text.lstrip())
+        text = raw.get("text") or ""
+    without_own_mention = re.sub(rf"<@{me.user}(\|[^<>]*)?>[:,]?[ \xa0]?", "", text).strip()
+    names = await _mentioned_names(without_own_mention, people)
+    files = [_attachment(file) for file in raw.get("files") or () if file.get("mode") != "tombstone"]
+    quotes = [await _quote(each, people) for each in raw.get("attachments") or () if each.get("is_share")]
     return Message(
         thread=thread_of(channel, raw),
         id=id_of(channel, raw["ts"]),
         author=author,
-        text=unescape(_TOKEN.sub(lambda token: _readable(token[1], token[2], names), said)),
+        text=_decode(without_own_mention, names),
         at=float(raw["ts"]),
         names_bot=names_bot(raw, me),
-        opens_with_other=first[1] != me.user if first else text.lstrip().startswith("<!subteam^"),
-        has_earlier=raw.get("thread_ts", raw["ts"]) != raw["ts"],
-        files=tuple(_attachment(file) for file in raw.get("files") or () if file.get("mode") != "tombstone"),
+        opens_with_other=_opens_with_other(text, me),
+        has_earlier=root_ts_of(raw) != raw["ts"],
+        files=tuple(files),
         edited_at=float(raw["edited"]["ts"]) if raw.get("edited") else None,
-        quotes=tuple([await _quote(each, people) for each in raw.get("attachments") or () if each.get("is_share")]),
+        quotes=tuple(quotes),
     )
 
 
+def _bot_author(raw: Json) -> Person:
+    profile = raw.get("bot_profile") or {}
+    name = raw.get("username") or profile.get("name") or raw["bot_id"]
+    return Person(id=raw.get("user") or raw["bot_id"], name=name, member=False, bot=True)
+
+
+def _bot_text(raw: Json) -> str:
+    """Alerts keep their substance in blocks and attachments, and often repeat it as the text."""
+    texts = [raw.get("text"), *_texts_in(raw.get("blocks")), *_texts_in(raw.get("attachments"))]
+    distinct = dict.fromkeys(text for text in texts if text)
+    return "\n".join(distinct)
+
+
+def _texts_in(node: Any) -> Iterator[str]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _texts_in(child)
+    elif isinstance(node, dict) and node.get("type") != "actions":
+        yield from (node[name] for name in _TEXT_FIELDS if isinstance(node.get(name), str))
+        yield from _texts_in(list(node.values()))
+
+
+async def _mentioned_names(text: str, people: People) -> dict[str, str]:
+    distinct = dict.fromkeys(_USER_MENTION.findall(text))
+    users = list(distinct)[:_MAX_NAME_LOOKUPS]
+    names = await asyncio.gather(*map(people.name, users))
+    return dict(zip(users, names, strict=True))
+
+
+def _opens_with_other(text: str, me: Identity) -> bool:
+    text = text.lstrip()
+    if mention := _USER_MENTION.match(text):
+        return mention[1] != me.user
+    return text.startswith("<!subteam^")
+
+
 async def _quote(shared: Json, people: People) -> Quote:
-    user = shared.get("author_id", "")
-    by_bot = Person(user, shared.get("author_name") or "a bot", member=False, bot=True)
-    text = _TOKEN.sub(lambda token: _readable(token[1], token[2], {}), shared.get("text") or shared.get("fallback", ""))
-    return Quote(await people.get(user) if user.startswith(("U", "W")) else by_bot, unescape(text))
+    author_id = shared.get("author_id", "")
+    if is_user_id(author_id):
+        author = await people.get(author_id)
+    else:
+        author = Person(id=author_id, name=shared.get("author_name") or "a bot", member=False, bot=True)
+    text = shared.get("text") or shared.get("fallback", "")
+    return Quote(author=author, text=_decode(text, names={}))
 
 
 def _attachment(file: Json) -> Attachment:
-    name = file.get("name") or file["id"]
-    return Attachment(name, file.get("url_private", ""), file.get("size", 0), file.get("mimetype", ""))
+    return Attachment(
+        name=file.get("name") or file["id"],
+        url=file.get("url_private", ""),
+        size=file.get("size", 0),
+        media_type=file.get("mimetype", ""),
+    )
+
+
+def _decode(text: str, names: Mapping[str, str]) -> str:
+    readable = _MARKUP.sub(lambda markup: _readable(markup["target"], markup["label"], names), text)
+    return unescape(readable)
 
 
 def _readable(target: str, label: str | None, names: Mapping[str, str]) -> str:
-    sigil, rest = target[0], target[1:]
+    sigil = target[0]
+    rest = target[1:]
     if sigil == "@":
         return "@" + names.get(rest, label or rest)
     if sigil == "#":
         return "#" + (label or rest)
-    if sigil == "!":
-        return label if label and "^" in rest else "@" + rest.rpartition("^")[2]
+    if sigil == "!":  # !here, or with an argument: !subteam^ID, !date^...
+        has_argument = "^" in rest
+        return label if label and has_argument else "@" + rest.rpartition("^")[2]
     if label and target in (f"http://{label}", f"mailto:{label}", f"tel:{label}"):
         return label  # Slack linked what was typed, which may be a file name such as setup.py
-    return target if not label or label in target else f"{label} ({target})"
-
-
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, list):
-        for child in node:
-            yield from _texts(child)
-    elif isinstance(node, dict) and node.get("type") != "actions":
-        yield from (node[name] for name in _TEXT_FIELDS if isinstance(node.get(name), str))
-        yield from _texts(list(node.values()))
+    if label and label not in target:
+        return f"{label} ({target})"
+    return target

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable
 from typing import TypeVar
 from xml.sax.saxutils import unescape
 
@@ -13,12 +12,15 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from adapters.slack.api import Api, Json, sdk_log
-from adapters.slack.decode import emoji_of, id_of, is_spoken, names_bot, thread_of, thread_ref, to_message
+from adapters.slack.config import SlackConfig
+from adapters.slack.decode import is_spoken, names_bot, to_message
+from adapters.slack.ids import direct_thread, emoji_of, id_of, is_direct, root_ts_of, thread_of, thread_ref
 from adapters.slack.people import People
 from adapters.slack.render import render
+from adapters.slack.threads import InputOrder, ThreadRoots
 from bot.chat.adapter import Port, RateLimited, Unreachable
 from bot.core.errors import SteerbotError
-from bot.core.inputs import Click, Deletion, Reaction, SlashCommand, ThreadRef
+from bot.core.inputs import Click, Deletion, Person, Reaction, SlashCommand, ThreadRef
 from bot.core.posts import Emoji, Post
 
 log = logging.getLogger(__name__)
@@ -28,14 +30,23 @@ LOOK_UP_SECONDS = 2.5  # Slack waits 3 s for the acknowledgement
 
 
 class Inbound:
-    def __init__(self, api: Api, people: People, port: Port, tasks: asyncio.TaskGroup, dm_threads: dict[str, str]):
-        self._api, self._people, self._port, self._tasks, self._dm_threads = api, people, port, tasks, dm_threads
-        self._latest: dict[str, dict[object, asyncio.Event]] = {}  # by channel and thread: the last input in hand
+    def __init__(
+        self, *, config: SlackConfig, api: Api, people: People, roots: ThreadRoots, port: Port, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._config = config
+        self._api = api
+        self._me = api.me
+        self._people = people
+        self._roots = roots
+        self._port = port
+        self._tasks = tasks
+        self._order = InputOrder()
 
     def app(self) -> AsyncApp:
-        me = self._api.me
+        me = self._me
 
-        # Our own `authorize` saves a request, and holds even where SLACK_CLIENT_ID would switch Bolt to OAuth.
+        # Bolt's own way to authorize costs a request, and switches to OAuth if SLACK_CLIENT_ID happens to be set.
+        # It takes no bound method for this.
         async def authorize() -> AuthorizeResult:
             return AuthorizeResult(enterprise_id=None, team_id=me.team, bot_user_id=me.user, bot_id=me.bot)
 
@@ -44,100 +55,127 @@ class Inbound:
             logger=sdk_log,
             client=self._api.client,
             authorize=authorize,
-            signing_secret=self._api.config.signing_secret,
-            request_verification_enabled=not self._api.config.app_token,
+            signing_secret=self._config.signing_secret,
+            request_verification_enabled=not self._config.app_token,
             process_before_response=True,
             attaching_conversation_kwargs_enabled=False,
         )
-        anything = re.compile("")  # what has no listener is never acknowledged
-        app.event(anything)(self._event)
-        app.action(anything)(self._click)
-        app.command(anything)(self._command)
+        anything = re.compile("")  # Bolt never acknowledges what has no listener
+        app.event(anything)(self._on_event)
+        app.action(anything)(self._on_click)
+        app.command(anything)(self._on_command)
         return app
 
-    async def _event(self, event: Json) -> None:
+    async def _on_event(self, event: Json) -> None:
         if handler := HANDLERS.get(event["type"]):
             await handler(self, event)
 
-    async def _message(self, event: Json) -> None:
-        me, channel, subtype = self._api.me, event["channel"], event.get("subtype")
-        raw, before = event.get("message", event), event.get("previous_message") or {}
-        deleted = subtype == "message_deleted" or raw.get("subtype") == "tombstone"  # a root with replies
-        if deleted:
-            raw = before
-        elif subtype == "message_changed" and not (raw.get("edited") and raw.get("text") != before.get("text")):
-            return  # an unfurl or a reply count
-        if not is_spoken(raw, me):
+    async def _on_message(self, event: Json) -> None:
+        channel = event["channel"]
+        subtype = event.get("subtype")
+        raw = event.get("message", event)
+        previous = event.get("previous_message") or {}
+        # A deleted message that has replies is changed into a tombstone.
+        if subtype == "message_deleted" or raw.get("subtype") == "tombstone":
+            await self._submit_deletion(channel, previous)
+        elif subtype != "message_changed":
+            await self._submit_message(channel, raw, is_new=True)
+        elif raw.get("edited") and raw.get("text") != previous.get("text"):  # not an unfurl or a reply count
+            await self._submit_message(channel, raw, is_new=False)
+
+    async def _submit_message(self, channel: str, raw: Json, *, is_new: bool) -> None:
+        if not is_spoken(raw, self._me):
             return
         thread = thread_of(channel, raw)
-        async with self._turn(channel, thread):
-            if not (thread.direct or names_bot(raw, me) or await self._port.knows(thread)):
+        async with self._order.after_earlier(channel, thread):
+            if not await self._is_for_bot(thread, raw):
                 return
-            if deleted:
-                await self._port.submit(Deletion(id_of(channel, raw["ts"])))
-                return
-            if thread.direct and self._api.config.agent_status and subtype != "message_changed":
-                self._dm_threads[channel] = raw.get("thread_ts") or raw["ts"]
-            await self._port.submit(await self._look_up(to_message(channel, raw, me, self._people)))
+            if is_new:
+                self._roots.note_message(thread, root_ts_of(raw))
+            message = await self._in_time(to_message(channel, raw, self._me, self._people))
+            await self._port.submit(message)
 
-    async def _reaction(self, event: Json) -> None:
-        item, emoji, me = event["item"], emoji_of(event["reaction"]), self._api.me.user
-        if item["type"] != "message" or not emoji or (emoji != Emoji.STOP and event.get("item_user", me) != me):
+    async def _submit_deletion(self, channel: str, raw: Json) -> None:
+        if not is_spoken(raw, self._me):
             return
-        async with self._turn(item["channel"], None):
-            author = await self._look_up(self._people.get(event["user"]))
-            await self._port.submit(
-                Reaction(id_of(item["channel"], item["ts"]), author, emoji, float(event["event_ts"]))
+        thread = thread_of(channel, raw)
+        async with self._order.after_earlier(channel, thread):
+            if await self._is_for_bot(thread, raw):
+                await self._port.submit(Deletion(id_of(channel, raw["ts"])))
+
+    async def _is_for_bot(self, thread: ThreadRef, raw: Json) -> bool:
+        return thread.direct or names_bot(raw, self._me) or await self._port.knows(thread)
+
+    async def _on_reaction(self, event: Json) -> None:
+        item = event["item"]
+        emoji = emoji_of(event["reaction"])
+        if item["type"] != "message" or not emoji:
+            return
+        may_be_on_our_post = event.get("item_user", self._me.user) == self._me.user
+        if not may_be_on_our_post and emoji != Emoji.STOP:
+            return
+        async with self._order.after_earlier(item["channel"], thread=None):
+            reaction = Reaction(
+                message_id=id_of(item["channel"], item["ts"]),
+                author=await self._person(event["user"]),
+                emoji=emoji,
+                at=float(event["event_ts"]),
             )
+            await self._port.submit(reaction)
 
-    async def _stop(self, event: Json) -> None:
-        channel, user, ts = event["channel"], event["user"], event["event_ts"]
+    async def _on_native_stop(self, event: Json) -> None:
+        channel = event["channel"]
         thread = thread_ref(channel, event["thread_ts"])
-        async with self._turn(channel, thread):
-            author = await self._look_up(self._people.get(user))
-            stop = SlashCommand(id_of(channel, ts), channel, thread, author, "stop", float(ts))
+        async with self._order.after_earlier(channel, thread):
+            stop = SlashCommand(
+                id=id_of(channel, event["event_ts"]),
+                channel=channel,
+                thread=thread,
+                author=await self._person(event["user"]),
+                text="stop",
+                at=float(event["event_ts"]),
+            )
             reply = await self._port.submit(stop)
-        self._reply(reply, channel, event["thread_ts"], user)
+        if reply:
+            self._tasks.create_task(self._reply(reply, channel=channel, root=event["thread_ts"], user=event["user"]))
 
-    async def _click(self, ack: AsyncAck, body: Json, action: Json) -> None:
-        channel, user = body["container"]["channel_id"], body["user"]["id"]
+    async def _on_click(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        channel = body["container"]["channel_id"]
+        user = body["user"]["id"]
         root = body["container"].get("thread_ts") or body.get("message", {}).get("thread_ts")
-        async with self._turn(channel, thread_ref(channel, root) if root else None):
-            author = await self._look_up(self._people.get(user))
-            reply = await self._port.submit(Click(action["value"], author, float(action["action_ts"])))
-        self._reply(reply, channel, root, user)
+        thread = thread_ref(channel, root) if root else None
+        async with self._order.after_earlier(channel, thread):
+            click = Click(action=action["value"], author=await self._person(user), at=float(action["action_ts"]))
+            reply = await self._port.submit(click)
+        if reply:
+            self._tasks.create_task(self._reply(reply, channel=channel, root=root, user=user))
         await ack()
 
-    async def _command(self, ack: AsyncAck, command: Json) -> None:
-        channel, at = command["channel_id"], time.time()
-        text = "stop" if command["command"] == self._api.config.stop_command else command.get("text", "").strip()
-        dm = thread_ref(channel, "")
-        thread = dm if dm.direct else None
-        async with self._turn(channel, thread):
-            author = await self._look_up(self._people.get(command["user_id"]))
-            text = unescape(text) or "help"
-            reply = await self._port.submit(SlashCommand(command["trigger_id"], channel, thread, author, text, at))
+    async def _on_command(self, ack: AsyncAck, command: Json) -> None:
+        received = time.time()
+        channel = command["channel_id"]
+        thread = direct_thread(channel) if is_direct(channel) else None  # Slack runs no command in a thread
+        if command["command"] == self._config.stop_command:
+            text = "stop"
+        else:
+            text = unescape(command.get("text", "").strip()) or "help"
+        async with self._order.after_earlier(channel, thread):
+            slash_command = SlashCommand(
+                id=command["trigger_id"],
+                channel=channel,
+                thread=thread,
+                author=await self._person(command["user_id"]),
+                text=text,
+                at=received,
+            )
+            reply = await self._port.submit(slash_command)
         await ack({"response_type": "ephemeral", **render(reply)} if reply else "")
 
-    @asynccontextmanager
-    async def _turn(self, channel: str, thread: ThreadRef | None) -> AsyncIterator[None]:
-        """Wait for the thread's earlier inputs; or, where Slack names no thread, for the whole channel's.
+    async def _person(self, user: str) -> Person:
+        return await self._in_time(self._people.get(user))
 
-        So a ✅ cannot overtake the "wait" that came before it.
-        """
-        latest = self._latest.setdefault(channel, {})
-        earlier = list(latest.values()) if thread is None else [latest[thread]] if thread in latest else []
-        done = latest[thread] = asyncio.Event()
-        try:
-            for event in earlier:
-                await event.wait()
-            yield
-        finally:
-            done.set()
-            if latest[thread] is done:
-                del latest[thread]
-
-    async def _look_up(self, lookup: Awaitable[T]) -> T:
+    async def _in_time(self, lookup: Awaitable[T]) -> T:
+        """The look-up's result, if it comes while the event can still be acknowledged."""
         try:
             async with asyncio.timeout(LOOK_UP_SECONDS):
                 return await lookup
@@ -147,16 +185,18 @@ class Inbound:
             self._port.connected()
             raise Unreachable("Slack did not say who sent an event, so it stays unacknowledged.") from error
 
-    def _reply(self, post: Post | None, channel: str, root: str | None, user: str) -> None:
-        async def send(post: Post) -> None:
-            try:
-                await self._api.read("chat.postEphemeral", channel=channel, thread_ts=root, user=user, **render(post))
-            except SteerbotError as error:
-                log.warning("A private reply was not delivered: %s", error)
-
-        if post:
-            self._tasks.create_task(send(post))
+    async def _reply(self, post: Post, *, channel: str, root: str | None, user: str) -> None:
+        try:
+            await self._api.call_patiently(
+                "chat.postEphemeral", channel=channel, thread_ts=root, user=user, **render(post)
+            )
+        except SteerbotError as error:
+            log.warning("A private reply was not delivered: %s", error)
 
 
 # app_mention is left out: it only repeats a message event.
-HANDLERS = {"message": Inbound._message, "reaction_added": Inbound._reaction, "agent_session_stopped": Inbound._stop}
+HANDLERS = {
+    "message": Inbound._on_message,
+    "reaction_added": Inbound._on_reaction,
+    "agent_session_stopped": Inbound._on_native_stop,
+}

@@ -22,33 +22,41 @@ SCOPES = {
     "usergroups:read": "match user groups in the allow and approver lists",
 }
 AGENT_SCOPES = {"assistant:write": "show Slack's own agent status"}
+ADD_SCOPES = "Add them under OAuth & Permissions > Bot Token Scopes, then reinstall the app."
 EVENTS_PATH = "/slack/events"
 _DESCRIPTION = "An AI agent that you can steer, approve and stop while it runs"
 
 
 def manifest(variant: Literal["socket", "agent", "http"] = "socket") -> dict[str, Any]:
-    agent, http = variant == "agent", variant == "http"
-    url = f"https://steerbot.example.com{EVENTS_PATH}"
-    request_url = {"request_url": url} if http else {}
+    scopes = list(SCOPES)
+    events = ["message.channels", "message.groups", "message.im", "reaction_added"]
     commands = [
         {"command": "/stop", "description": "Stop your run in this channel"},
         {"command": "/steerbot", "description": "Run a steerbot command", "usage_hint": "help"},
     ]
-    events = ["message.channels", "message.groups", "message.im", "reaction_added"]
+    features = {
+        "bot_user": {"display_name": "steerbot", "always_online": True},
+        "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+        "slash_commands": commands,
+    }
+    request_url = {}
+    if variant == "agent":
+        scopes += AGENT_SCOPES
+        events.append("agent_session_stopped")
+        features["agent_view"] = {"agent_description": _DESCRIPTION}
+    if variant == "http":
+        url = f"https://steerbot.example.com{EVENTS_PATH}"
+        request_url = {"request_url": url}
+        for command in commands:
+            command["url"] = url
     return {
         "display_information": {"name": "steerbot", "description": _DESCRIPTION},
-        "features": {
-            "bot_user": {"display_name": "steerbot", "always_online": True},
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
-            "slash_commands": [command | ({"url": url} if http else {}) for command in commands],
-            **({"agent_view": {"agent_description": _DESCRIPTION}} if agent else {}),
-        },
-        "oauth_config": {"scopes": {"bot": sorted(SCOPES | AGENT_SCOPES if agent else SCOPES)}},
+        "features": features,
+        "oauth_config": {"scopes": {"bot": sorted(scopes)}},
         "settings": {
-            "event_subscriptions": {"bot_events": [*events, "agent_session_stopped"] if agent else events}
-            | request_url,
+            "event_subscriptions": {"bot_events": events, **request_url},
             "interactivity": {"is_enabled": True, **request_url},
-            "socket_mode_enabled": not http,
+            "socket_mode_enabled": variant != "http",
         },
     }
 

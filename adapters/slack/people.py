@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from adapters.slack.api import Api, SlackRefused
+from adapters.slack.api import Api, Identity, Json, SlackRefused
 from bot.chat.adapter import Unreachable
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Person
@@ -17,12 +18,19 @@ log = logging.getLogger(__name__)
 REFRESH_SECONDS = 300.0
 _FORGET_SECONDS = 12 * 3600
 _REFRESH_PAUSE = 1.0  # leaves 40 of the 100 users.info calls a minute for newcomers
+_NAME_SECONDS = 1
+_USER_ID = re.compile(r"[UW][A-Z0-9]+")
+_NO_MEMBER_FLAGS = ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted")
+
+
+def is_user_id(text: str) -> bool:
+    return bool(_USER_ID.fullmatch(text))
 
 
 @dataclass(slots=True)
 class _Entry:
     person: Person | None = None
-    used: float = 0.0
+    last_used: float = 0.0
     fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -30,67 +38,86 @@ class People:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._entries: defaultdict[str, _Entry] = defaultdict(_Entry)
-        self._groups: dict[str, tuple[str, ...]] | None = None
+        self._groups_by_user: dict[str, list[str]] | None = None
         self._fetching_groups = asyncio.Lock()
 
     async def get(self, user: str) -> Person:
         entry = self._entries[user]
-        entry.used = time.monotonic()
+        entry.last_used = time.monotonic()
         async with entry.fetching:
-            entry.person = person = entry.person or await self._fetch(user)
-        return replace(person, groups=(await self._known_groups()).get(user, ()))
+            if entry.person is None:
+                entry.person = await self._fetch(user)
+        groups_by_user = await self._known_groups()
+        return replace(entry.person, groups=tuple(groups_by_user.get(user, ())))
 
     async def name(self, user: str) -> str:
         """For display alone, so the id will do if Slack is slow."""
-        with suppress(SteerbotError, TimeoutError):
-            async with asyncio.timeout(1):
-                return (await self.get(user)).name
-        return user
+        try:
+            async with asyncio.timeout(_NAME_SECONDS):
+                person = await self.get(user)
+        except (SteerbotError, TimeoutError):
+            return user
+        return person.name
 
     async def keep_fresh(self) -> None:
         with suppress(SteerbotError):  # `get` tries again
             await self._known_groups()
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            with suppress(SteerbotError):  # here and below, the last answer stands until the next round
-                self._groups = await self._fetch_groups()
-            for user, entry in list(self._entries.items()):
-                if time.monotonic() - entry.used > _FORGET_SECONDS:
-                    del self._entries[user]
-                    continue
-                with suppress(SteerbotError):
-                    entry.person = await self._fetch(user)
-                await asyncio.sleep(_REFRESH_PAUSE)
+            await self._refresh()
 
-    async def _known_groups(self) -> dict[str, tuple[str, ...]]:
+    async def _refresh(self) -> None:
+        """Where a request fails, the last answer stands until the next round."""
+        with suppress(SteerbotError):
+            self._groups_by_user = await self._fetch_groups()
+        for user, entry in list(self._entries.items()):
+            if time.monotonic() - entry.last_used > _FORGET_SECONDS:
+                del self._entries[user]
+                continue
+            with suppress(SteerbotError):
+                entry.person = await self._fetch(user)
+            await asyncio.sleep(_REFRESH_PAUSE)
+
+    async def _known_groups(self) -> dict[str, list[str]]:
         async with self._fetching_groups:
-            if self._groups is None:
-                self._groups = await self._fetch_groups()
-            return self._groups
+            if self._groups_by_user is None:
+                self._groups_by_user = await self._fetch_groups()
+            return self._groups_by_user
 
     async def _fetch(self, user: str) -> Person:
         try:
-            info = (await self._api.read("users.info", user=user))["user"]
+            response = await self._api.call_patiently("users.info", user=user)
         except SlackRefused as error:
             if error.code not in ("user_not_found", "user_not_visible"):
                 raise Unreachable(str(error)) from None
-            return Person(user, user, member=False)
-        me, profile = self._api.me, info.get("profile", {})
-        organisation = (info.get("enterprise_user") or {}).get("enterprise_id")
-        ours = info.get("team_id") == me.team or bool(me.enterprise and organisation == me.enterprise)
-        limited = any(info.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted"))
-        name = profile.get("display_name") or profile.get("real_name") or info.get("name") or user
-        return Person(user, name, member=ours and not limited, bot=bool(info.get("is_bot")) or user == "USLACKBOT")
+            return Person(id=user, name=user, member=False)
+        info = response["user"]
+        profile = info.get("profile", {})
+        return Person(
+            id=user,
+            name=profile.get("display_name") or profile.get("real_name") or info.get("name") or user,
+            member=_is_full_member(info, self._api.me),
+            bot=bool(info.get("is_bot")) or user == "USLACKBOT",
+        )
 
-    async def _fetch_groups(self) -> dict[str, tuple[str, ...]]:
+    async def _fetch_groups(self) -> dict[str, list[str]]:
         try:
-            groups = (await self._api.read("usergroups.list", include_users=True))["usergroups"]
+            response = await self._api.call_patiently("usergroups.list", include_users=True)
         except SlackRefused as error:  # no scope, or a plan without user groups
-            if self._groups is None:
+            is_first_try = self._groups_by_user is None
+            if is_first_try:
                 log.warning("User groups will match nobody: %s", error)
             return {}
-        by_user: dict[str, tuple[str, ...]] = {}
-        for group in groups:
+        groups_by_user: dict[str, list[str]] = {}
+        for group in response["usergroups"]:
             for user in group.get("users", ()):
-                by_user[user] = (*by_user.get(user, ()), group["id"])
-        return by_user
+                groups_by_user.setdefault(user, []).append(group["id"])
+        return groups_by_user
+
+
+def _is_full_member(info: Json, me: Identity) -> bool:
+    if any(info.get(flag) for flag in _NO_MEMBER_FLAGS):
+        return False
+    enterprise = (info.get("enterprise_user") or {}).get("enterprise_id")
+    in_our_enterprise = bool(me.enterprise) and enterprise == me.enterprise
+    return info.get("team_id") == me.team or in_our_enterprise

@@ -1,7 +1,7 @@
 """Turns a post into Block Kit. Only `Post.mentions` can ping, and no link is previewed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.sax.saxutils import escape
 
 from markdown_it import MarkdownIt
@@ -27,73 +27,114 @@ _MAYBE_LINK = re.compile(r"://|\w\.[^\W\d]{2}|\]\(")
 def size(block: Block) -> int:
     if len(block.text) > MAX_SIZE:  # too long however it is framed, so not worth parsing
         return len(block.text)
-    length = count = 0
+    length = 0
+    slack_blocks = 0
     for piece in _pieces(block):
-        markdown = piece.style == "markdown"
-        length += len((_disarmed(piece.text) if markdown else piece.text).encode("utf-16-le", "replace")) // 2
-        count += 1 + (2 * len(_OWN_BLOCK.findall(piece.text)) if markdown else 0)
-    return max(length, count * _BLOCK_COST)
+        slack_blocks += 1
+        if piece.style == "markdown":
+            length += _utf16_length(_escape_markdown(piece.text))
+            slack_blocks += 2 * len(_OWN_BLOCK.findall(piece.text))
+        else:
+            length += _utf16_length(piece.text)
+    return max(length, slack_blocks * _BLOCK_COST)
 
 
 def render(post: Post, *, editing: bool = False) -> Json:
     """The arguments that give a message its content."""
     mentions = [who for who in dict.fromkeys(post.mentions) if _SLACK_ID.fullmatch(who)]
-    blocks = [_rich_text("section", [part for who in mentions for part in _mention(who)])] if mentions else []
+    blocks = [_mentions_block(mentions)] if mentions else []
     for block in post.blocks:
         if editing and block.style == "markdown" and _MAYBE_LINK.search(block.text):
             block = Block("plain", block.text)  # chat.update has no way to turn previews off
         blocks += [_block(piece) for piece in _pieces(block) if piece.text.strip()]
     if post.buttons:
-        blocks.append({"type": "actions", "elements": [_button(*pair) for pair in enumerate(post.buttons)]})
-    words = " ".join(block.text for block in post.blocks)[:_NOTIFICATION_LENGTH].split()
-    summary = _quiet(escape(" ".join("(link)" if "://" in word or "www." in word else word for word in words)))
-    pings = [f"<!subteam^{who}>" if who.startswith("S") else f"<@{who}>" for who in mentions]
-    return {"text": " ".join([*pings, summary or "…"]), "blocks": blocks, "parse": "none"}
+        buttons = [_button(index, button) for index, button in enumerate(post.buttons)]
+        blocks.append({"type": "actions", "elements": buttons})
+    return {"text": _notification(post, mentions), "blocks": blocks, "parse": "none"}
+
+
+def _notification(post: Post, mentions: Sequence[str]) -> str:
+    """What a phone shows of the post: its pings and its opening words."""
+    opening = " ".join(block.text for block in post.blocks)[:_NOTIFICATION_LENGTH]
+    words = ["(link)" if "://" in word or "www." in word else word for word in opening.split()]
+    summary = _without_broadcasts(escape(" ".join(words)))
+    pings = [f"<!subteam^{who}>" if _is_group(who) else f"<@{who}>" for who in mentions]
+    return " ".join([*pings, summary or "…"])
 
 
 def _pieces(block: Block) -> Iterator[Block]:
     """Lifts out code blocks that escaping would alter, since Slack may show the escapes in them."""
-    if block.style != "markdown" or _disarmed(block.text) == block.text:
+    if block.style != "markdown" or not _needs_escaping(block.text):
         yield block
         return
-    lines, done = re.split(r"\r\n?|\n", block.text), 0
+    lines = re.split(r"\r\n?|\n", block.text)
+    next_line = 0
     for token in _MARKDOWN.parse(block.text):
-        if token.type in ("fence", "code_block") and token.map and _disarmed(token.content) != token.content:
-            yield Block("markdown", "\n".join(lines[done : token.map[0]]))
+        is_code = token.type in ("fence", "code_block")
+        if is_code and token.map and _needs_escaping(token.content):
+            start, end = token.map
+            yield Block("markdown", "\n".join(lines[next_line:start]))
             yield Block("verbatim", token.content.removesuffix("\n"))
-            done = token.map[1]
-    yield Block("markdown", "\n".join(lines[done:]))
+            next_line = end
+    yield Block("markdown", "\n".join(lines[next_line:]))
 
 
 def _block(block: Block) -> Json:
     if block.style == "markdown":
-        return {"type": "markdown", "text": _disarmed(block.text)}
-    return _rich_text("section" if block.style == "plain" else "preformatted", [{"type": "text", "text": block.text}])
+        return {"type": "markdown", "text": _escape_markdown(block.text)}
+    kind = "section" if block.style == "plain" else "preformatted"
+    return _rich_text(kind, [{"type": "text", "text": block.text}])
 
 
-def _disarmed(markdown: str) -> str:
+def _needs_escaping(markdown: str) -> bool:
+    return _escape_markdown(markdown) != markdown
+
+
+def _escape_markdown(markdown: str) -> str:
     """`&` stays, as escaping it breaks URLs; `>` stays, as it marks quotes and closes nothing once `<` is gone."""
-    return _quiet(_CODE_OR_BRACKET.sub(lambda m: "&lt;" if m[0] == "<" else _TOKEN_START.sub("&lt;", m[0]), markdown))
+    return _without_broadcasts(_CODE_OR_BRACKET.sub(_escape_brackets, markdown))
 
 
-def _quiet(text: str) -> str:
+def _escape_brackets(found: re.Match[str]) -> str:
+    if found[0] == "<":
+        return "&lt;"
+    # Slack may show an escape in a code span as it is, so there only what would be a mention or a link gets one.
+    return _TOKEN_START.sub("&lt;", found[0])
+
+
+def _without_broadcasts(text: str) -> str:
+    """An invisible word joiner after the @ keeps @here from pinging."""
     return _BROADCAST.sub("@\u2060", text)
+
+
+def _utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def _rich_text(kind: str, elements: list[Json]) -> Json:
     return {"type": "rich_text", "elements": [{"type": f"rich_text_{kind}", "elements": elements}]}
 
 
-def _mention(who: str) -> list[Json]:
-    kind = "usergroup" if who.startswith("S") else "user"
-    return [{"type": kind, f"{kind}_id": who}, {"type": "text", "text": " "}]
+def _is_group(who: str) -> bool:
+    return who.startswith("S")
+
+
+def _mentions_block(mentions: Sequence[str]) -> Json:
+    elements = []
+    for who in mentions:
+        kind = "usergroup" if _is_group(who) else "user"
+        elements.append({"type": kind, f"{kind}_id": who})
+        elements.append({"type": "text", "text": " "})
+    return _rich_text("section", elements)
 
 
 def _button(index: int, button: Button) -> Json:
-    return {
+    element = {
         "type": "button",
         "action_id": f"button{index}",
         "text": {"type": "plain_text", "text": button.label, "emoji": False},
         "value": button.action,
-        **({} if button.style == "default" else {"style": button.style}),
     }
+    if button.style != "default":
+        element["style"] = button.style
+    return element

@@ -17,7 +17,7 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 
 from adapters.slack.api import Api, Json, reaching_slack
-from adapters.slack.config import Config
+from adapters.slack.config import SlackConfig
 from adapters.slack.manifest import EVENTS_PATH
 from bot.chat.adapter import Port, RateLimited, Unreachable
 from bot.core.errors import SetupError
@@ -26,10 +26,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 10.0  # a socket that then misses its pong for half as long again is dead
+_SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 30.0
 
 
-async def persist(attempt: Callable[[], Awaitable[T]]) -> T:
+async def keep_trying(attempt: Callable[[], Awaitable[T]]) -> T:
     """Try until Slack answers, pausing longer after each failure that follows quickly on the last."""
     pause = 0.0
     while True:
@@ -37,7 +38,9 @@ async def persist(attempt: Callable[[], Awaitable[T]]) -> T:
         try:
             return await attempt()
         except (Unreachable, RateLimited) as error:
-            pause = 0.0 if time.monotonic() - began > _LONGEST_PAUSE else min(max(2 * pause, 0.05), _LONGEST_PAUSE)
+            lasted_a_while = time.monotonic() - began > _LONGEST_PAUSE
+            doubled = max(2 * pause, _SHORTEST_PAUSE)
+            pause = 0.0 if lasted_a_while else min(doubled, _LONGEST_PAUSE)
             wait = error.retry_after if isinstance(error, RateLimited) else pause
             log.warning("%s Trying again in %g s.", error, wait)
             await asyncio.sleep(wait)
@@ -46,38 +49,49 @@ async def persist(attempt: Callable[[], Awaitable[T]]) -> T:
 async def serve_socket(api: Api, app: AsyncApp, port: Port, tasks: asyncio.TaskGroup) -> None:
     """Serves one connection, and raises when it ends."""
     url = await api.socket_url()
+    session = api.require_session()
+    timeout = aiohttp.ClientWSTimeout(ws_close=1)
     with reaching_slack():
-        closing = aiohttp.ClientWSTimeout(ws_close=1)
-        async with api.session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=closing) as socket:
+        async with session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=timeout) as socket:
             try:
-                async for frame in socket:
-                    if frame.type is not aiohttp.WSMsgType.TEXT:
-                        break
-                    envelope = frame.json()
-                    if "envelope_id" in envelope:
-                        tasks.create_task(_answer(app, socket, envelope))
-                    elif envelope.get("type") == "hello":
-                        if envelope.get("num_connections", 1) > 1:
-                            log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
-                        port.connected()
-                    elif envelope.get("reason") == "link_disabled":
-                        raise SetupError("Socket Mode is off for this Slack app. Turn it on under Socket Mode.")
-                    elif envelope.get("type") == "disconnect":
-                        break
+                await _read_socket(socket, app, port, tasks)
             finally:
                 port.disconnected()
     raise Unreachable("Slack's socket closed.")
 
 
+async def _read_socket(
+    socket: aiohttp.ClientWebSocketResponse, app: AsyncApp, port: Port, tasks: asyncio.TaskGroup
+) -> None:
+    async for frame in socket:
+        if frame.type is not aiohttp.WSMsgType.TEXT:
+            return
+        envelope = frame.json()
+        if "envelope_id" in envelope:
+            tasks.create_task(_answer(app, socket, envelope))
+        elif envelope.get("type") == "hello":
+            if envelope.get("num_connections", 1) > 1:
+                log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
+            port.connected()
+        elif envelope.get("reason") == "link_disabled":
+            raise SetupError("Socket Mode is off for this Slack app. Turn it on under Socket Mode.")
+        elif envelope.get("type") == "disconnect":
+            return
+
+
 async def _answer(app: AsyncApp, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:
-    response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope.get("payload") or {}))
-    if response.status == 200:
-        payload = {"payload": json.loads(response.body)} if response.body else {}
-        with suppress(aiohttp.ClientError, ConnectionError):  # Slack sends it again, and repeats are harmless
-            await socket.send_json({"envelope_id": envelope["envelope_id"], **payload})
+    request = AsyncBoltRequest(mode="socket_mode", body=envelope.get("payload") or {})
+    response = await app.async_dispatch(request)
+    if response.status != 200:
+        return
+    acknowledgement = {"envelope_id": envelope["envelope_id"]}
+    if response.body:
+        acknowledgement["payload"] = json.loads(response.body)
+    with suppress(aiohttp.ClientError, ConnectionError):  # Slack sends the event again, and repeats are harmless
+        await socket.send_json(acknowledgement)
 
 
-async def serve_http(config: Config, app: AsyncApp, port: Port) -> None:
+async def serve_http(config: SlackConfig, app: AsyncApp, port: Port) -> None:
     async def handle(request: web.Request) -> web.Response:
         try:
             parsed = await to_bolt_request(request)
@@ -90,14 +104,18 @@ async def serve_http(config: Config, app: AsyncApp, port: Port) -> None:
     runner = web.AppRunner(server, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, config.host, config.port).start()
-        except (OSError, OverflowError) as error:
-            raise SetupError(
-                f"Cannot listen on {config.host}:{config.port} ({error}). Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
-            ) from None
+        await _listen(runner, config.host, config.port)
         port.connected()
-        await asyncio.Event().wait()
+        await asyncio.Event().wait()  # until cancelled
     finally:
         port.disconnected()
         await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, host: str, port_number: int) -> None:
+    try:
+        await web.TCPSite(runner, host, port_number).start()
+    except (OSError, OverflowError) as error:
+        raise SetupError(
+            f"Cannot listen on {host}:{port_number} ({error}). Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
+        ) from None

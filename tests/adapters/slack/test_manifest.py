@@ -28,7 +28,7 @@ def test_the_set_up_link_carries_the_manifest():
 
 def test_the_manifest_asks_for_exactly_what_the_code_uses():
     source = "".join(path.read_text() for path in (ROOT / "adapters/slack").glob("*.py"))
-    methods = set(re.findall(r'(?:call|read|pages|_ensure|_sign_in)\(\s*"([a-z]+\.[\w.]+)"', source))
+    methods = set(re.findall(r'(?:call|call_patiently|pages|_sign_in)\(\s*"([a-z]+\.[\w.]+)"', source))
     assert methods == set(METHODS)
     needed = {METHODS[method][0] for method in methods} - {None}
     needed |= {*HISTORY.values(), *LISTING.values(), "commands", "files:read"}

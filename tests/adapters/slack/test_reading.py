@@ -53,5 +53,5 @@ async def test_catching_up_is_bounded_and_says_so(stage, adapter, caplog):
     stage.fake.page_size = 1
     for number in range(30):
         await stage.mention(str(number))
-    assert len(await adapter.missed(0, [])) == reading._MOST_PAGES
+    assert len(await adapter.missed(0, [])) == reading.MAX_PAGES
     assert "Stopped reading" in caplog.text
