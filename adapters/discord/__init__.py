@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from adapters.discord.app import CREATE_APP_HELP, SETTINGS, TOKEN_HELP, Access
+from adapters.discord.app import CREATE_APP_HELP, TOKEN_HELP
+from adapters.discord.config import SETTINGS, read_config
 from bot.chat.adapter import Adapter
-from bot.chat.platform import Check
+from bot.chat.platform import Check, Platform
 
 
 class DiscordPlatform:
@@ -19,7 +20,7 @@ class DiscordPlatform:
     def adapter(self, env: Mapping[str, str]) -> Adapter:
         from adapters.discord.adapter import DiscordAdapter
 
-        return DiscordAdapter(Access.read(env))
+        return DiscordAdapter(read_config(env))
 
     def create_app_help(self) -> str:
         return CREATE_APP_HELP
@@ -30,4 +31,4 @@ class DiscordPlatform:
         return await check(env)
 
 
-platform = DiscordPlatform()
+platform: Platform = DiscordPlatform()

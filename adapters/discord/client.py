@@ -5,25 +5,33 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 import aiohttp
 import discord
-import yarl
-from discord.gateway import DiscordWebSocket
-from discord.http import Route
 
-from adapters.discord.app import INTENT_FIX, INTENTS, PERMISSIONS, TOKEN_FIX, Access, slash_commands
+from adapters.discord.addresses import use_addresses
+from adapters.discord.app import INTENT_FIX, INTENTS, PERMISSIONS, TOKEN_FIX
+from adapters.discord.config import DiscordConfig
 from bot.chat.adapter import RateLimited, Refused, Unreachable
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
 
-UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, ARCHIVED, LOCKED, THREAD_EXISTS = 10003, 10008, 50083, 160005, 160004
-_CALL_SECONDS = 60
-_LONGEST_PAUSE = 120  # keeps identifies under 1,000 a day, past which Discord resets the token
+# Discord's error codes.
+UNKNOWN_CHANNEL = 10003
+UNKNOWN_MESSAGE = 10008
+ARCHIVED = 50083
+THREAD_EXISTS = 160004
+_LOCKED = 160005
+_AUTHENTICATION_FAILED = 4004  # closes the gateway
 
-discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # voice is not used
+FIRST_PAUSE = 5.0  # seconds before trying again; Discord allows one identify in that time
+_LONGEST_PAUSE = 120  # keeps identifies under 1,000 a day, past which Discord resets the token
+_CALL_SECONDS = 60
+_CLOSED = "The connection to Discord is closed."
+
+# discord.py warns of each missing voice library, and the bot uses no voice.
+logging.getLogger("discord.client").addFilter(lambda record: "voice will NOT be supported" not in str(record.msg))
 
 
 class DiscordRefused(Refused):
@@ -31,7 +39,7 @@ class DiscordRefused(Refused):
         fix = ""
         if error.status == 401:
             fix = TOKEN_FIX
-        elif error.code == LOCKED:
+        elif error.code == _LOCKED:
             fix = "Unlock the thread, or start a new one."
         elif error.status == 403:
             fix = f"In that channel, give the bot's role these permissions: {needs or ', '.join(PERMISSIONS)}."
@@ -40,32 +48,37 @@ class DiscordRefused(Refused):
 
 
 class Client(discord.Client):
-    pause = 5.0  # seconds before trying again; Discord allows one identify in that time
-
-    def __init__(self, access: Access) -> None:
+    def __init__(self, config: DiscordConfig, pause: float = FIRST_PAUSE) -> None:
         super().__init__(
             intents=discord.Intents(**dict.fromkeys(INTENTS, True)),
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             max_ratelimit_timeout=30,
         )
-        self.access = access
-        self._signed_in = asyncio.Event()
+        self.pause = pause
+        self._config = config
+        self._signed_in_or_closed = asyncio.Event()
         self._next_identify = 0.0
-        self._quick_identifies = 0
+        self._recent_identifies = 0
 
     async def setup_hook(self) -> None:
-        self._signed_in.set()
+        self._signed_in_or_closed.set()
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            self._signed_in_or_closed.set()
 
     @asynccontextmanager
-    async def calling(self, needs: str = "", signed_in: bool = True) -> AsyncIterator[None]:
+    async def calling(self, needs: str = "", *, needs_sign_in: bool = True) -> AsyncIterator[None]:
         """Bounds the requests made inside it and translates their errors. `needs` names their permissions."""
         try:
             async with asyncio.timeout(_CALL_SECONDS):
-                if signed_in:
-                    await self._signed_in.wait()
+                if needs_sign_in:
+                    await self._signed_in_or_closed.wait()
                 if self.is_closed():
-                    raise Unreachable("The connection to Discord is closed.")
+                    raise Unreachable(_CLOSED)
                 yield
         except discord.RateLimited as error:
             raise RateLimited(error.retry_after) from error
@@ -77,14 +90,17 @@ class Client(discord.Client):
             raise DiscordRefused(error, needs) from error
         except (aiohttp.ClientError, OSError) as error:
             raise Unreachable(f"Discord is out of reach ({type(error).__name__}). Check the network.") from error
+        except RuntimeError as error:
+            if self.is_closed():  # aiohttp raises this for a request on a closed session
+                raise Unreachable(_CLOSED) from error
+            raise
 
     async def sign_in(self) -> None:
-        # discord.py keeps both addresses on classes, so a process talks to one Discord.
-        Route.BASE = self.access.api_url
-        DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(self.access.gateway_url)
+        """Once for each client: a second login would leave the first one's session open."""
+        use_addresses(self._config)
         try:
-            async with self.calling(signed_in=False):
-                await self.login(self.access.token)
+            async with self.calling(needs_sign_in=False):
+                await self.login(self._config.token)
         except discord.LoginFailure:
             raise SetupError(f"Discord rejected the token. {TOKEN_FIX}") from None
         except Refused as error:
@@ -94,49 +110,29 @@ class Client(discord.Client):
         failures = 0
         while not self.is_closed():
             try:
-                if not self._signed_in.is_set():
-                    await self.sign_in()
                 await self.connect()
                 return
             except discord.PrivilegedIntentsRequired:
                 raise SetupError(f"Discord will not show the bot what people write. {INTENT_FIX}") from None
             except discord.ConnectionClosed as error:
-                fix = TOKEN_FIX if error.code == 4004 else "Run steerbot doctor."
+                fix = TOKEN_FIX if error.code == _AUTHENTICATION_FAILED else "Run steerbot doctor."
                 raise SetupError(f"Discord closed the connection for good (code {error.code}). {fix}") from None
-            except (Unreachable, RateLimited) as error:
-                log.warning("%s Trying again.", error)
-                await self.http.close()  # each login opens a session, which owns the connector
-                self.http.connector = discord.utils.MISSING
             except AttributeError:
-                if self.ws is not None:  # discord.py trips over its missing socket when the first connect fails
+                # When the very first connection fails, discord.py tries to resume the socket that it never had.
+                if self.ws is not None:
                     raise
                 log.warning("Discord's gateway is out of reach. Trying again.")
-            await asyncio.sleep(self._backoff(failures))
+            await asyncio.sleep(self.backoff(failures))
             failures += 1
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
+        """Waits longer for each identify that follows closely on the last."""
         wait = self._next_identify - time.monotonic()
-        self._quick_identifies = self._quick_identifies + 1 if wait > -_LONGEST_PAUSE else 0
+        follows_closely = wait > -_LONGEST_PAUSE
+        self._recent_identifies = self._recent_identifies + 1 if follows_closely else 0
         await asyncio.sleep(wait)
-        self._next_identify = time.monotonic() + self._backoff(self._quick_identifies)
+        self._next_identify = time.monotonic() + self.backoff(self._recent_identifies)
 
-    def _backoff(self, failures: int) -> float:
-        return min(self.pause * (1 << min(failures, 10)), _LONGEST_PAUSE)
-
-    async def sync_commands(self) -> None:
-        """Register the slash commands, unless Discord has them already: it allows few changes a day."""
-
-        def outline(commands: list[Any]) -> dict[str, Any]:
-            return {
-                command["name"]: (
-                    command["description"],
-                    bool(command.get("required")),
-                    outline(command.get("options") or []),
-                )
-                for command in commands
-            }
-
-        async with self.calling():
-            assert self.application_id
-            if outline(await self.http.get_global_commands(self.application_id)) != outline(slash_commands()):
-                await self.http.bulk_upsert_global_commands(self.application_id, slash_commands())
+    def backoff(self, failures: int) -> float:
+        doublings = min(failures, 10)
+        return min(self.pause * 2.0**doublings, _LONGEST_PAUSE)

@@ -5,183 +5,243 @@ import logging
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import discord
 
 from adapters.discord import render
-from adapters.discord.app import Access
+from adapters.discord.cache import Cache
 from adapters.discord.client import Client
-from adapters.discord.reader import Reader, Recent, emoji_text, message_id, opens_threads, thread_of
+from adapters.discord.commands import SlashCommands
+from adapters.discord.config import DiscordConfig
+from adapters.discord.directory import Directory
+from adapters.discord.ids import emoji_text, id_of, opens_threads, thread_of
+from adapters.discord.reader import Reader
 from bot.chat.adapter import Port
 from bot.chat.pages import paginate
 from bot.core.errors import SteerbotError
-from bot.core.inputs import Click, Deletion, Reaction, SlashCommand
+from bot.core.inputs import Click, Deletion, Person, Reaction, SlashCommand, ThreadRef
 from bot.core.posts import Post, notice
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Gateway(Client):
-    port: Port
+    port: Port  # set before it connects
+    commands: SlashCommands  # set when it has signed in
     defer_after = 1.5  # seconds, of the 3 that Discord allows for a first response
 
-    def __init__(self, access: Access) -> None:
-        super().__init__(access)
-        self.reader = Reader(self)
-        self._turns = WeakValueDictionary[int, asyncio.Lock]()
-        self._edits = Recent[int, object]()
-        self._tasks: set[asyncio.Task[Any]] = set()
+    def __init__(self, config: DiscordConfig, pause: float) -> None:
+        super().__init__(config, pause)
+        self.directory = Directory(self)
+        self.reader = Reader(self, self.directory)
+        self.online = False  # events are flowing, and the servers have arrived
+        self._socket_is_open = False
+        self._commands_are_registered = False
+        self._gap_is_reported = False
         self._awaited_guilds: set[int] = set()
-        self._online = self._synced = self._recovering = False
+        self._thread_locks = WeakValueDictionary[int, asyncio.Lock]()
+        self._edit_times = Cache[int, datetime | None]()  # by message
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def setup_hook(self) -> None:
+        self.commands = SlashCommands(self)
+        await super().setup_hook()
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await super().close()
+        try:
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        finally:
+            await super().close()
+
+    async def knows(self, thread: ThreadRef) -> bool:
+        return await self.port.knows(thread)
 
     async def on_connect(self) -> None:
+        self._socket_is_open = True
         # `on_ready` comes 2 s after the last server has arrived, so they are counted here instead.
         self._awaited_guilds = {guild.id for guild in self.guilds if guild.unavailable}
         if not self._awaited_guilds:
             self._go_online()
 
     async def on_guild_available(self, guild: discord.Guild) -> None:
-        if guild.id in self._awaited_guilds:
-            self._awaited_guilds.remove(guild.id)
-            if self._online or not self._awaited_guilds:
-                self._go_online()
+        if guild.id not in self._awaited_guilds:
+            return
+        self._awaited_guilds.remove(guild.id)
+        # If the bot is online already, the server is back from an outage, and the engine has to catch up on it.
+        if self.online or not self._awaited_guilds:
+            self._go_online()
 
     async def on_guild_unavailable(self, guild: discord.Guild) -> None:
         self._awaited_guilds.add(guild.id)
 
     async def on_ready(self) -> None:
-        if not self._online and self.ws and self.ws.open:
+        """discord.py has given up on any server that is still missing."""
+        if self._socket_is_open and not self.online:
             self._go_online()
 
     async def on_resumed(self) -> None:
+        self._socket_is_open = True
         self._go_online()
 
     async def on_disconnect(self) -> None:
-        self._online = False
+        self._socket_is_open = False
+        self.online = False
         self.port.disconnected()
 
     async def on_message(self, message: discord.Message) -> None:
-        if not self.reader.is_talk(message):
+        if not self.reader.is_spoken(message):
             return
-        async with self._turn(message.channel.id, message.id):
-            channel = await self.reader.channel(message.channel.id) if message.guild else message.channel
+        async with self._handling(message.channel.id, message.id):
+            channel = await self.directory.channel(message.channel.id) if message.guild else message.channel
             thread = self.reader.thread(message, channel)
-            if thread.direct or self.reader.names_bot(message) or await self.port.knows(thread):
+            if thread.direct or self.reader.names_bot(message) or await self.knows(thread):
                 await self.port.submit(await self.reader.message(message, channel))
 
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        message = event.message
         # Previews, pins and new threads update a message too, but leave its edit time alone.
-        if event.message.edited_at != self._edits.get(event.message_id) and self.reader.is_talk(event.message):
-            self._edits[event.message_id] = event.message.edited_at
-            await self.on_message(event.message)
+        was_edited = message.edited_at != self._edit_times.get(message.id)
+        if was_edited and self.reader.is_spoken(message):
+            self._edit_times[message.id] = message.edited_at
+            await self.on_message(message)
 
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
-        await self._deleted(event.channel_id, event.message_id)
+        await self._submit_deletion(event.channel_id, event.message_id)
 
     async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
-        for deleted in sorted(event.message_ids):
-            await self._deleted(event.channel_id, deleted)
+        for message_id in sorted(event.message_ids):
+            await self._submit_deletion(event.channel_id, message_id)
 
     async def on_raw_reaction_add(self, event: discord.RawReactionActionEvent) -> None:
-        if event.emoji.id or (self.user and event.user_id == self.user.id):
+        is_ours = self.user is not None and event.user_id == self.user.id
+        if is_ours or event.emoji.is_custom_emoji():
             return
-        at = time.time()
-        async with self._turn(event.channel_id, event.message_id):
+        received = time.time()
+        async with self._handling(event.channel_id, event.message_id):
             async with self.calling():
                 user = event.member or self.get_user(event.user_id) or await self.fetch_user(event.user_id)
-            author = await self.reader.person(user, self.get_guild(event.guild_id or 0))
-            target = message_id(event.channel_id, event.message_id)
-            await self.port.submit(Reaction(target, author, emoji_text(event.emoji), at))
+            guild = self.get_guild(event.guild_id) if event.guild_id else None
+            reaction = Reaction(
+                message_id=id_of(event.channel_id, event.message_id),
+                author=await self.directory.person(user, guild),
+                emoji=emoji_text(event.emoji),
+                at=received,
+            )
+            await self.port.submit(reaction)
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         is_click = interaction.type is discord.InteractionType.component
-        if not is_click and interaction.type is not discord.InteractionType.application_command:
+        is_command = interaction.type is discord.InteractionType.application_command
+        if not is_click and not is_command:
             return
-        submitted = self._spawn(self._submit_interaction(interaction, is_click))
-        await asyncio.wait([submitted], timeout=self.defer_after)
+        submitting = self._spawn(self._submit_interaction(interaction, is_click=is_click))
+        await asyncio.wait([submitting], timeout=self.defer_after)
         try:
             async with self.calling():
-                if not submitted.done():
+                if not submitting.done():
                     await interaction.response.defer(ephemeral=True)
-                # A click can be acknowledged silently; a command that gets no reply is shown as failed.
-                reply = await asyncio.shield(submitted) or (Post("notice") if is_click else notice("Received."))
-                for page in paginate(reply, render.LIMITS, render.size):
-                    send = (
-                        interaction.followup.send
-                        if interaction.response.is_done()
-                        else interaction.response.send_message
-                    )
-                    await send(**render.message(page, self.guilds), ephemeral=True, suppress_embeds=True)
-                if not interaction.response.is_done():
-                    await interaction.response.defer()
+                reply = await asyncio.shield(submitting)
+                if reply is None and is_command:  # Discord shows a command that gets no reply as failed
+                    reply = notice("Received.")
+                await self._answer(interaction, reply)
         except SteerbotError as error:
             log.warning("Could not answer a click or a command. %s", error)
 
-    async def _submit_interaction(self, interaction: discord.Interaction, is_click: bool) -> Post | None:
-        data: Any = interaction.data
-        at = interaction.created_at.timestamp()
-        async with self._turn(interaction.channel_id or 0, interaction.id):
-            author = await self.reader.person(interaction.user, interaction.guild)
-            if is_click:
-                return await self.port.submit(Click(data["custom_id"], author, at))
-            here = thread_of(interaction.channel)
-            thread = None if opens_threads(interaction.channel) else here
-            text = " ".join([data["name"], *(str(option["value"]) for option in data.get("options", ()))])
-            return await self.port.submit(SlashCommand(str(interaction.id), here.channel, thread, author, text, at))
-        return notice("That could not be saved. Try again.")
+    async def _answer(self, interaction: discord.Interaction, reply: Post | None) -> None:
+        pages = paginate(reply, render.LIMITS, render.size) if reply else []
+        for page in pages:
+            arguments = render.message(page, self.guilds)
+            if interaction.response.is_done():
+                await interaction.followup.send(**arguments, ephemeral=True, suppress_embeds=True)
+            else:
+                await interaction.response.send_message(**arguments, ephemeral=True, suppress_embeds=True)
+        if not interaction.response.is_done():
+            await interaction.response.defer()  # acknowledges a click silently
 
-    async def _deleted(self, channel: int, message: int) -> None:
-        async with self._turn(channel, message):
-            await self.port.submit(Deletion(message_id(channel, message)))
+    async def _submit_interaction(self, interaction: discord.Interaction, *, is_click: bool) -> Post | None:
+        async with self._handling(interaction.channel_id or 0, interaction.id):
+            author = await self.directory.person(interaction.user, interaction.guild)
+            item = _to_click(interaction, author) if is_click else _to_command(interaction, author)
+            return await self.port.submit(item)
+        return notice("That could not be saved. Try again.")  # `_handling` has swallowed an error
+
+    async def _submit_deletion(self, channel_id: int, message_id: int) -> None:
+        async with self._handling(channel_id, message_id):
+            await self.port.submit(Deletion(id_of(channel_id, message_id)))
 
     @asynccontextmanager
-    async def _turn(self, channel: int, message: int) -> AsyncIterator[None]:
-        """Handlers start in the order of their events, and each enters this before its first wait."""
+    async def _handling(self, channel_id: int, message_id: int) -> AsyncIterator[None]:
+        """Waits for the thread's earlier events, and turns a failure into a gap.
+
+        Handlers start in the order of their events, so that order holds if each enters this before its first wait.
+        """
         task = asyncio.current_task()
         assert task
-        self._own(task)
-        key = message if opens_threads(self.get_channel(channel)) else channel
-        async with self._turns.setdefault(key, asyncio.Lock()):
+        self._cancel_on_close(task)
+        thread_id = message_id if opens_threads(self.get_channel(channel_id)) else channel_id
+        async with self._thread_locks.setdefault(thread_id, asyncio.Lock()):
             try:
                 yield
             except Exception as error:
                 log.error("An event was not stored: %s", error, exc_info=not isinstance(error, SteerbotError))
-                if not self._recovering:  # Discord never sends an event twice, so the engine has to catch up
-                    self._recovering = True
-                    self.port.disconnected()
-                    self._spawn(self._recover())
+                self._report_gap()
 
-    async def _recover(self) -> None:
+    def _report_gap(self) -> None:
+        """Discord never sends an event twice, so the engine has to catch up, which it does on each reconnection."""
+        if not self._gap_is_reported:
+            self._gap_is_reported = True
+            self.port.disconnected()
+            self._spawn(self._end_gap())
+
+    async def _end_gap(self) -> None:
         await asyncio.sleep(self.pause)
-        self._recovering = False
-        if self._online:
+        self._gap_is_reported = False
+        if self.online:
             self.port.connected()
 
     def _go_online(self) -> None:
-        self._online = True
+        self.online = True
         self.port.connected()
-        if not self._synced:
-            self._spawn(self._sync())
+        if not self._commands_are_registered:
+            self._spawn(self._register_commands())
 
-    async def _sync(self) -> None:
+    async def _register_commands(self) -> None:
         try:
-            await self.sync_commands()
-            self._synced = True
+            await self.commands.register()
+            self._commands_are_registered = True
         except SteerbotError as error:
             log.warning("Slash commands are not registered; typed ones such as !stop still work. %s", error)
 
-    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        return self._own(asyncio.create_task(work))
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._cancel_on_close(task)
+        return task
 
-    def _own(self, task: asyncio.Task[Any]) -> asyncio.Task[Any]:
+    def _cancel_on_close(self, task: asyncio.Task[Any]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return task
+
+
+def _to_click(interaction: discord.Interaction, author: Person) -> Click:
+    data: Any = interaction.data
+    return Click(action=data["custom_id"], author=author, at=interaction.created_at.timestamp())
+
+
+def _to_command(interaction: discord.Interaction, author: Person) -> SlashCommand:
+    data: Any = interaction.data
+    arguments = [str(option["value"]) for option in data.get("options", ())]
+    here = thread_of(interaction.channel)
+    return SlashCommand(
+        id=str(interaction.id),
+        channel=here.channel,
+        thread=None if opens_threads(interaction.channel) else here,
+        author=author,
+        text=" ".join([data["name"], *arguments]),
+        at=interaction.created_at.timestamp(),
+    )

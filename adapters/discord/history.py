@@ -2,116 +2,164 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import discord
 
-from adapters.discord.client import UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, DiscordRefused
-from adapters.discord.gateway import Gateway
+from adapters.discord.client import UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, Client, DiscordRefused
+from adapters.discord.directory import Directory
+from adapters.discord.ids import emoji_text, is_whole_channel, partial_message
+from adapters.discord.reader import Reader
 from bot.chat.adapter import Refused
-from bot.core.inputs import Message, ThreadRef
+from bot.core.inputs import Message, Reaction, ThreadRef
 
 log = logging.getLogger(__name__)
 
-MOST_MESSAGES = 1000  # read from one channel or thread
-_READERS = 8
-_NEEDS = "View Channels, Read Message History"
+KnowsThread: TypeAlias = Callable[[ThreadRef], Awaitable[bool]]
+
+_MAX_MESSAGES = 1000  # read from one channel or thread
+_MAX_ARCHIVED_THREADS = 100  # of one channel
+_MAX_REACTORS = 100  # with one emoji
+_CHANNELS_AT_ONCE = 8
+_TO_READ = "View Channels, Read Message History"
 
 
-async def recent(client: Gateway, channel_id: int, since: float) -> list[discord.Message]:
-    """The newest messages from `since` on, oldest first. A thread that is yet to be made has none."""
-    found = []
-    try:
-        channel = await client.reader.channel(channel_id)
-        async with client.calling(_NEEDS):
-            async for message in channel.history(limit=MOST_MESSAGES):
-                if not _is_from(message.id, since):
-                    break
-                found.append(message)
-    except DiscordRefused as error:
-        if error.code != UNKNOWN_CHANNEL:
-            raise
-    if len(found) == MOST_MESSAGES:
-        log.warning("Read only the newest %d messages of Discord channel %d.", MOST_MESSAGES, channel_id)
-    return found[::-1]
+class History:
+    def __init__(self, client: Client, directory: Directory, reader: Reader) -> None:
+        self._client = client
+        self._directory = directory
+        self._reader = reader
+
+    async def of_thread(self, thread: ThreadRef, since: float) -> list[Message]:
+        found = await self.recent(int(thread.id), since)
+        if not is_whole_channel(thread) and _made_since(int(thread.id), since):
+            starter = await self.starter(thread)
+            if starter and starter not in found[:1]:
+                found.insert(0, starter)
+        return [await self._reader.message(each, each.channel) for each in found if self._reader.is_spoken(each)]
+
+    async def missed(self, since: float, known: Sequence[str], knows: KnowsThread) -> list[Message]:
+        channel_ids = await self._active_channels(since, known)
+        addressed: set[ThreadRef] = set()  # the engine may not know these yet, but will once it has the messages
+        messages = []
+        for message in await self._spoken_in(channel_ids, since):
+            thread = self._reader.thread(message, message.channel)
+            if thread in addressed or thread.direct or self._reader.names_bot(message) or await knows(thread):
+                addressed.add(thread)
+                messages.append(await self._reader.message(message, message.channel))
+        return messages
+
+    async def reactions(self, message_id: str) -> list[Reaction]:
+        target = partial_message(self._client, message_id)
+        channel = await self._directory.channel(target.channel.id)
+        guild = getattr(channel, "guild", None)
+        found = []
+        for user, emoji in await self._reactors(target):
+            author = await self._directory.person(user, guild)
+            # Discord does not say when a reaction was added.
+            found.append(Reaction(message_id=message_id, author=author, emoji=emoji, at=time.time()))
+        return found
+
+    async def recent(self, channel_id: int, since: float) -> list[discord.Message]:
+        """The newest messages from `since` on, oldest first. A thread that is yet to be made has none."""
+        newest_first = []
+        try:
+            channel = await self._directory.channel(channel_id)
+            async with self._client.calling(_TO_READ):
+                async for message in channel.history(limit=_MAX_MESSAGES):
+                    if not _made_since(message.id, since):
+                        break
+                    newest_first.append(message)
+        except DiscordRefused as error:
+            if error.code != UNKNOWN_CHANNEL:
+                raise
+        if len(newest_first) == _MAX_MESSAGES:
+            log.warning("Read only the newest %d messages of Discord channel %d.", _MAX_MESSAGES, channel_id)
+        return newest_first[::-1]
+
+    async def starter(self, thread: ThreadRef) -> discord.Message | None:
+        """The message from which a thread grew. It shares the thread's id, and outside forums lies in the parent."""
+        try:
+            channel = await self._directory.channel(int(thread.channel))
+            if isinstance(channel, discord.ForumChannel):
+                channel = await self._directory.channel(int(thread.id))
+            async with self._client.calling(_TO_READ):
+                message: discord.Message = await channel.fetch_message(int(thread.id))
+        except DiscordRefused as error:
+            if error.code != UNKNOWN_MESSAGE:
+                raise
+            return None
+        return message
+
+    async def _reactors(self, target: discord.PartialMessage) -> list[tuple[discord.User | discord.Member, str]]:
+        """Everyone but the bot who has reacted with a standard emoji, and that emoji."""
+        found = []
+        async with self._client.calling(_TO_READ):
+            message = await target.fetch()
+            for reaction in message.reactions:
+                is_only_ours = reaction.me and reaction.count == 1
+                if is_only_ours or reaction.is_custom_emoji():
+                    continue
+                async for user in reaction.users(limit=min(reaction.count, _MAX_REACTORS)):
+                    if user != self._client.user:
+                        found.append((user, emoji_text(reaction.emoji)))
+        return found
+
+    async def _spoken_in(self, channel_ids: Iterable[int], since: float) -> list[discord.Message]:
+        """Oldest first, across all the channels."""
+        slots = asyncio.Semaphore(_CHANNELS_AT_ONCE)
+
+        async def read(channel_id: int) -> list[discord.Message]:
+            try:
+                async with slots:
+                    return await self.recent(channel_id, since)
+            except Refused:  # one closed channel must not hide the rest
+                return []
+
+        found: list[discord.Message] = []
+        # Failures are collected first, so that no read is left running behind one.
+        for batch in await asyncio.gather(*map(read, channel_ids), return_exceptions=True):
+            if isinstance(batch, BaseException):
+                raise batch
+            found += filter(self._reader.is_spoken, batch)
+        return sorted(found, key=lambda message: message.id)
+
+    async def _active_channels(self, since: float, known: Sequence[str]) -> set[int]:
+        """Channels that may have messages from `since` on. Discord lists neither DMs nor archived threads unasked."""
+        active = set()
+        candidates: list[Any] = []
+        for guild in self._client.guilds:
+            candidates += [*guild.channels, *guild.threads]
+        for channel_id in map(int, known):
+            with suppress(Refused):
+                channel = await self._directory.channel(channel_id)
+                if isinstance(channel, discord.DMChannel):
+                    active.add(channel_id)
+                elif isinstance(channel, discord.TextChannel | discord.ForumChannel):
+                    async with self._client.calling(_TO_READ):
+                        candidates += [each async for each in channel.archived_threads(limit=_MAX_ARCHIVED_THREADS)]
+        active.update(channel.id for channel in candidates if _has_news(channel, since) and _may_read(channel))
+        return active
 
 
-async def starter(client: Gateway, thread: ThreadRef) -> discord.Message | None:
-    """The message from which a thread grew. It shares the thread's id, and outside forums lies in the parent."""
-    try:
-        home = await client.reader.channel(int(thread.channel))
-        if isinstance(home, discord.ForumChannel):
-            home = await client.reader.channel(int(thread.id))
-        async with client.calling(_NEEDS):
-            message: discord.Message = await home.fetch_message(int(thread.id))
-            return message
-    except DiscordRefused as error:
-        if error.code != UNKNOWN_MESSAGE:
-            raise
-        return None
-
-
-async def history(client: Gateway, thread: ThreadRef, since: float) -> list[Message]:
-    found = await recent(client, int(thread.id), since)
-    has_starter = thread.id != thread.channel and _is_from(int(thread.id), since)
-    if has_starter and (first := await starter(client, thread)) and first not in found[:1]:
-        found.insert(0, first)
-    return [await client.reader.message(each, each.channel) for each in found if client.reader.is_talk(each)]
-
-
-async def missed(client: Gateway, since: float, known: Sequence[str]) -> list[Message]:
-    reader, readers = client.reader, asyncio.Semaphore(_READERS)
-
-    async def read(channel_id: int) -> list[discord.Message]:
-        async with readers:
-            with suppress(Refused):  # one closed channel must not hide the rest
-                return await recent(client, channel_id, since)
-            return []
-
-    channels = await _stirred(client, since, known)
-    batches = await asyncio.gather(*map(read, channels), return_exceptions=True)
-    found: list[discord.Message] = []
-    for batch in batches:
-        if isinstance(batch, BaseException):
-            raise batch
-        found += filter(reader.is_talk, batch)
-    messages, ours = [], set()
-    for message in sorted(found, key=lambda message: message.id):
-        thread = reader.thread(message, message.channel)
-        if thread in ours or thread.direct or reader.names_bot(message) or await client.port.knows(thread):
-            ours.add(thread)
-            messages.append(await reader.message(message, message.channel))
-    return messages
-
-
-async def _stirred(client: Gateway, since: float, known: Sequence[str]) -> set[int]:
-    """Channels that may have messages from `since` on. Discord lists neither DMs nor archived threads unasked."""
-    stirred = set()
-    channels: list[Any] = [each for guild in client.guilds for each in (*guild.channels, *guild.threads)]
-    for channel_id in map(int, known):
-        with suppress(Refused):
-            channel = await client.reader.channel(channel_id)
-            if isinstance(channel, discord.DMChannel):
-                stirred.add(channel_id)
-            elif isinstance(channel, discord.TextChannel | discord.ForumChannel):
-                async with client.calling(_NEEDS):
-                    channels += [thread async for thread in channel.archived_threads(limit=100)]
-    return stirred | {
-        channel.id
-        for channel in channels
-        if not isinstance(channel, discord.ForumChannel)
-        and _is_from(getattr(channel, "last_message_id", None) or 0, since)
-        and _may_read(channel)
-    }
+def _has_news(channel: Any, since: float) -> bool:
+    if isinstance(channel, discord.ForumChannel):  # it holds only threads
+        return False
+    last_message_id = getattr(channel, "last_message_id", None)
+    return _made_since(last_message_id or 0, since)
 
 
 def _may_read(channel: Any) -> bool:
     """Asking anyway would count toward Discord's ban for too many refused requests."""
-    home = channel.parent if isinstance(channel, discord.Thread) else channel
-    return bool(home and home.permissions_for(home.guild.me).read_message_history)
+    if isinstance(channel, discord.Thread):
+        channel = channel.parent
+    return bool(channel and channel.permissions_for(channel.guild.me).read_message_history)
 
 
-def _is_from(snowflake: int, since: float) -> bool:
-    return (snowflake >> 22) + discord.utils.DISCORD_EPOCH >= int(since * 1000)  # ids count whole milliseconds
+def _made_since(snowflake: int, since: float) -> bool:
+    """An id holds its time in whole milliseconds, so `since` is rounded down to one."""
+    made_at = discord.utils.snowflake_time(snowflake).timestamp()
+    return round(made_at * 1000) >= int(since * 1000)

@@ -6,20 +6,21 @@ from typing import Any
 
 import discord
 
+from adapters.discord.ids import is_snowflake
 from bot.chat.adapter import Limits, Rate
 from bot.core.posts import Block, Button, Post
 
 MAX_CONTENT = 2000
 LIMITS = Limits(
-    max_size=MAX_CONTENT - 200,
+    max_size=MAX_CONTENT - 200,  # the rest is for mentions
     rates={
-        "send": Rate(1, 4, "thread"),
-        "edit": Rate(1, 4, "thread"),
-        "delete": Rate(1, 4, "thread"),
-        "react": Rate(4, 1, "thread"),
-        "read": Rate(10, 20),
-        "reactions": Rate(10, 20),
-        "whisper": Rate(1, 4),
+        "send": Rate(per_second=1, burst=4, shared_by="thread"),
+        "edit": Rate(per_second=1, burst=4, shared_by="thread"),
+        "delete": Rate(per_second=1, burst=4, shared_by="thread"),
+        "react": Rate(per_second=4, burst=1, shared_by="thread"),
+        "read": Rate(per_second=10, burst=20),
+        "reactions": Rate(per_second=10, burst=20),
+        "whisper": Rate(per_second=1, burst=4),
     },
     card_interval=2,
     tables=False,
@@ -31,39 +32,61 @@ _STYLES = {
     "primary": discord.ButtonStyle.primary,
     "danger": discord.ButtonStyle.danger,
 }
-# Discord reads a URL whole, so a backslash inside one would show.
-_MARKUP = re.compile(r"(https?://[^\s<]+[^\s<.,:;\"')\]])|^([ \t]*\d+(?=\. )|[ \t]*(?=[#>+-]))|[\\*_~`|\[<]", re.M)
+_MARKUP = re.compile(
+    r"(?P<url>https?://[^\s<]+[^\s<.,:;\"')\]])"
+    r"|^(?P<before_marker>[ \t]*\d+(?=\. )|[ \t]*(?=[#>+-]))"  # of a list item, a heading or a quote
+    r"|[\\*_~`|\[<]",
+    re.M,
+)
 _FENCED = re.compile(
     r"^(?P<indent>[ \t]*+(?:(?:[-*+]|\d+[.)]) +)?)(?P<fence>`{3,}+|~{3,}+)(?P<info>[^\n`]*)\n"
     r"(?P<code>.*?)(?:^[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)",
     re.M | re.S,
 )
+# Markdown that Discord does not render, apart from the first line, which skips escapes and code spans.
 _UNSUPPORTED = re.compile(
-    r"(?P<keep>\\.|(?P<ticks>`++)[^\n]+?(?<!`)(?P=ticks)(?!`))|(?P<stray>`+)|^#{4,6} +(?P<heading>[^\n`]+)$"
-    r"|!\[(?P<alt>[^\[\]\n]*)\](?=\()|^(?P<rule>-{3,}|\*{3,}|_{3,})$|(?<=[-*] )\[(?P<task>[ xX])\](?= )",
+    r"(?P<keep>\\.|(?P<ticks>`++)[^\n]+?(?<!`)(?P=ticks)(?!`))"
+    r"|(?P<stray>`+)"
+    r"|^#{4,6} +(?P<heading>[^\n`]+)$"
+    r"|!\[(?P<alt>[^\[\]\n]*)\](?=\()"
+    r"|^(?P<rule>-{3,}|\*{3,}|_{3,})$"
+    r"|(?<=[-*] )\[(?P<task>[ xX])\](?= )",
     re.M,
 )
+_LANGUAGE = re.compile(r"[\w+.-]+", re.ASCII)
 
 
 def size(block: Block) -> int:
-    return _length(_text(block)) + 1
+    return _length(_text(block)) + len("\n")
 
 
 def message(post: Post, guilds: Sequence[discord.Guild]) -> dict[str, Any]:
     """The arguments that sending and editing share."""
     content = "\n".join(map(_text, post.blocks))
-    users, roles, line = list[discord.Object](), list[discord.Object](), ""
-    for target in [discord.Object(id) for id in dict.fromkeys(post.mentions) if re.fullmatch(r"[0-9]{15,20}", id)]:
-        role = next(filter(None, (guild.get_role(target.id) for guild in guilds)), None)
-        mention = f"<@&{target.id}> " if role else f"<@{target.id}> "
-        if not (role and role.is_default()) and _length(line + mention + content) <= MAX_CONTENT:
-            (roles if role else users).append(target)
-            line += mention
+    users: list[discord.Object] = []
+    roles: list[discord.Object] = []
+    pings = ""
+    for target_id in filter(is_snowflake, dict.fromkeys(post.mentions)):
+        role = _find_role(int(target_id), guilds)
+        ping = f"<@&{target_id}> " if role else f"<@{target_id}> "
+        is_everyone = role is not None and role.is_default()
+        if is_everyone or _length(pings + ping + content) > MAX_CONTENT:
+            continue
+        pings += ping
+        allowed = roles if role else users
+        allowed.append(discord.Object(target_id))
     return {
-        "content": f"{line.strip()}\n{content}".strip(),
+        "content": f"{pings.strip()}\n{content}".strip(),
         "allowed_mentions": discord.AllowedMentions(everyone=False, users=users, roles=roles, replied_user=False),
         "view": _view(post.buttons),
     }
+
+
+def _find_role(role_id: int, guilds: Sequence[discord.Guild]) -> discord.Role | None:
+    for guild in guilds:
+        if role := guild.get_role(role_id):
+            return role
+    return None
 
 
 def _view(buttons: Sequence[Button]) -> discord.ui.View:
@@ -81,33 +104,50 @@ def _length(text: str) -> int:
 
 def _text(block: Block) -> str:
     if block.style == "plain":
-        return _MARKUP.sub(lambda m: m[1] or (f"\\{m[0]}" if m[2] is None else f"{m[2]}\\"), block.text)
+        return _MARKUP.sub(_escape, block.text)
     if block.style == "verbatim":
         return _fence(block.text)
-    text, done = "", 0
-    for match in _FENCED.finditer(block.text):
-        language = re.match(r"\s*([\w+.-]*)", match["info"], re.ASCII)
-        text += _UNSUPPORTED.sub(_readable, block.text[done : match.start()]) + match["indent"]
-        text += _fence(match["code"].removesuffix("\n"), language[1] if language else "")
-        done = match.end()
-    return (text + _UNSUPPORTED.sub(_readable, block.text[done:])).rstrip()
+    return _markdown(block.text)
+
+
+def _escape(markup: re.Match[str]) -> str:
+    if markup["url"]:  # Discord reads a URL whole, so a backslash inside one would show
+        return markup[0]
+    if markup["before_marker"] is not None:
+        return markup[0] + "\\"
+    return "\\" + markup[0]
+
+
+def _markdown(source: str) -> str:
+    text = ""
+    position = 0
+    for fenced in _FENCED.finditer(source):
+        prose = source[position : fenced.start()]
+        code = fenced["code"].removesuffix("\n")
+        language = _LANGUAGE.match(fenced["info"].lstrip())
+        text += _UNSUPPORTED.sub(_readable, prose)
+        text += fenced["indent"] + _fence(code, language[0] if language else "")
+        position = fenced.end()
+    text += _UNSUPPORTED.sub(_readable, source[position:])
+    return text.rstrip()
 
 
 def _fence(code: str, language: str = "") -> str:
     # Any three backticks end a code block here, and nothing escapes them, so a zero-width space parts them.
-    return f"```{language}\n" + re.sub("`(?=``)", "`\u200b", code) + "\n```"
+    parted = re.sub("`(?=``)", "`\u200b", code)
+    return f"```{language}\n{parted}\n```"
 
 
-def _readable(match: re.Match[str]) -> str:
-    match match.lastgroup:
+def _readable(found: re.Match[str]) -> str:
+    match found.lastgroup:
         case "stray":  # would pair with a later block's fence
-            return "\\`" * len(match[0])
+            return "\\`" * len(found[0])
         case "heading":
-            return f"**{match['heading'].replace('**', '').strip()}**"
+            return f"**{found['heading'].replace('**', '').strip()}**"
         case "alt":
-            return f"[{match['alt'] or 'image'}]"
+            return f"[{found['alt'] or 'image'}]"
         case "rule":
             return "─" * 12
         case "task":
-            return "☐" if match["task"] == " " else "☑"
-    return match[0]
+            return "☐" if found["task"] == " " else "☑"
+    return found[0]

@@ -40,6 +40,7 @@ class FakeDiscord(d.World):
         self.rate_limited = 0
         self.commands, self.interactions, self.nonces, self.windows = [], {}, {}, {}
         self.application = {"bot_public": False}
+        self.gates = {}  # handler name: an event that its calls wait for
         self.failure = None
         self.closed_dms = set()
         self.threads_full = False
@@ -56,6 +57,7 @@ class FakeDiscord(d.World):
             ("GET", "/oauth2/applications/@me", self.get_application),
             ("GET", "/applications/{application}/commands", self.get_commands),
             ("PUT", "/applications/{application}/commands", self.put_commands),
+            ("GET", "/guilds/{guild}", self.get_guild),
             ("GET", "/guilds/{guild}/members/{user}", self.get_member),
             ("GET", "/channels/{channel}", self.get_channel),
             ("PATCH", "/channels/{channel}", self.edit_channel),
@@ -86,6 +88,9 @@ class FakeDiscord(d.World):
         async def serve(request):
             name, path, headers = handler.__name__, dict(request.match_info), {}
             self.calls[name] += 1
+            if name in self.gates:
+                self.changed()
+                await self.gates[name].wait()
             try:
                 if "token" not in path:
                     if request.headers.get("Authorization") != f"Bot {self.token}":
@@ -197,6 +202,9 @@ class FakeDiscord(d.World):
 
     async def get_guilds(self, body):
         return [{"id": self.guild, "name": "Acme", "permissions": str(self.permissions)}]
+
+    async def get_guild(self, body, guild):
+        return self.guild_payload()
 
     async def get_application(self, body):
         app = {"id": self.bot, "name": "steerbot", "description": "", "icon": None, "owner": self.users[self.bot]}

@@ -65,6 +65,15 @@ class World(Watched):
     def member(self, user):
         return {**self.members[user], "user": self.users[user]}
 
+    def guild_payload(self):
+        own = {"permissions": str(self.permissions), "managed": True, "tags": {"bot_id": self.bot}}
+        roles = [
+            {"id": self.guild, "name": "@everyone", "permissions": "0"},
+            {"id": self.oncall, "name": "oncall", "permissions": "0", "position": 1, "mentionable": True},
+            {"id": self.bot_role, "name": "steerbot", "position": 2, **own},
+        ]
+        return {"id": self.guild, "name": "Acme", "unavailable": False, "roles": roles, "owner_id": "1"}
+
     def add_channel(self, type, id=None, **fields):
         id = id or self.new_id()
         if type != DM:
@@ -245,13 +254,7 @@ class World(Watched):
         ready = {"v": 10, "user": self.users[self.bot], "guilds": [{"id": self.guild, "unavailable": True}]}
         ready.update(session_id=self.session["id"], resume_gateway_url=self.url.replace("http", "ws") + "/gateway")
         await self.emit("READY", {**ready, "application": {"id": self.bot, "flags": 0}})
-        own = {"permissions": str(self.permissions), "managed": True, "tags": {"bot_id": self.bot}}
-        roles = [
-            {"id": self.guild, "name": "@everyone", "permissions": "0"},
-            {"id": self.oncall, "name": "oncall", "permissions": "0", "position": 1, "mentionable": True},
-            {"id": self.bot_role, "name": "steerbot", "position": 2, **own},
-        ]
-        guild = {"id": self.guild, "name": "Acme", "unavailable": False, "roles": roles, "owner_id": "1"}
+        guild = self.guild_payload()
         guild["members"] = [self.member(self.bot)]
         guild["channels"] = [each for each in self.channels.values() if each["type"] not in (DM, THREAD)]
         guild["threads"] = [c for c in self.channels.values() if c["type"] == THREAD and not self.is_archived(c["id"])]

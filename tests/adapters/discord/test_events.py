@@ -103,9 +103,13 @@ async def test_a_button_works_after_a_restart_and_commands_are_registered_once(s
         private = await stage.click(stage.posts(thread.id)[0], "One")
         port.reply = None
         assert await stage.click(private, "Yes") is None
-        await adapter.client.sync_commands()
+        await adapter.client.commands.register()
     assert [click.action for click in port.inputs[1:]] == ["pick:1", "sure"]
     assert [command["name"] for command in stage.fake.commands] == list(COMMANDS)
+    for command, spec in zip(stage.fake.commands, COMMANDS.values(), strict=True):
+        options = [(each["name"], each["description"], "required" in each) for each in command.get("options", ())]
+        assert command["description"] == spec.summary
+        assert options == ([] if spec.text == "none" else [("text", spec.placeholder, spec.text == "required")])
     assert stage.fake.commands[0]["name"] == "stop" and stage.fake.calls["put_commands"] == 1
 
 

@@ -149,16 +149,6 @@ async def test_files_go_both_ways_within_the_limit(stage, port, adapter, thread,
         await adapter.send(thread, post, "k2")
 
 
-async def test_a_whisper_is_a_dm_or_a_reply_if_dms_are_closed(stage, port, adapter):
-    stage.fake.closed_dms.add(stage.ids["guest"])
-    for user in "mallory", "guest":
-        await stage.mention("hi", user)
-        await adapter.whisper(port.inputs[-1], f"No, {user}.")
-    assert stage.whispers("mallory") == ["No, mallory."]
-    reply = list(stage.fake.messages[stage.channel].values())[-1]
-    assert (reply["content"], reply["_pings"]) == ("No, guest.", [])
-
-
 @pytest.mark.parametrize("stage", [{"limited": True, "speed": 25}], indirect=True)
 async def test_with_real_limits_enforced_a_flood_of_posts_is_delayed_and_none_is_lost(stage, adapter, thread):
     started = time.monotonic()

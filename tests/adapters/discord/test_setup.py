@@ -66,3 +66,25 @@ async def test_check_gives_the_invite_link_and_a_fix_for_each_fault(stage):
     intent, public, server = (check for check in await platform.check(stage.env) if check.fix)
     assert "Message Content" in intent.fix and "Public Bot" in public.fix
     assert server.finding == "lacks Add Reactions" and "oauth2/authorize" in server.fix
+
+
+PRIVATE_PARTS = """
+import logging
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+from adapters.discord import platform
+from adapters.discord.config import read_config
+
+env = {"DISCORD_BOT_TOKEN": "a.b.c"}
+config = read_config(env)
+assert (Route.BASE, str(DiscordWebSocket.DEFAULT_GATEWAY).rstrip("/")) == (config.api_url, config.gateway_url)
+Route.BASE = "http://127.0.0.1/api"
+assert Route("GET", "/users/@me").url == "http://127.0.0.1/api/users/@me"
+logging.basicConfig()
+platform.adapter(env)
+"""
+
+
+def test_discord_py_keeps_its_addresses_where_we_set_them_and_says_nothing_about_voice():
+    done = subprocess.run([sys.executable, "-c", PRIVATE_PARTS], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

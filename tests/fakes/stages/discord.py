@@ -12,6 +12,7 @@ from tests.fakes.stages.base import Seen, Stage
 GUEST = 1 << 4
 # Code and URLs are shown as they are; elsewhere a backslash hides before punctuation.
 SHOWN = re.compile(r"```[\w+.-]*\n(.*?)\n```|(https?://[^\s<]+[^\s<.,:;\"')\]])|\\([^\w\s]|_)", re.DOTALL)
+LINK_LINE = re.compile(r"\nhttps://discord\.com/channels/\S+\Z")  # from a whisper to what it is about
 
 
 class DiscordStage(Stage):
@@ -97,7 +98,7 @@ class DiscordStage(Stage):
     async def ready(self):
         def connected():
             in_process = self._client and not self._client.is_closed()
-            return self.fake.socket and (not in_process or self._client._online)
+            return self.fake.socket and (not in_process or self._client.online)
 
         await self.until(connected)
 
@@ -185,7 +186,8 @@ class DiscordStage(Stage):
 
     def whispers(self, user):
         direct = self._own(self.fake.direct_channel(self.ids[user]))
-        return [self._seen(each).text for each in direct if each["_nonce"].startswith("whisper")]
+        texts = [self._seen(each).text for each in direct if each["_nonce"].startswith("whisper")]
+        return [LINK_LINE.sub("", text) for text in texts]
 
     def fail_next_send(self, how):
         self.fake.failure = how
