@@ -10,9 +10,9 @@ from adapters.discord.config import DiscordConfig
 from adapters.discord.gateway import Gateway
 from adapters.discord.history import History
 from adapters.discord.ids import is_snowflake
-from adapters.discord.lifetime import Lifetime
 from adapters.discord.outbound import Outbound
 from bot.chat.adapter import Adapter, Port, RateLimited, Sent, Unreachable
+from bot.chat.lifetime import Lifetime
 from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
 

@@ -9,13 +9,13 @@ from adapters.slack.api import Api
 from adapters.slack.config import SlackConfig
 from adapters.slack.history import History
 from adapters.slack.inbound import Inbound
-from adapters.slack.lifetime import Lifetime
 from adapters.slack.manifest import ADD_SCOPES, REQUIRED_SCOPES
 from adapters.slack.outbound import Outbound
 from adapters.slack.people import People, is_user_id
 from adapters.slack.threads import ThreadRoots
 from adapters.slack.transport import keep_trying, serve_http, serve_socket
 from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Sent
+from bot.chat.lifetime import Lifetime
 from bot.core.errors import SetupError
 from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post

@@ -30,7 +30,7 @@ from bot.core.events import Event
 from bot.core.policy import MAX_MESSAGE_CHARS
 from bot.core.spec import BusyMode, Role, RunSpec
 from bot.engine.handle import ThreadHandle
-from bot.tools.functions import Caller
+from bot.tools.caller import Caller
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 from bot.app.roles import tool_names
 from bot.core.errors import SetupError
 from bot.tools.base import Tool
+from bot.tools.caller import Caller
 from bot.tools.engine_tools import ARGUMENTS
-from bot.tools.functions import Caller, FunctionTool
+from bot.tools.functions import FunctionTool
 
 AnyTool: TypeAlias = Callable[..., Any] | Tool | str
 

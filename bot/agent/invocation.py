@@ -17,7 +17,7 @@ from bot.core import events as e
 from bot.core.spec import RunSpec
 from bot.core.state import Thread
 from bot.engine.handle import ThreadHandle
-from bot.tools.functions import promise
+from bot.tools.caller import promise
 
 log = logging.getLogger(__name__)
 _DELIVERY = e.PageSent | e.PostDropped | e.PromptShown | e.CardPosted | e.CardClosed  # of posts that nobody sees

@@ -10,7 +10,7 @@ from bot.core.inputs import Person
 from bot.core.state import Prompt
 from bot.engine.handle import ThreadHandle
 from bot.store.thread import Interrupted
-from bot.tools.functions import Caller
+from bot.tools.caller import Caller
 
 USER = Person("python", "User")
 

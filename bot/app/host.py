@@ -55,9 +55,9 @@ class Host:
         own_tools = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(settings)]
         own_tools += await asyncio.to_thread(installed_tools, [tool.name for tool in own_tools])
         async with AsyncExitStack() as stack:
-            servers = await stack.enter_async_context(McpServers(configuration.file.mcp))
+            servers = await stack.enter_async_context(McpServers(configuration.file.mcp, configuration.mask))
             journal = await stack.enter_async_context(SqliteJournal.open(settings.data_dir, temporary=temporary))
-            workspaces = await LocalWorkspaces.open(settings)
+            workspaces = await LocalWorkspaces.open(settings, configuration.mask)
             stack.push_async_callback(workspaces.close)
 
             async def tools() -> list[Tool]:

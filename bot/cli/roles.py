@@ -29,24 +29,24 @@ _EXPECTED = {
 }
 
 
-class Task(Section):
+class TaskSection(Section):
     description: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     expected_output: str = ""
 
 
-class Role(Section):
+class RoleSection(Section):
     role: str = ""
     goal: str = ""
     backstory: str = ""
     llm: str = ""
     tools: Annotated[tuple[str, ...], Listed] = ()
     message_steering: bool = True
-    tasks: dict[str, Task] = Field(min_length=1)
+    tasks: dict[str, TaskSection] = Field(min_length=1)
 
 
 class Roles(Section):
     framework: str = ""  # accepted so that existing files load
-    roles: dict[str, Role] = Field(min_length=1)
+    roles: dict[str, RoleSection] = Field(min_length=1)
 
 
 class RolesFile:
@@ -128,7 +128,7 @@ def _read_yaml(path: Path) -> yaml.Node | None:
 
 def _likely_keys(place: Place) -> str:
     """The key that was probably meant, or else all that are allowed there."""
-    sections_by_depth = (Roles, Role, Task)
+    sections_by_depth = (Roles, RoleSection, TaskSection)
     keys = list(sections_by_depth[len(place) // 2].model_fields)
     nearest = get_close_matches(str(place[-1]).lower()[:100], keys, n=1)
     return ", ".join(nearest or keys)

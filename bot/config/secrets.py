@@ -1,4 +1,4 @@
-"""Keeps the secrets that this process knows out of what it posts and logs."""
+"""Keeps the secrets that this process knows out of what it stores, posts and logs."""
 
 import json
 import logging
@@ -37,7 +37,8 @@ def _spellings(value: str) -> list[str]:
     in_json = json.dumps(value)[1:-1]
     in_repr = repr(value)[1:-1]
     in_url = quote(value, safe="", errors="replace")
-    return [value, in_json, in_repr, in_url]
+    from_windows = "\r\n".join(value.splitlines())
+    return [value, in_json, in_repr, in_url, from_windows]
 
 
 class Masker:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
-Mask: TypeAlias = Callable[[str], str]
+Mask: TypeAlias = Callable[[str], str]  # hides the known secrets in a text, but only those that are there whole
 
 # Fields whose values are ids, places or words of the format. The value of a variable that is called a key can be as
 # ordinary as a channel's id, and masking it there would corrupt the record. Any other field is masked.

@@ -62,7 +62,7 @@ def _retry_after(error: Exception) -> float:
 def _detail(error: Exception, route: Route) -> str:
     """The provider's own words, on one line and without LiteLLM's wrapping."""
     mask = Masker(os.environ, [route.api_key])
-    text = mask(str(error).partition("Traceback")[0])
+    text = mask(str(error)).partition("Traceback")[0]
     in_json = _JSON_MESSAGE.search(text)
     message = in_json[1] if in_json else _EXCEPTION_NAMES.sub("", text)
     one_line = " ".join(message.split())

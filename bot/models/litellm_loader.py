@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 
@@ -57,6 +58,7 @@ def _load(loading: Future[ModuleType]) -> None:
 
 def _warm_up(litellm: ModuleType) -> None:
     """Does here what the first call would otherwise do on the event loop."""
-    litellm.completion(model="openai/gpt-4.1", messages=[{"role": "user", "content": "."}], mock_response=".")
+    with suppress(RuntimeError):  # once the main thread has ended, the pool in which it logs this takes no work
+        litellm.completion(model="openai/gpt-4.1", messages=[{"role": "user", "content": "."}], mock_response=".")
     # Making this client reads the certificates. LiteLLM does not document it, so nothing else may depend on it.
     getattr(litellm, "module_level_client", None)

@@ -50,8 +50,7 @@ async def finish(context: RunContext, call_id: str, result: Result) -> None:
     posts = [notice(result.notice)] if result.notice else []
     if result.send:
         try:
-            data = await context.workspace.read(result.send, MAX_FILE_BYTES)
-            posts.append(Post("notice", file=await context.upload(PurePosixPath(result.send).name, data)))
+            posts.append(await _file_post(context, result.send))
         except SteerbotError as error:
             result = replace(result, text=f"The file was not sent: {error}", failed=True)
     text = await _fit_for_model(context, call_id, result.text)
@@ -62,6 +61,13 @@ async def finish(context: RunContext, call_id: str, result: Result) -> None:
             tx.post(post)
 
     await context.commit(record)
+
+
+async def _file_post(context: RunContext, path: str) -> Post:
+    data = await context.workspace.read(path, MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise SteerbotError(f"it has over {MAX_FILE_BYTES:,} bytes. Compress or split it.")
+    return Post("notice", file=await context.upload(PurePosixPath(path).name, data))
 
 
 async def _fit_for_model(context: RunContext, call_id: str, text: str) -> str:

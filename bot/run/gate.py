@@ -86,14 +86,14 @@ class _Gate:
         except WorkspaceError as error:
             warning = f"{self._warning} I cannot show what this thread has changed. {error}"
             return Evidence(warning.strip(), self._grant)
-        diff = self._context.mask(changes.diff)
+        diff = self._context.mask(changes.diff)  # before it is cut
         whole_diff = None
         if len(diff) > _INLINE_DIFF_CHARS:
             whole_diff = await self._context.upload("changes.diff", diff.encode(errors="replace"))
         return Evidence(
             warning=self._warning.strip(),
             grant=self._grant,
-            changes=self._context.mask(changes.summary),
+            changes=changes.summary,
             diff=head_and_tail(diff, _INLINE_DIFF_CHARS),
             whole_diff=whole_diff,
         )

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
+from bot.core.masking import Mask
 from bot.workspace.base import Workspace
 
 
@@ -22,7 +23,7 @@ class Scene:
     workspace: Workspace
     urls: Collection[str] = ()  # exactly as people or searches gave them
     grants: Collection[str] = ()  # see `Plan.grant`
-    mask: Callable[[str], str] = str  # hides known secrets; call it before cutting text, or part of one would show
+    mask: Mask = str  # hides known secrets; call it before cutting text, or part of one would show
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,9 +15,7 @@ from bot.core.effects import Effect
 from bot.core.errors import SetupError
 from bot.core.text import duration
 from bot.tools.base import Arguments, Plan, Result, Scene, Tool, ToolError
-from bot.tools.caller import Caller, promise
-
-__all__ = ["Caller", "FunctionTool", "irreversible", "promise"]
+from bot.tools.caller import Caller
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "steerbot_irreversible"

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bot.config.file import McpServer
 from bot.core.effects import Effect
+from bot.core.masking import Mask
 from bot.tools.base import Plan, Result, Scene, Tool, ToolError
 from bot.tools.mcp_connection import McpConnection
-from bot.workspace.base import Mask
 
 if TYPE_CHECKING:
     from mcp import types

@@ -9,7 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, TextIO
 
 from bot.config.file import McpServer
-from bot.workspace.base import MAX_SECRET_BYTES, Mask
+from bot.core.masking import Mask
+from bot.workspace.base import MAX_SECRET_BYTES
 
 if TYPE_CHECKING:
     import mcp

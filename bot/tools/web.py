@@ -11,10 +11,10 @@ from yarl import URL
 
 from bot.config.settings import Settings
 from bot.core.effects import Effect
+from bot.core.masking import Mask
 from bot.models.litellm_loader import load_litellm
 from bot.tools.base import Arguments, Plan, Result, Scene, Tool, ToolError, tool
 from bot.tools.fetch import TIMEOUT, fetch, host_of, is_listed, parse_url
-from bot.workspace.base import Mask
 
 MAX_HITS = 8
 MAX_SNIPPET_CHARS = 1_000

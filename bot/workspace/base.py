@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from bot.core.errors import SteerbotError
+from bot.core.masking import Mask
 
 T = TypeVar("T")
-Mask = Callable[[str], str]  # hides the known secrets in a text, but only those that are there whole
 
 MAX_OUTPUT_BYTES = 32 * 2**20
 MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret

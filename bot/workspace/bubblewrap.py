@@ -17,7 +17,7 @@ from bot.workspace import toolchains
 from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group_members, supervised
 from bot.workspace.sandbox import (
     MARK_VARIABLE,
-    Invocation,
+    Execution,
     Mount,
     Sandbox,
     kill_marked_script,
@@ -61,16 +61,16 @@ class Bubblewrap(Sandbox):
             self._base_argv += ["--symlink", str(link.readlink()), str(link)]
 
     @asynccontextmanager
-    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
-        mark = new_mark(invocation.workspace_name)
+    async def start(self, execution: Execution, stdio: Stdio) -> AsyncIterator[Child]:
+        mark = new_mark(execution.workspace_name)
         # Variables travel in the environment, since every user of the host can read a command line.
-        env = {**self._env, **invocation.env, MARK_VARIABLE: mark}
+        env = {**self._env, **execution.env, MARK_VARIABLE: mark}
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
         async with AsyncExitStack() as stack:
             info = _InfoPipe(stack.enter_context(os.fdopen(reading, "rb", buffering=0)))
             try:
-                start = partial(Child, self._argv(invocation, info_descriptor=writing), env, stdio, pass_fds=[writing])
+                start = partial(Child, self._argv(execution, info_descriptor=writing), env, stdio, pass_fds=[writing])
                 # The cleanup is only for a bot that dies before the sandbox is built and --die-with-parent takes hold.
                 supervision = supervised(start, cleanup=kill_marked_script(mark), needs_cleanup=lambda _: False)
                 child = await stack.enter_async_context(supervision)
@@ -84,19 +84,19 @@ class Bubblewrap(Sandbox):
                 enforcing.cancel()
                 await uninterrupted(_end(child, info))
 
-    def _argv(self, invocation: Invocation, *, info_descriptor: int) -> list[str]:
-        argv = [*self._base_argv, "--chdir", invocation.cwd]
-        if invocation.network:
+    def _argv(self, execution: Execution, *, info_descriptor: int) -> list[str]:
+        argv = [*self._base_argv, "--chdir", execution.cwd]
+        if execution.network:
             argv.append("--share-net")
             for name in toolchains.NETWORK_ETC:
                 argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-        for mount in invocation.mounts:
+        for mount in execution.mounts:
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.place]
             if mount.place == "/tmp":  # files in memory would escape the memory limit
                 argv += ["--bind", str(mount.source), "/dev/shm"]
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(info_descriptor)]
-        argv += ["--", *self.with_limits(invocation.argv, limit_processes=True)]
-        return with_own_terminal(argv) if invocation.terminal else argv
+        argv += ["--", *self.with_limits(execution.argv, limit_processes=True)]
+        return with_own_terminal(argv) if execution.terminal else argv
 
     async def _enforce_limits(self, child: Child, info: _InfoPipe) -> None:
         """The kernel's limits spare root, and bound memory only process by process, so the whole is counted too."""

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import Changes, Mask
+from bot.workspace.base import Changes
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.diffs import hunks
 from bot.workspace.trees import Tree, TreeEntry, differing

@@ -15,10 +15,11 @@ from functools import partial
 
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
+from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import Mask, WorkspaceError
+from bot.workspace.base import WorkspaceError
 from bot.workspace.process import Child, Stdio, call, supervised
-from bot.workspace.sandbox import Invocation, Mount, Sandbox
+from bot.workspace.sandbox import Execution, Mount, Sandbox
 
 DEFAULT_IMAGE = "docker.io/library/python:3"
 LABEL = "steerbot.workspace"
@@ -44,9 +45,9 @@ class Container(Sandbox):
         self._busy: set[str] = set()
 
     @asynccontextmanager
-    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
-        name = invocation.workspace_name
-        is_shared = invocation.ordinary and name not in self._busy
+    async def start(self, execution: Execution, stdio: Stdio) -> AsyncIterator[Child]:
+        name = execution.workspace_name
+        is_shared = execution.ordinary and name not in self._busy
         if not is_shared:
             name += f"-{secrets.token_hex(4)}"
 
@@ -56,12 +57,12 @@ class Container(Sandbox):
             self._warm.pop(name, None)
             return True
 
-        start = partial(Child, self._exec_argv(name, invocation), _client_env(invocation.env), stdio)
+        start = partial(Child, self._exec_argv(name, execution), _client_env(execution.env), stdio)
         removal = shlex.join([*self._remove_argv, name])
         self._busy.add(name)
         try:
             # An engine that is killed while it makes a container leaves processes that it no longer knows of.
-            await uninterrupted(self._warm_up(name, self._run_options(invocation)))
+            await uninterrupted(self._warm_up(name, self._run_options(execution)))
             async with supervised(start, cleanup=removal, needs_cleanup=discard_unless_reusable) as child:
                 yield child
             # Docker exits with 1 when someone has stopped or removed the container.
@@ -118,18 +119,18 @@ class Container(Sandbox):
             del self._warm[name]
         return evicted
 
-    def _exec_argv(self, name: str, invocation: Invocation) -> list[str]:
-        flags = ["--env=STEERBOT_ENV", f"--workdir={invocation.cwd}"]
-        if not invocation.ordinary:
+    def _exec_argv(self, name: str, execution: Execution) -> list[str]:
+        flags = ["--env=STEERBOT_ENV", f"--workdir={execution.cwd}"]
+        if not execution.ordinary:
             flags.append("--interactive")
-        if invocation.terminal:
+        if execution.terminal:
             flags.append("--tty")
-        command = self.with_limits(invocation.argv, limit_processes=False)
+        command = self.with_limits(execution.argv, limit_processes=False)
         return [self.name, "exec", *flags, name, "/bin/sh", "-c", _RUN_THEN_KILL_ALL, "sh", *command]
 
-    def _run_options(self, invocation: Invocation) -> list[str]:
+    def _run_options(self, execution: Execution) -> list[str]:
         memory = f"{self.settings.sandbox_memory_mb}m"
-        network = "host" if invocation.network else "none"
+        network = "host" if execution.network else "none"
         options = [
             "--pull=never",
             "--read-only",
@@ -138,7 +139,7 @@ class Container(Sandbox):
             f"--memory={memory}",
             f"--memory-swap={memory}",
             f"--pids-limit={self.settings.sandbox_processes}",
-            f"--label={LABEL}={invocation.workspace_name}",
+            f"--label={LABEL}={execution.workspace_name}",
             f"--network={network}",
             "--log-driver=none",
             "--security-opt=label=disable",
@@ -148,7 +149,7 @@ class Container(Sandbox):
             options += ["--user=0:0", "--http-proxy=false"]
         else:
             options.append(f"--user={os.getuid()}:{os.getgid()}")
-        options += map(_mount_option, invocation.mounts)
+        options += map(_mount_option, execution.mounts)
         return [*options, "--entrypoint=/bin/sh", self.image]
 
 

@@ -3,7 +3,8 @@
 import codecs
 
 from bot.config.secrets import MASK
-from bot.workspace.base import MAX_SECRET_BYTES, Mask
+from bot.core.masking import Mask
+from bot.workspace.base import MAX_SECRET_BYTES
 
 
 def excerpt(text: str, mask: Mask, *, before: str = "", after: str = "") -> str:

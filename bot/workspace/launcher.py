@@ -17,7 +17,7 @@ from bot.workspace.ignores import write_git_config
 from bot.workspace.layout import Layout
 from bot.workspace.process import INHERITED, Child, Stdio
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
-from bot.workspace.sandbox import Invocation, Mount, Sandbox
+from bot.workspace.sandbox import Execution, Mount, Sandbox
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class Launcher:
             except OSError as error:
                 raise WorkspaceError(f"Cannot set up the sandbox: {error}.") from None
             has_other_rights = rights.agent_home or rights.has_network or stdio == INHERITED
-            invocation = Invocation(
+            execution = Execution(
                 workspace_name=self.name,
                 argv=setup.argv,
                 cwd=self.inside,
@@ -94,7 +94,7 @@ class Launcher:
                 ordinary=not has_other_rights and not self.spec.in_place,
                 terminal=rights.terminal,
             )
-            child = await stack.enter_async_context(self.sandbox.start(invocation, stdio))
+            child = await stack.enter_async_context(self.sandbox.start(execution, stdio))
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)

@@ -13,6 +13,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from bot.concurrency import in_own_thread, uninterrupted
+from bot.core.masking import Mask
 from bot.workspace import changes, cuts, pages, project, search, streams
 from bot.workspace.base import (
     MAX_OUTPUT_BYTES,
@@ -24,7 +25,6 @@ from bot.workspace.base import (
     FilePage,
     FileQuery,
     Found,
-    Mask,
     MatchingLine,
     OversizedFile,
     PageRequest,

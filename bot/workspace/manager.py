@@ -8,7 +8,8 @@ from typing import Self
 
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
-from bot.workspace.base import Mask, WorkspaceError, WorkspaceSpec
+from bot.core.masking import Mask
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.layout import Layout
 from bot.workspace.local import LocalWorkspace

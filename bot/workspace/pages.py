@@ -5,8 +5,9 @@ from collections import deque
 from itertools import islice
 from typing import BinaryIO
 
+from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import MAX_SECRET_BYTES, BinaryFileError, FilePage, FileTooLargeError, Mask, PageRequest
+from bot.workspace.base import MAX_SECRET_BYTES, BinaryFileError, FilePage, FileTooLargeError, PageRequest
 from bot.workspace.folder import Folder, size_of
 
 SNIFFED_BYTES = 4096

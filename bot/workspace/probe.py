@@ -5,12 +5,13 @@ import shutil
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
+from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import Mask, WorkspaceError
+from bot.workspace.base import WorkspaceError
 from bot.workspace.bubblewrap import Bubblewrap
 from bot.workspace.container import Container
 from bot.workspace.process import CAPTURED, MAX_CALL_OUTPUT_BYTES, CapturedOutput
-from bot.workspace.sandbox import Invocation, Sandbox, Unconfined
+from bot.workspace.sandbox import Execution, Sandbox, Unconfined
 
 PROBE_TIMEOUT = 30
 MAX_ERROR_CHARS = 300
@@ -55,7 +56,7 @@ async def _working_sandbox(name: str, settings: Settings, mask: Mask) -> Sandbox
 
 
 async def _run_trial(sandbox: Sandbox, mask: Mask) -> None:
-    trial = Invocation(
+    trial = Execution(
         workspace_name="steerbot-probe", argv=["true"], cwd="/", env={"HOME": "/"}, mounts=sandbox.host_mounts
     )
     output = CapturedOutput(MAX_CALL_OUTPUT_BYTES)

@@ -11,8 +11,9 @@ from typing import IO, Any, NamedTuple
 import psutil
 
 from bot.concurrency import in_own_thread, uninterrupted
+from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import MAX_SECRET_BYTES, Mask, WorkspaceError
+from bot.workspace.base import MAX_SECRET_BYTES, WorkspaceError
 
 Stream = int | IO[Any] | None
 

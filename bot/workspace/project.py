@@ -7,7 +7,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bot.concurrency import uninterrupted
-from bot.workspace.base import Mask, WorkspaceError, WorkspaceSpec
+from bot.core.masking import Mask
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.process import call
 

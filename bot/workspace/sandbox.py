@@ -32,7 +32,7 @@ class Mount:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Invocation:
+class Execution:
     """A command, with all that the sandbox lets it have."""
 
     workspace_name: str
@@ -57,7 +57,7 @@ class Sandbox(ABC):
         self.finding = ""
 
     @abstractmethod
-    def start(self, invocation: Invocation, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
+    def start(self, execution: Execution, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
 
     async def reap(self, workspace_name: str) -> None:
         """Kill all that runs for a workspace."""
@@ -84,14 +84,14 @@ class Unconfined(Sandbox):
         self._env = find_toolchains().env
 
     @asynccontextmanager
-    async def start(self, invocation: Invocation, stdio: Stdio) -> AsyncIterator[Child]:
-        mark = new_mark(invocation.workspace_name)
-        env = {**self._env, **invocation.env, MARK_VARIABLE: mark}
+    async def start(self, execution: Execution, stdio: Stdio) -> AsyncIterator[Child]:
+        mark = new_mark(execution.workspace_name)
+        env = {**self._env, **execution.env, MARK_VARIABLE: mark}
         # A limit on processes would count all that the user runs.
-        argv = self.with_limits(invocation.argv, limit_processes=False)
-        if invocation.terminal:
+        argv = self.with_limits(execution.argv, limit_processes=False)
+        if execution.terminal:
             argv = with_own_terminal(argv)
-        start = partial(Child, argv, env, stdio, cwd=invocation.cwd)
+        start = partial(Child, argv, env, stdio, cwd=execution.cwd)
         async with supervised(start, cleanup=kill_marked_script(mark)) as child:
             yield child
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, TypeVar
 
+from bot.core.masking import Mask
 from bot.workspace import cuts, pages
-from bot.workspace.base import FileQuery, Found, Mask, MatchingLine, OversizedFile, WorkspaceError
+from bot.workspace.base import FileQuery, Found, MatchingLine, OversizedFile, WorkspaceError
 from bot.workspace.caches import is_cache
 from bot.workspace.folder import Folder, Location, open_regular, size_of
 
