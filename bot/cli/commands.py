@@ -42,17 +42,19 @@ async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
     from bot.app import logs
     from bot.app.configuration import TERMINAL, Configuration
     from bot.app.serve import serve
-    from bot.cli import chat, tour
 
     configuration = Configuration.load(env)
     settings = configuration.settings
     options.command = options.command or ("serve" if configuration.platforms() else "chat")
-    if options.command == "tour":
-        return await tour.tour(configuration)
     if options.command == "serve":
         logs.configure(settings.log_level, configuration.mask)
         await serve(configuration)
         return 0
+
+    from bot.cli import chat, tour
+
+    if options.command == "tour":
+        return await tour.tour(configuration)
     if options.command == "chat" and not configuration.agent_or_model(TERMINAL):
         return await tour.offer(configuration)
 

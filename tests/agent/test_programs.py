@@ -121,7 +121,7 @@ threading.Thread(target=work).start()
 """
 
 
-@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+@pytest.mark.parametrize("wire", ["openai", "anthropic", "gemini", "responses"])
 async def test_an_agent_finishes_in_a_thread_that_outlives_the_main_thread(spawn, model):
     process = await spawn(sys.executable, "-c", OUTLIVES_MAIN)
     calls = [

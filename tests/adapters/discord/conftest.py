@@ -4,7 +4,6 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from tests.fakes.stages.discord import DiscordStage
-from tests.fakes.stages.port import Recorder
 
 
 @asynccontextmanager
@@ -27,11 +26,6 @@ async def stage(request):
     yield stage
     await stage.close()
     assert stage.faults == []
-
-
-@pytest.fixture
-def port():
-    return Recorder()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ from contextlib import AsyncExitStack, suppress
 
 import pytest
 
-from tests.fakes.stages.port import Recorder
 from tests.fakes.stages.slack import SlackStage
 
 
@@ -20,11 +19,6 @@ async def stage(request):
 @pytest.fixture
 def quick_retries(stage):
     stage.fake.sockets.speed = 100
-
-
-@pytest.fixture
-def port():
-    return Recorder()
 
 
 @pytest.fixture
