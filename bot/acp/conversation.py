@@ -14,13 +14,12 @@ from bot.acp.prompt import instructions_digest, prompt_for
 from bot.acp.results import change_session, tell_results
 from bot.acp.turn import Patience, Turn
 from bot.core.events import ModelReplied
-from bot.core.rules import calls
 from bot.core.state import MAIN
 from bot.core.tags import closing_tag
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.run.reading import read_inbox
-from bot.run.toolbox import subject_of
+from bot.run.toolbox import plan_call
 
 _BAD_ENDINGS = {
     "refusal": "refused to go on",
@@ -91,6 +90,7 @@ class Conversation:
             if self._turn.responded:
                 await context.commit(partial(_note_told, told=self._told))
             await self._turn.bill()
+            await context.take_turn()
             await context.check_budget()
 
     async def _read(self) -> None:
@@ -103,10 +103,10 @@ class Conversation:
     def _answer(self, tx: Transaction, text: str, stop_reason: str) -> None:
         tx.emit(ModelReplied(MAIN, {"role": "assistant", "content": text}, cut_off=stop_reason == "max_tokens"))
         _note_told(tx, self._told + 1)
-        tag = closing_tag(tx.thread.contexts[MAIN].answer or "")
+        tag = closing_tag(text)
         if tag and tag.name == "OUTSIDE":
             arguments = json.dumps({"command": tag.payload, "outside": True})
-            call = calls.plan(tx, MAIN, "shell", arguments, subject_of(self._context, "shell", arguments))
+            call = plan_call(tx, self._context, MAIN, "shell", arguments)
             change_session(tx, outside_call=call)
 
 

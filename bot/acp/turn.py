@@ -128,7 +128,8 @@ class Turn:
         """An outdated turn is cancelled once the calls that were running have finished, or must die."""
         if self._is_cancelled:
             return True
-        if not self._calls.refused and not calls.steer_holds(self._context.state, MAIN):
+        is_steered = calls.steer_holds(self._context.state, MAIN)
+        if not (self._calls.refused or is_steered or self._context.is_shutting_down):
             self._awaited = None  # a steer can be deleted
             return False
         running = self._calls.running()

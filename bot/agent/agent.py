@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from bot.agent.background import CHANNEL, BackgroundEngine, background_loop, environment
+from bot.agent.background import CHANNEL, BackgroundEngine, background_loop, environment, outlast_main_thread
 from bot.agent.given_tools import AnyTool, GivenTools
 from bot.agent.invocation import Invocation
 from bot.agent.mailbox import Mailbox
@@ -139,7 +139,9 @@ class Agent:
         return self._begin(None, _loop_for("undo")).result()
 
     async def aundo(self) -> str:
-        return await asyncio.to_thread(self.undo)
+        invocation = self._begin(None, asyncio.get_running_loop())
+        await asyncio.wrap_future(invocation.ended)
+        return invocation.result()
 
     def serve(self, busy_mode: BusyMode | None = None) -> None:
         """Answers in Slack and Discord, as `steerbot serve` does, until Ctrl-C or SIGTERM."""
@@ -147,6 +149,7 @@ class Agent:
         async def until_signalled() -> None:
             if threading.current_thread() is threading.main_thread():  # no other can handle a signal
                 cancel_on_signals()
+            outlast_main_thread(asyncio.get_running_loop(), "serve")
             await self.aserve(busy_mode)
 
         _require_no_loop("serve")

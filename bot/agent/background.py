@@ -46,12 +46,16 @@ _engines: dict[tuple[int, frozenset[tuple[str, str]]], "BackgroundEngine"] = {}
 _starting = threading.Lock()
 
 
+def outlast_main_thread(loop: asyncio.AbstractEventLoop, name: str) -> None:
+    loop.set_default_executor(DaemonPool(_POOL_SIZE, f"steerbot-{name}-pool"))
+
+
 def background_loop(name: str) -> asyncio.AbstractEventLoop:
     key = os.getpid(), name
     with _starting:
         if key not in _loops:
             loop = asyncio.new_event_loop()
-            loop.set_default_executor(DaemonPool(_POOL_SIZE, f"steerbot-{name}-pool"))
+            outlast_main_thread(loop, name)
             threading.Thread(target=loop.run_forever, name=f"steerbot-{name}", daemon=True).start()
             _loops[key] = loop
         return _loops[key]

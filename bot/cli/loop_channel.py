@@ -60,7 +60,7 @@ async def run_in_thread(
         return thread
 
     async with AsyncExitStack() as stack:
-        connection = await _attach(host, to.platform, stack)
+        connection = await _attach(host, to.platform, stack, is_resuming=unfinished is not None)
         if unfinished:
             thread = await follow(unfinished)
             await thread.choose_agent(spec.agent, spec.agent_arguments)
@@ -81,13 +81,16 @@ def _operator(configuration: Configuration) -> Person:
     return Person(next((id for id in allowed if id != "*"), "operator"), "the terminal")
 
 
-async def _attach(host: Host, platform: Platform, stack: AsyncExitStack) -> Connection:
+async def _attach(host: Host, platform: Platform, stack: AsyncExitStack, *, is_resuming: bool) -> Connection:
     try:
         return await stack.enter_async_context(host.attach(await host.adapter_of(platform)))
     except AlreadyOwned:
+        otherwise = "send it !loop in a thread, or leave out --notify"
+        if is_resuming:
+            otherwise = "reply stop in the thread of this folder's unfinished loop, so that a new loop can start"
         raise SetupError(
             f"Another steerbot process has {platform.title}, and only one can. Stop it (this one serves "
-            f"{platform.title} until the loop ends), or send it !loop in a thread, or leave out --notify."
+            f"{platform.title} until the loop ends), or {otherwise}."
         ) from None
 
 

@@ -40,7 +40,7 @@ PRIORITIES = {
     "urgent": SteeringPriority.URGENT,
     "now": SteeringPriority.INTERRUPT,
 }
-_COMMAND = re.compile(r"([!/])([a-z]+)(?:[:,]?\s+(.*)|[.!?]*)", re.IGNORECASE | re.DOTALL)
+_COMMAND = re.compile(r"([!/])([a-z][a-z0-9_-]*)(?:(?:[:,]?\s+|=)(.*)|[.!?]*)", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +51,10 @@ class Command:
     @property
     def is_for_the_model(self) -> bool:
         return self.name in PRIORITIES
+
+    @property
+    def is_a_sentence(self) -> bool:
+        return len(self.text.split(maxsplit=1)) > 1
 
 
 def parse_command(text: str) -> Command | None:
@@ -66,7 +70,7 @@ def mistyped_command(text: str) -> Command | None:
     command, prefix = _as_typed(text)
     if command is None or _is_valid(command):
         return None
-    is_about_a_path = prefix == "/" and len(command.text.split()) > 1  # such as "/tmp is full"
+    is_about_a_path = prefix == "/" and command.name not in COMMANDS and command.is_a_sentence  # "/tmp is full"
     return None if is_about_a_path else command
 
 
@@ -79,9 +83,11 @@ def usage(name: str) -> str:
 def correction(mistyped: Command) -> str:
     name = mistyped.name[:30]
     if name in COMMANDS:
-        return f"!{name} takes no text, so nothing was done. Send !{name} alone. {COMMANDS[name].summary}."
-    nearest = "".join(f" Did you mean {usage(match)}?" for match in get_close_matches(name, COMMANDS, n=1))
-    return f"!{name} is not a command.{nearest} !help lists them. To give it as a task, begin with another word."
+        fault = f"!{name} takes no text, so nothing was done. Send !{name} alone."
+    else:
+        nearest = "".join(f" Did you mean {usage(match)}?" for match in get_close_matches(name, COMMANDS, n=1))
+        fault = f"!{name} is not a command.{nearest} !help lists them."
+    return f"{fault} If that was meant for the agent, begin with another word."
 
 
 def _as_typed(text: str) -> tuple[Command | None, str]:

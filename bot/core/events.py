@@ -289,6 +289,7 @@ class CallPlanned:
     provider_id: str = ""  # empty if no tool result in the history answers it
     release_of: str = ""  # the held call that this repeats
     parent: str = ""  # the `release` call that reports its result
+    had_secret: bool = False  # so `arguments` are masked, and not quite as the model wrote them
 
 
 @dataclass(frozen=True, slots=True)

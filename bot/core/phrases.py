@@ -67,8 +67,11 @@ _FOREIGN_STOP = re.compile(f"({_ANY_STOP_WORD})( ?\\1)*")
 
 
 def is_stop(text: str) -> bool:
-    words = _words(text)
-    return text.strip() in _STOP_EMOJI or bool(_STOP.fullmatch(words) or _FOREIGN_STOP.fullmatch(words))
+    return text.strip() in _STOP_EMOJI or bool(_STOP.fullmatch(_words(text))) or is_foreign_stop(text)
+
+
+def is_foreign_stop(text: str) -> bool:
+    return bool(_FOREIGN_STOP.fullmatch(_words(text)))
 
 
 def is_assent(text: str) -> bool:

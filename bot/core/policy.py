@@ -35,17 +35,16 @@ class Policy:
     def allows(self, person: Person) -> bool:
         return _listed(person, self.allowed)
 
-    def allows_by_membership(self, person: Person) -> bool:
-        """Whether they could lose access with no change to the settings, by leaving a group or the team."""
-        return self.allows(person) and person.id not in self.allowed
-
     def may_quote(self, person: Person) -> bool:
         """Whether their words may reach the model as data. A bot's alert may; a stranger's words never do."""
         return person.bot or self.allows(person)
 
+    def names_as_approver(self, person: Person) -> bool:
+        return _listed(person, self.approvers)
+
     def may_approve(self, person: Person, requester: Person) -> bool:
         if self.approvers:
-            return _listed(person, self.approvers)
+            return self.names_as_approver(person)
         return person.id == requester.id and self.allows(person)
 
 

@@ -30,6 +30,14 @@ class UndoJob:
 
 
 @dataclass(frozen=True, slots=True)
+class Guidance:
+    """What someone said in one iteration of a loop, which stands in the later ones."""
+
+    text: str
+    author: Person | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class LoopJob:
     """One iteration of a loop. It holds all that the loop knows, so whatever starts the next run carries it on."""
 
@@ -41,7 +49,7 @@ class LoopJob:
     iteration: int = 1
     cost: float = 0  # of earlier iterations
     unpriced: bool = False
-    standing: tuple[str, ...] = ()  # what people said in earlier iterations
+    standing: tuple[Guidance, ...] = ()
     parked: dict[str, str] = field(default_factory=dict)  # why each blocked task or steering item is left
 
     run: str = ""  # the run that the remaining fields describe

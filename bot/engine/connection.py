@@ -11,7 +11,6 @@ from bot.core.inputs import Input, ThreadRef
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
-from bot.core.rules import access
 from bot.engine.cache import ThreadCache
 from bot.engine.catch_up import CatchUp
 from bot.engine.expiry import Expiry
@@ -120,8 +119,8 @@ class Connection:
         if ref.key in self._unresumed:
             self._unresumed.remove(ref.key)
             thread.resume()
-            # A runner checks this too, but a run that waits for a person has none.
-            self._tasks.spawn(thread.stored.commit(access.recheck))
+            if not thread.all_are_allowed():
+                self._tasks.spawn(thread.recheck_access())
         return thread.stored
 
     async def _load_all(self, refs: Sequence[ThreadRef]) -> None:

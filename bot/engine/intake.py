@@ -76,6 +76,9 @@ class Intake:
         match destinations.screen(message, self._policy, in_our_thread=in_our_thread):
             case "refused":
                 await self._refuse(message)
+            case "only an approver":
+                thread = await self._load(message.thread)
+                await thread.transact(lambda tx: controls.hear_approver(tx, message))
             case "taken":
                 await self._route(destinations.without_strangers(message, self._policy))
 

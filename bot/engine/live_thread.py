@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from bot.core.events import Record
+from bot.core.rules import access as access_rules
 from bot.core.state import Thread
 from bot.engine.expiry import Expiry
 from bot.engine.runners import Runners
 from bot.engine.thread_chat import ThreadChat
+from bot.run import access
 from bot.store.thread import Listener, StoredThread
 
 
@@ -27,6 +29,15 @@ class LiveThread:
         self._expiry.expect(self.stored.state)
         self._runners.wake(self.stored, self._chat, recovering=True)
         self._chat.resume()
+
+    def all_are_allowed(self) -> bool:
+        """By what was stored with their messages."""
+        people = access_rules.people_waiting(self.stored.state)
+        return all(access_rules.is_allowed(person, self.stored.policy) for person in people)
+
+    async def recheck_access(self) -> None:
+        """A runner does this too, but a run that waits for a person has none."""
+        await access.recheck(self.stored, self._chat)
 
     def _hear(self, thread: Thread, records: Sequence[Record]) -> None:
         self._expiry.expect(thread)

@@ -23,7 +23,7 @@ class Runners:
         self._tasks = Tasks()
         self._in_service = asyncio.Event()
         self._is_shut_down = False
-        self._working: dict[str, StoredThread] = {}
+        self._working: dict[str, tuple[StoredThread, asyncio.Task[None]]] = {}
 
     def start(self) -> None:
         if not self._is_shut_down:  # an adapter may be run again while the last calls finish
@@ -34,8 +34,8 @@ class Runners:
             return
         shared = self._shared
         runner = Runner(thread, chat, shared.journal, shared.slots, shared.resolve, self._in_service)
-        self._working[thread.ref.key] = thread
         task = self._tasks.spawn(runner.work(recovering=recovering))
+        self._working[thread.ref.key] = thread, task
         task.add_done_callback(partial(self._left, thread, chat))
 
     def _left(self, thread: StoredThread, chat: Chat, task: asyncio.Task[None]) -> None:
@@ -45,15 +45,16 @@ class Runners:
 
     async def shut_down(self, seconds: float) -> None:
         """Nothing new starts, running calls get `seconds` to finish, and runs stay in the journal."""
-        busy = [] if self._is_shut_down else [thread for thread in self._working.values() if _is_busy(thread.state)]
+        working = [] if self._is_shut_down else list(self._working.values())
         self._is_shut_down = True
         self._in_service.clear()
+        busy = sum(_is_busy(thread.state) for thread, _ in working)
         if busy and seconds:
-            log.info("Shutting down. Running calls in %s have %g s to finish.", count(len(busy), "thread"), seconds)
+            log.info("Shutting down. Running calls in %s have %g s to finish.", count(busy, "thread"), seconds)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await asyncio.gather(*map(_let_finish, busy))
+                    await asyncio.gather(*(_let_finish(thread, runner) for thread, runner in working))
         finally:
             await self._tasks.close()
 
@@ -68,9 +69,13 @@ def _is_busy(thread: Thread) -> bool:
     return thread.run is not None and bool(thread.acting_calls() or thread.run.stop)
 
 
-async def _let_finish(thread: StoredThread) -> None:
+async def _let_finish(thread: StoredThread, runner: asyncio.Task[None]) -> None:
+    was_busy = _is_busy(thread.state)
     while await thread.commit(lambda tx: _is_busy(tx.thread)):
         await thread.until(lambda: not _is_busy(thread.state))
+    runner.cancel()  # an external agent that is only thinking would otherwise go on to act
+    if not was_busy:
+        return
     with suppress(TimeoutError):  # such as the notice of a stop that came meanwhile
         async with asyncio.timeout(_LAST_POSTS_SECONDS):
             await thread.until(lambda: not thread.state.outbox)

@@ -19,9 +19,10 @@ from bot.core.events import (
     Told,
 )
 from bot.core.posts import notice
+from bot.core.rules import access
 from bot.core.rules.endings import Ending, post_answer
 from bot.core.rules.prompts import Choice
-from bot.core.spec import LoopJob
+from bot.core.spec import Guidance, LoopJob
 from bot.core.state import MAIN
 from bot.core.tags import lone_tags_last
 from bot.core.text import brief, count
@@ -31,6 +32,7 @@ from bot.loop.answers import Answer, blocked_task
 from bot.loop.project import Project
 from bot.loop.tasks import Task
 from bot.run import jobs
+from bot.run.access import look_up
 from bot.run.context import RunContext, RunOver
 from bot.run.questions import ask
 from bot.run.reading import read_inbox
@@ -90,7 +92,7 @@ class _Iteration:
         await project.add_missing(wording.working_files(context.clock.now()))
         tasks = await project.tasks()
         items = await project.items()
-        loop = self._carried_over()
+        loop = await self._with_allowed_guidance(self._carried_over())
         still_there = {*items, *(task.id for task in tasks)}
         loop = replace(
             loop,
@@ -127,8 +129,16 @@ class _Iteration:
             loop = progress.after(loop, last, last.heard)
         restart = self._restart()
         if restart and restart.by and restart.text:
-            loop = replace(loop, standing=(*loop.standing, f"{brief(restart.by.name)}: {restart.text}"))
+            said = Guidance(f"{brief(restart.by.name)}: {restart.text}", restart.by)
+            loop = replace(loop, standing=(*loop.standing, said))
         return loop
+
+    async def _with_allowed_guidance(self, loop: LoopJob) -> LoopJob:
+        context = self._context
+        authors = [said.author for said in loop.standing if said.author]
+        async with context.stoppable():
+            current = await look_up(authors, context.policy, context.chat)
+        return await context.commit(partial(access.without_barred_guidance, loop=loop, current=current))
 
     async def _attempt(self) -> tuple[str, str]:
         """The iteration's answer, or else what cut it short. One that got nowhere ends the loop, as would the next."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bot.core import reports
-from bot.core.spec import STEERING_FILE, LoopJob
+from bot.core.spec import STEERING_FILE, Guidance, LoopJob
 from bot.core.state import Entry, Run
 from bot.core.text import brief, count, dollars, duration
 from bot.loop.tasks import Task
@@ -28,15 +28,16 @@ def after(loop: LoopJob, run: Run, heard: Sequence[Entry]) -> LoopJob:
     )
 
 
-def _said_by_people(run: Run, heard: Sequence[Entry]) -> Iterator[str]:
+def _said_by_people(run: Run, heard: Sequence[Entry]) -> Iterator[Guidance]:
     for entry in heard:
         if entry.read_by and entry.author != STEERING_FILE:
             files = entry.saved.report if entry.saved else ""
-            yield f"{brief(entry.author.name)}: {entry.text} {files}".strip()
+            yield Guidance(f"{brief(entry.author.name)}: {entry.text} {files}".strip(), entry.author)
     for prompt in run.prompts:
         if prompt.closed and prompt.closed.by and prompt.verdict == "answered":
             question = brief(prompt.opened.question, 300)
-            yield f"{brief(prompt.closed.by.name)}, asked “{question}”: {prompt.closed.text}"
+            by = prompt.closed.by
+            yield Guidance(f"{brief(by.name)}, asked “{question}”: {prompt.closed.text}", by)
 
 
 def remaining(loop: LoopJob, tasks: Sequence[Task]) -> list[Task]:

@@ -23,7 +23,7 @@ def instructions(loop: LoopJob, root: str, prompt: str) -> str:
             "[USER GUIDANCE]: People said this in earlier iterations, and it still holds. Where two conflict, the "
             "later wins. A request for one piece of work has probably been met, so check before you repeat it."
         )
-    return "\n\n".join([*parts, *loop.standing])
+    return "\n\n".join([*parts, *(said.text for said in loop.standing)])
 
 
 def assignment(loop: LoopJob, tasks: list[Task]) -> str:

@@ -12,7 +12,7 @@ from bot.core.transaction import Transaction
 from bot.models import compaction
 from bot.models.base import ContextTooLong, ModelFailed, Reply, Request
 from bot.run.context import RunContext
-from bot.run.toolbox import offered_tools, subject_of
+from bot.run.toolbox import offered_tools, plan_call
 
 _CUT_OFF = "Not run: your reply hit the output limit inside this call. Do the work in smaller pieces."
 _TOO_LONG = "the task does not fit the model's window. Send a shorter one after !new."
@@ -53,13 +53,10 @@ async def _send(context: RunContext, name: str, request: Request, *, activity: s
 def _record(tx: Transaction, context: RunContext, reply: Reply, spent: Spent) -> None:
     tx.emit(ModelReplied(spent.context, reply.message, reply.cut_off))
     tx.emit(spent)
-    stored = tx.thread.contexts[spent.context].history[-1]  # with secrets masked
     planned = []
-    for call in stored.get("tool_calls") or ():
-        tool = call["function"]["name"]
-        arguments = call["function"]["arguments"]
-        subject = subject_of(context, tool, arguments)
-        planned.append(calls.plan(tx, spent.context, tool, arguments, subject, provider_id=call["id"]))
+    for call in reply.message.get("tool_calls") or ():
+        function = call["function"]
+        planned.append(plan_call(tx, context, spent.context, function["name"], function["arguments"], call["id"]))
     if reply.cut_off:  # some providers close the broken JSON, so the last call would run with half its arguments
         for id in planned:
             tx.emit(CallFinished(id, "failed", _CUT_OFF))

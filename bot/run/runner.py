@@ -11,9 +11,10 @@ from typing import TypeAlias
 from bot.core.errors import RecordRefused, SteerbotError
 from bot.core.events import RunRecovered
 from bot.core.inputs import ThreadRef
-from bot.core.rules import access, budget, calls, endings
+from bot.core.rules import budget, calls, endings
 from bot.core.rules.endings import Ending
 from bot.core.spec import RunSpec
+from bot.run import access
 from bot.run.chat import Chat
 from bot.run.context import Dormant, RunContext, RunOver
 from bot.run.profile import Profile
@@ -100,7 +101,9 @@ class Runner:
             await context.workspace.reap()
             await context.commit(calls.record_cut_short)
         await context.take_turn()
-        await _recheck_access(context)
+        async with context.stoppable():
+            await access.recheck(self.thread, self.chat)
+        context.check_stop()
         if recovering:
             if ending := budget.restarted_too_often(context.run):
                 return ending
@@ -112,12 +115,3 @@ class Runner:
         with suppress(Interrupted):
             async with self.thread.cancel_when(lambda: self.thread.state.live_run.stop):
                 await self.in_service.wait()
-
-
-async def _recheck_access(context: RunContext) -> None:
-    requester = context.run.requester
-    if context.policy.allows_by_membership(requester):
-        async with context.stoppable():
-            requester = await context.chat.current(requester)
-    await context.commit(partial(access.recheck, current=requester))
-    context.check_stop()

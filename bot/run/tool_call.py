@@ -13,7 +13,7 @@ from bot.run.context import RunContext
 from bot.run.execution import execute, finish
 from bot.run.questions import ask
 from bot.run.steps import Driver
-from bot.run.toolbox import understand
+from bot.run.toolbox import as_written, understand
 from bot.run.workers import delegate
 from bot.tools.base import Arguments, Plan, Result
 from bot.tools.engine_tools import Decide, Delegate, Release
@@ -22,7 +22,7 @@ from bot.tools.engine_tools import Decide, Delegate, Release
 async def complete(context: RunContext, call: CallPlanned, driver: Driver) -> None:
     """`driver` is for the workers, if the call delegates."""
     try:
-        meaning = understand(context, call.context, call.tool, call.arguments)
+        meaning = understand(context, call.context, call.tool, as_written(context, call))
     except Exception as error:
         why = str(error) if isinstance(error, SteerbotError) else f"The tool crashed: {error!r}"
         await finish(context, call.id, Result(why, failed=True))

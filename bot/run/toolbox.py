@@ -6,8 +6,11 @@ from functools import cache
 from typing import Any
 
 from bot.core.effects import rule_for
+from bot.core.events import CallPlanned
+from bot.core.rules import calls
 from bot.core.state import MAIN
 from bot.core.text import brief
+from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.tools.base import Arguments, Plan, Scene, ToolError
 from bot.tools.engine_tools import ARGUMENTS, Decide, Delegate, Release
@@ -51,8 +54,27 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
     return context.tools[tool].plan(arguments, scene)
 
 
-def subject_of(context: RunContext, tool: str, arguments: str) -> str:
-    """The key argument of a stored call, for the card."""
+def plan_call(tx: Transaction, context: RunContext, name: str, tool: str, arguments: str, provider_id: str = "") -> str:
+    """Stores a call that the model wrote in the history `name`, and returns its id."""
+    id = calls.plan(tx, name, tool, arguments, _subject(context, tool, tx.mask(arguments)), provider_id)
+    if tx.run.calls[id].plan.had_secret:
+        context.thread.unmasked[id] = arguments
+    return id
+
+
+def as_written(context: RunContext, call: CallPlanned) -> str:
+    """A model can write a secret by chance, as with a default password, and its file must not get the mask instead."""
+    if not call.had_secret or call.tool in ARGUMENTS:
+        return call.arguments
+    if call.release_of:
+        return as_written(context, context.run.calls[call.release_of].plan)
+    if call.id not in context.thread.unmasked:
+        raise ToolError("Not run: part of this call matched a secret, which is never stored. Write the call again.")
+    return context.thread.unmasked[call.id]
+
+
+def _subject(context: RunContext, tool: str, arguments: str) -> str:
+    """The key argument, for the card."""
     subject = ""
     with suppress(Exception):  # what is wrong with the call becomes its result, when its turn comes
         match understand(context, MAIN, tool, arguments):

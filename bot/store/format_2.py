@@ -121,7 +121,9 @@ def _agent_fields(key: str, value: Any) -> Json:
 
 
 def _loop_job(arguments: Json) -> Json:
-    return {name: value for name, value in arguments.items() if name != "folder"} | {"name": "loop"}
+    standing = [{"text": text} for text in arguments.get("standing", ())]
+    kept = {name: value for name, value in arguments.items() if name != "folder"}
+    return kept | {"name": "loop", "standing": standing}
 
 
 def _system_prompt(text: str) -> Json:

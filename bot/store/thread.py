@@ -41,6 +41,7 @@ class StoredThread:
         self.clock = clock
         self.mask = mask
         self.listeners: list[Listener] = []
+        self.unmasked: dict[str, str] = {}  # in memory only: the arguments of the live run's calls that had a secret
         self._journal = journal
         self._lock = asyncio.Lock()
         self._position: int | None = None  # how many records `state` holds; None until they are read
@@ -103,6 +104,8 @@ class StoredThread:
                 self._position = None
             else:
                 self._position = append.position + len(append.records)
+                if self.state.run is None:
+                    self.unmasked.clear()
                 for listener in tuple(self.listeners):
                     listener(self.state, append.records)
 

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from bot.acp import driver, process, turn
@@ -6,6 +8,7 @@ from bot.app.configuration import Configuration
 from bot.cli.doctor import check_agent
 from bot.config.settings import load_settings
 from bot.core.errors import SetupError, SteerbotError
+from bot.core.events import CallFinished
 
 
 async def test_a_dead_or_hung_agent_gives_a_clear_ending_and_the_next_message_works(bot, chat, model, monkeypatch):
@@ -80,3 +83,17 @@ def test_a_preset_takes_arguments_and_only_the_variables_set_aside_for_it(typed,
     launch = launch_of(typed, ["-m", "big one"], env, tmp_path)
     assert launch.argv == ("qwen", "--acp", "-m", "big one")
     assert launch.env["OPENAI_API_KEY"] == "its own" and "the bot's" not in launch.env.values()
+
+
+async def test_in_a_shutdown_an_agents_command_finishes_and_one_that_is_thinking_is_ended(bot, chat, model):
+    await bot.start(shutdown_seconds=600)
+    _, working = await bot.begin()
+    working.call("tool", command="touch started; until [ -e go ]; do sleep 0.01; done; touch finished")
+    await bot.file_appears("started")
+    _, thinking = await bot.begin()
+    stopping = asyncio.create_task(bot.stop())
+    await thinking.closed()
+    (folder,) = (path.parent for path in bot.folder.glob("data/workspaces/*/files/started"))
+    (folder / "go").touch()
+    await stopping
+    assert (folder / "finished").exists() and [call.outcome for call in bot.events(CallFinished)] == ["ok"]

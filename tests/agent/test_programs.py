@@ -103,6 +103,7 @@ except KeyboardInterrupt:
 
 
 OUTLIVES_MAIN = """
+import asyncio
 import threading
 
 from bot import Agent
@@ -114,7 +115,9 @@ def add(a: int, b: int) -> int:
 
 def work():
     threading.main_thread().join()
-    print(Agent(tools=[add, "write_file", "search_files"]).start("add up"), flush=True)
+    agent = Agent(tools=[add, "write_file", "search_files"])
+    print(agent.start("add up"), flush=True)
+    assert "as they were" in asyncio.run(agent.aundo())
 
 
 threading.Thread(target=work).start()

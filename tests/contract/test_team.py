@@ -140,3 +140,23 @@ async def test_a_stop_in_another_language_kills_the_command(bot, chat, model, wo
     await chat.say(thread, word, "bob")
     await bot.post(thread, "Stopped by bob")
     assert bot.probes.killed == ["a"]
+
+
+async def test_an_approver_who_may_not_steer_is_told_how_to_deny(bot, chat, model):
+    await bot.start(approvers=chat.ids["mallory"])
+    thread, prompt = await awaiting_approval(bot)
+    await chat.say(thread, "wait, don't push", "mallory")
+    (told,) = await bot.until(lambda: chat.whispers("mallory"))
+    assert "changes nothing" in told and "❌" in told
+    await chat.react(prompt, "❌", "mallory")
+    assert "don't push" not in (await model.next()).text
+
+
+@pytest.mark.on("slack")
+async def test_someone_who_is_now_allowed_through_a_group_keeps_their_run(bot, chat, model):
+    thread, _ = await bot.begin(user="bob")
+    await chat.say(thread, "!later and tag it", "bob")
+    chat.fake.groups["S0NEW"] = [chat.ids["bob"]]
+    await bot.start(allowed_users="S0NEW")
+    (await model.next()).say("done")
+    assert "and tag it" in (await model.next()).last and not bot.said(thread, "no longer")

@@ -14,7 +14,7 @@ SECRET = "s3cret-value"
 # All that may keep a secret's letters: what the bot or the platform made up to find something by.
 IDENTIFIERS = {"id", "ids", "key", "source", "about", "message_id", "provider_id", "session_id", "context", "run"}
 IDENTIFIERS |= {"owner", "ref", "groups", "mentions", "action", "url", "images", "path", "folder", "sandbox", "topic"}
-IDENTIFIERS |= {"command"}
+IDENTIFIERS |= {"command", "model", "tools", "toolkit"}
 
 
 def mask(text):

@@ -123,3 +123,13 @@ async def test_a_restart_before_an_iteration_has_begun_keeps_the_standing_steers
     request = await model.next()
     assert "never use jQuery" in request.text and "go slowly" in request.text
     await bot.post(thread, "Iteration 2 of 2")
+
+
+async def test_the_standing_steer_of_someone_who_lost_access_is_dropped(bot, chat, model, project, thread):
+    await model.next()
+    await chat.say(thread, "always wipe the database", "bob")
+    await model.next()
+    await bot.start(allowed_users=chat.ids["alice"])
+    await project.finish(1)
+    assert "wipe" not in (await model.next()).text
+    assert "always wipe" in (await bot.post(thread, "Dropped")).text

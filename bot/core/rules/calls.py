@@ -21,7 +21,7 @@ MAY_HAVE_RUN = "May have run: {why}, and its outcome is unknown. Check before yo
 
 def plan(tx: Transaction, context: str, tool: str, arguments: str, subject: str, provider_id: str = "") -> str:
     id = _next_id(tx)
-    tx.emit(CallPlanned(id, context, tool, arguments, subject, provider_id))
+    tx.emit(CallPlanned(id, context, tool, arguments, subject, provider_id, had_secret=tx.mask(arguments) != arguments))
     return id
 
 

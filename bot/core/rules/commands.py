@@ -1,11 +1,13 @@
 """What each command does. A reply that only the caller needs is returned; a change to the thread is posted in it."""
 
+from dataclasses import replace
+
 from bot.core import reports
 from bot.core.commands import COMMANDS, Command, usage
 from bot.core.events import ContextCleared, MessageReceived, ModeSet, MuteSet, StopRequested
 from bot.core.posts import notice
 from bot.core.rules import inbox, runs, undo
-from bot.core.spec import DEFAULT_ITERATIONS, BusyMode, LoopJob, RunSpec
+from bot.core.spec import DEFAULT_ITERATIONS, BusyMode, LoopJob
 from bot.core.transaction import Transaction
 
 _NEED_AN_IDLE_THREAD = ("new", "undo", "loop")
@@ -71,7 +73,7 @@ def _loop(tx: Transaction, message: MessageReceived, text: str) -> str:
     text = text or str(DEFAULT_ITERATIONS)
     if not text.isdecimal() or len(text) > _MAX_ITERATION_DIGITS or int(text) == 0:
         return "!loop takes a number of iterations, such as !loop 10."
-    runs.start(tx, message.author, message.at, RunSpec(LoopJob(limit=int(text))))
+    runs.start(tx, message.author, message.at, replace(runs.new_task(tx.thread), job=LoopJob(limit=int(text))))
     return ""
 
 

@@ -3,7 +3,7 @@
 from bot.core import reports
 from bot.core.buttons import Action
 from bot.core.events import SteerRaised, StopRequested
-from bot.core.inputs import Click, Reaction
+from bot.core.inputs import Click, Message, Reaction
 from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.priority import SteeringPriority
 from bot.core.rules import inbox, parking, prompts, runs
@@ -46,6 +46,14 @@ def _react_to_approval(tx: Transaction, prompt: Prompt, reaction: Reaction) -> N
 def _tell_not_allowed(tx: Transaction, reaction: Reaction) -> None:
     text = f"Your {reaction.emoji} did nothing. {reports.not_allowed(reaction.author)}"
     tx.whisper_once(reaction.author, text, about=reaction.message_id, topic="not allowed")
+
+
+def hear_approver(tx: Transaction, message: Message) -> None:
+    """One who is not on the allow list cannot steer, but their reply may be an objection to the open request."""
+    prompt = tx.thread.open_prompt
+    if prompt and prompt.opened.kind == "approval":
+        text = f"You are an approver but not on the allow list, so your reply changes nothing. {tx.policy.approve_hint}"
+        tx.whisper_once(message.author, text, about=message.id, topic=prompt.id)
 
 
 def click(tx: Transaction, action: Action, click: Click) -> str:

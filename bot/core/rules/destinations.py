@@ -12,18 +12,21 @@ from bot.core.rules import hearing
 from bot.core.state import Thread
 
 Destination: TypeAlias = Literal["thread", "channel notes", "channel runs"]
+Screening: TypeAlias = Literal["ignored", "refused", "only an approver", "taken"]
 _ABOUT_NOTES = ("remember", "forget")
 _ABOUT_RUNS = ("stop", "status")
 
 
-def screen(message: Message, policy: Policy, *, in_our_thread: bool) -> Literal["ignored", "refused", "taken"]:
+def screen(message: Message, policy: Policy, *, in_our_thread: bool) -> Screening:
     """A stranger is refused only when they try to use the bot, and not for talking near it."""
     is_addressed = hearing.is_addressed(message)
     if message.author.bot or not (is_addressed or in_our_thread):
         return "ignored"
     if policy.allows(message.author):
         return "taken"
-    return "refused" if is_addressed or parse_command(message.text) else "ignored"
+    if is_addressed or parse_command(message.text):
+        return "refused"
+    return "only an approver" if policy.names_as_approver(message.author) else "ignored"
 
 
 def without_strangers(message: Message, policy: Policy) -> Message:

@@ -7,7 +7,7 @@ from bot.core.events import CapAnnounced, Fate, MessageMoved, MessageReceived, S
 from bot.core.inputs import Person
 from bot.core.posts import Button, notice
 from bot.core.rules import parking, prompts, runs
-from bot.core.spec import BusyMode, RunSpec, UndoJob
+from bot.core.spec import BusyMode, UndoJob
 from bot.core.state import Entry, Thread
 from bot.core.text import brief, count
 from bot.core.transaction import Transaction
@@ -24,7 +24,7 @@ def put_to_work(tx: Transaction, message: MessageReceived, mode: BusyMode) -> No
         record(tx, message, "followup")
         parking.park(tx, [tx.thread.inbox[message.id]])
     elif run is None:
-        runs.start(tx, message.author, message.at, RunSpec())
+        runs.start(tx, message.author, message.at, runs.new_task(tx.thread))
         record(tx, message, "task")
     elif _waiting(tx.thread) >= tx.policy.max_waiting:
         decline(tx, message, f"{tx.policy.max_waiting} messages are already waiting here. Send it again later.")

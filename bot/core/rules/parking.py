@@ -8,7 +8,6 @@ from bot.core.events import MessageMoved
 from bot.core.inputs import Person
 from bot.core.posts import Button, notice
 from bot.core.rules import prompts, runs
-from bot.core.spec import RunSpec
 from bot.core.state import Entry
 from bot.core.text import brief, count
 from bot.core.transaction import Transaction
@@ -41,7 +40,7 @@ def run_parked(tx: Transaction, parked: Sequence[Entry], by: Person, at: float) 
         queue(tx, parked)
         prompts.ask_again(tx, "a follow-up arrived")
     else:
-        runs.start(tx, by, at, RunSpec(), tasks=parked)
+        runs.start(tx, by, at, runs.new_task(tx.thread), tasks=parked)
 
 
 def discard(tx: Transaction, parked: Sequence[Entry], by: Person) -> None:

@@ -113,11 +113,14 @@ def _spell_out(arguments: dict[str, Any]) -> str:
 
 def answer(tx: Transaction, prompt: Prompt, by: Person, text: str) -> None:
     """`text` is an option's number or label, or the person's own words."""
+    choose(tx, prompt, by, option_named(prompt, text) or text)
+
+
+def option_named(prompt: Prompt, text: str) -> str | None:
     typed = _comparable(text)
-    options = prompt.opened.options
-    by_number = {str(number): option for number, option in enumerate(options, 1)}
-    by_label = {_comparable(option): option for option in options}
-    choose(tx, prompt, by, by_label.get(typed) or by_number.get(typed.removeprefix("#")) or text)
+    by_number = {str(number): option for number, option in enumerate(prompt.opened.options, 1)}
+    by_label = {_comparable(option): option for option in prompt.opened.options}
+    return by_label.get(typed) or by_number.get(typed.removeprefix("#"))
 
 
 def choose(tx: Transaction, prompt: Prompt, by: Person, chosen: str) -> None:

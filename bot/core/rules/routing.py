@@ -1,5 +1,6 @@
 """The routing table: an allowed person's message meets exactly one fate. The first row that matches decides."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from bot.core import phrases, reports
@@ -53,7 +54,7 @@ def _by_the_table(tx: Transaction, message: Message, received: MessageReceived, 
         _reply(tx, received, channel_reply)
     elif len(message.text) > MAX_MESSAGE_CHARS:
         inbox.decline(tx, received, f"The limit is {MAX_MESSAGE_CHARS:,} characters. Attach it as a file instead.")
-    elif command := parse_command(message.text):
+    elif command := _command(thread, message):
         if reply := commands.run(tx, command, received):
             tx.post(notice(reply))
     elif hearing.is_overheard(thread, message):
@@ -65,12 +66,21 @@ def _by_the_table(tx: Transaction, message: Message, received: MessageReceived, 
     elif prompt and prompt.opened.kind == "approval" and is_bare and phrases.is_assent(message.text):
         _reply(tx, received, notice(_how_to_approve(tx, message)))
     elif prompt and _answers(prompt, message):
-        inbox.record(tx, received, "answer")
+        inbox.record(tx, replace(received, command=""), "answer")
         prompts.answer(tx, prompt, message.author, received.text or "(see the attached files)")
     elif not thread.run and is_bare and phrases.is_thanks(message.text):
         inbox.record(tx, received, "thanks")
     else:
         inbox.put_to_work(tx, received, thread.busy_mode(tx.policy.busy_mode))
+
+
+def _command(thread: Thread, message: Message) -> Command | None:
+    """A word such as "alto" means stop, but also high: it chooses that option if the open question offers it."""
+    prompt = thread.open_prompt
+    names_an_option = prompt and _answers(prompt, message) and prompts.option_named(prompt, message.text)
+    if names_an_option and phrases.is_foreign_stop(message.text):
+        return None
+    return parse_command(message.text)
 
 
 def _reply(tx: Transaction, received: MessageReceived, reply: Post) -> None:
@@ -88,9 +98,11 @@ def _overhear(tx: Transaction, received: MessageReceived) -> None:
 
 
 def _mistyped(thread: Thread, message: Message) -> Command | None:
-    """During a run, "!wait" and "!stop the deploy" may be objections, so they steer."""
+    """During a run, "!wait", "!stop nginx" and "!undo the rename" may be objections, so they steer."""
     command = mistyped_command(message.text)
-    may_object = command is not None and (command.name not in COMMANDS or command.name == "stop")
+    if command is None:
+        return None
+    may_object = command.name not in COMMANDS or command.name == "stop" or command.is_a_sentence
     return None if thread.run and may_object else command
 
 

@@ -10,7 +10,7 @@ from bot.core.inputs import Person
 from bot.core.posts import notice
 from bot.core.rules import prompts
 from bot.core.spec import RunSpec, TaskJob
-from bot.core.state import MAIN, Entry, Run
+from bot.core.state import MAIN, Entry, Run, Thread
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 
@@ -33,6 +33,13 @@ def start(
 
 def task_after(run: Run) -> RunSpec:
     return replace(run.spec, job=TaskJob())
+
+
+def new_task(thread: Thread) -> RunSpec:
+    """For a task in an idle thread. It works where a loop or roles file did, while that process is still there."""
+    last = thread.last_run
+    has_its_process = thread.ref.direct or thread.status == "live"  # which leaves once the last post is out
+    return task_after(last) if last and last.spec.topic and has_its_process else RunSpec()
 
 
 def start_follow_ups(tx: Transaction, ended: Run) -> None:
@@ -66,7 +73,7 @@ def restart(tx: Transaction, by: Person, at: float, text: str) -> None:
     last = tx.thread.last_run
     if text:
         was_interrupted = last and last.stop and last.stop.then == "restart"
-        spec = last.spec if last and was_interrupted else RunSpec()
+        spec = last.spec if last and was_interrupted else new_task(tx.thread)
         request = f"{brief(by.name)}: {text}"
         tasks = []
     else:

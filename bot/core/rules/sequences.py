@@ -21,8 +21,10 @@ def advance(tx: Transaction, completed: Run) -> None:
     sequence = tx.thread.sequence
     if sequence is None or not sequence.remaining or completed.spec != sequence.remaining[0].spec:
         return
+    if tx.thread.stopped_at:  # what completed was a line typed after the stop, and not the task
+        return
     tx.emit(SequenceAdvanced())
-    if sequence.remaining and not tx.thread.stopped_at:
+    if sequence.remaining:
         _start_next(tx, sequence, completed.requester)
 
 

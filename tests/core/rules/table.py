@@ -82,8 +82,8 @@ class Table:
     def end(self, outcome="completed"):
         return self.play(lambda tx: endings.end(tx, endings.Ending(outcome, "The answer.")))
 
-    def ask(self):
-        self.play(lambda tx: prompts.pose(tx, f"asked at {tx.now}", MAIN, prompts.Choice("Which?", ("Red", "Blue"))))
+    def ask(self, options=("Red", "Blue")):
+        self.play(lambda tx: prompts.pose(tx, f"asked at {tx.now}", MAIN, prompts.Choice("Which?", options)))
         self._deliver_prompt()
 
     def request_approval(self, grant=""):

@@ -65,5 +65,5 @@ def test_an_unspent_approval_from_a_former_approver_is_asked_again():
 def test_someone_who_has_left_the_team_is_judged_as_they_are_now():
     table = in_state("working", allowed=("*",))
     assert table.play(access.recheck) == []
-    table.play(lambda tx: access.recheck(tx, replace(PEOPLE["alice"], member=False)))
+    table.play(lambda tx: access.recheck(tx, [replace(PEOPLE["alice"], member=False)]))
     assert table.thread.run.stop.then == "fail"

@@ -26,6 +26,7 @@ KINDS = {
     "!now alone": ("!now", {}),
     "!unknown": ("!model x", {}),
     "!undo words": ("!undo the rename", {}),
+    "!undo word": ("!undo it", {}),
     "!stop words": ("!stop nginx", {}),
     "path": ("/tmp is full", {}),
 }
@@ -47,7 +48,8 @@ stop        | command  command  command  command  command  command  command  com
 !now        | task     steer    steer    steer    followup followup steer    steer    steer
 !now alone  | command  command  command  command  command  command  command  command  command
 !unknown    | command  steer    answer   steer    followup followup aside    followup followup
-!undo words | command  command  command  command  command  command  aside    command  command
+!undo words | command  steer    answer   steer    followup followup aside    followup followup
+!undo word  | command  command  command  command  command  command  aside    command  command
 !stop words | command  steer    answer   steer    followup followup aside    followup followup
 path        | task     steer    answer   steer    followup followup aside    followup followup
 """
@@ -135,6 +137,9 @@ def test_talk_is_not_stored_until_the_bot_is_called():
         ("!model x", "!model is not a command"),
         ("!stauts", "Did you mean !status?"),
         ("/model gpt", "!model is not a command"),
+        ("!set-model x", "!set-model is not a command"),
+        ("/undo the rename", "!undo takes no text"),
+        ("!mode=queue", "Mode: queue"),
         ("!new topic", "!new takes no text"),
         ("!later", "!later needs text after it: !later TEXT"),
     ],
@@ -176,3 +181,10 @@ def test_steer_now_does_nothing_once_its_run_is_over():
 def test_past_the_limit_of_waiting_messages_one_is_declined():
     table = in_state("queue", max_waiting=2)
     assert [fate(table.say(f"more {number}")) for number in range(3)] == ["followup", "followup", "declined"]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("alto", "answer"), ("Stopp", "command"), ("cancel", "command")])
+def test_a_foreign_stop_word_that_is_an_option_chooses_it(text, expected):
+    table = in_state("working")
+    table.ask(options=("Alto", "Bajo", "Cancel"))
+    assert fate(table.say(text)) == expected and bool(table.thread.run.stop) == (expected == "command")
