@@ -16,7 +16,7 @@ from adapters.terminal.text import as_text, buttons_by_word
 from bot.chat.adapter import Activity, Limits, Port, Refused, Sent
 from bot.chat.console import Console
 from bot.core.buttons import Action
-from bot.core.inputs import Click, Input, Message, Person, Reaction, ThreadRef
+from bot.core.inputs import TERMINAL, Click, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Button, Emoji, Post, notice, plain
 
 _VERDICTS = {"approve": Emoji.APPROVE, "deny": Emoji.DENY, "✅": Emoji.APPROVE, "❌": Emoji.DENY}
@@ -54,7 +54,7 @@ class TerminalAdapter(Console):
             interactive = stdin.isatty() and stdout.isatty() and os.environ.get("TERM") != "dumb"
         self.name = name
         self.interactive = interactive
-        self.thread = ThreadRef(name, uuid4().hex, "terminal", direct=True)
+        self.thread = ThreadRef(name, uuid4().hex, TERMINAL, direct=True)
         self.person = Person("terminal", os.environ.get("USER") or "user")
         self.limits = Limits(
             max_size=1_000_000,

@@ -10,10 +10,10 @@ from bot.chat.platform import Platform, installed_platforms
 from bot.config.file import Channel, Config, load_config
 from bot.config.secrets import Masker
 from bot.config.settings import Settings, load_settings
+from bot.core.inputs import TERMINAL
 from bot.core.policy import Budget, Policy
 from bot.models.choice import default_model
 
-TERMINAL = "terminal"  # the terminal's channel
 NO_MODEL = (
     "No model is set. Put a provider's key in .env, such as ANTHROPIC_API_KEY or OPENAI_API_KEY,\n"
     "or name any LiteLLM model in STEERBOT_MODEL (with STEERBOT_API_BASE for a server of your own)."

@@ -1,8 +1,9 @@
 """`steerbot chat`."""
 
-from bot.app.configuration import TERMINAL, Configuration
+from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.cli.terminal import Terminal, numbered
+from bot.core.inputs import TERMINAL
 from bot.core.spec import RunSpec
 
 

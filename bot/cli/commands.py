@@ -40,8 +40,9 @@ async def _execute(options: Namespace) -> int:
 
 async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
     from bot.app import logs
-    from bot.app.configuration import TERMINAL, Configuration
+    from bot.app.configuration import Configuration
     from bot.app.serve import serve
+    from bot.core.inputs import TERMINAL
 
     configuration = Configuration.load(env)
     settings = configuration.settings

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
-from bot.app.configuration import TERMINAL, Configuration
+from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.cli import exit_codes, loop_channel
@@ -18,7 +18,7 @@ from bot.cli.loop_alerts import Alerts
 from bot.cli.loop_channel import Destination
 from bot.cli.terminal import Terminal
 from bot.core.errors import SetupError
-from bot.core.inputs import ThreadRef
+from bot.core.inputs import TERMINAL, ThreadRef
 from bot.core.spec import DEFAULT_ITERATIONS, LoopJob, RunSpec, sandbox_name
 from bot.core.state import Thread
 from bot.loop import wording

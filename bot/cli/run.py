@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-from bot.app.configuration import TERMINAL, Configuration
+from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.app.roles import named_tools, tool_names
 from bot.cli import exit_codes
 from bot.cli.roles import RolesFile
 from bot.cli.terminal import Terminal, numbered
 from bot.core.errors import SetupError
+from bot.core.inputs import TERMINAL
 from bot.core.masking import masked
 from bot.core.spec import Role, RunSpec, SequenceTask
 from bot.core.state import Thread

@@ -11,12 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bot.app.configuration import NO_MODEL, TERMINAL, Configuration
+from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.cli.terminal import Terminal, numbered
 from bot.config.file import Config
 from bot.config.settings import load_settings
+from bot.core.inputs import TERMINAL
 from bot.core.state import Run
 from bot.engine.handle import ThreadHandle
 from bot.models.base import Reply, Request

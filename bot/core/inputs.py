@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
+TERMINAL = "terminal"  # the channel of every thread in a terminal
 
 
 @dataclass(frozen=True, slots=True)

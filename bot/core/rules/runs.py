@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from bot.core import briefing
 from bot.core.events import ContextCleared, MessageMoved, RunStarted, StopRequested, Told
-from bot.core.inputs import Person
+from bot.core.inputs import TERMINAL, Person
 from bot.core.posts import notice
 from bot.core.rules import prompts
 from bot.core.spec import RunSpec, TaskJob
@@ -38,7 +38,8 @@ def task_after(run: Run) -> RunSpec:
 def new_task(thread: Thread) -> RunSpec:
     """For a task in an idle thread. It works where a loop or roles file did, while that process is still there."""
     last = thread.last_run
-    has_its_process = thread.ref.direct or thread.status == "live"  # which leaves once the last post is out
+    # In chat, it leaves once the last post is out, and a server may take the thread over.
+    has_its_process = thread.ref.channel == TERMINAL or thread.status == "live"
     return task_after(last) if last and last.spec.topic and has_its_process else RunSpec()
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bot.core import events as e
+from bot.core.inputs import TERMINAL, ThreadRef
 from bot.core.rules import requests
 from bot.core.spec import LoopJob, Role, RunSpec, SequenceTask, TaskJob
 from tests.core.rules.table import PEOPLE, Table
@@ -13,8 +14,8 @@ IN_PLACE = RunSpec(LoopJob(), agent="claude", folder="/app", sandbox="app", topi
 TASKS = tuple(SequenceTask(name, f"do {name}", RunSpec(role=Role(name), topic="roles")) for name in ("first", "last"))
 
 
-def ended_loop():
-    table = Table()
+def ended_loop(**options):
+    table = Table(**options)
     table.play(lambda tx: requests.start(tx, IN_PLACE, "", PEOPLE["alice"], "key"))
     table.say("stop")
     table.end("stopped")
@@ -35,11 +36,12 @@ def test_a_task_that_comes_while_a_loop_is_still_posting_its_end_works_in_its_fo
     assert table.thread.run.spec == replace(IN_PLACE, job=TaskJob())
 
 
-def test_once_a_loops_process_has_left_its_thread_is_like_any_other():
-    table = ended_loop()
+@pytest.mark.parametrize("channel", ["a channel", "a dm", TERMINAL])
+def test_once_a_loops_process_has_left_a_chat_thread_it_is_like_any_other(channel):
+    table = ended_loop(ref=ThreadRef("test", "1", channel, direct=channel != "a channel"))
     post_everything(table)
     table.say("another task", names_bot=True)
-    assert table.thread.run.spec == RunSpec()
+    assert table.thread.run.spec.folder == ("/app" if channel == TERMINAL else "")
 
 
 def sequence():
