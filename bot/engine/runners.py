@@ -70,6 +70,7 @@ def _is_busy(thread: Thread) -> bool:
 
 
 async def _let_finish(thread: StoredThread, runner: asyncio.Task[None]) -> None:
+    thread.check_conditions()  # a worker's model call ends now, though another worker's tool runs on
     was_busy = _is_busy(thread.state)
     while await thread.commit(lambda tx: _is_busy(tx.thread)):
         await thread.until(lambda: not _is_busy(thread.state))

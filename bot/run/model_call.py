@@ -1,4 +1,4 @@
-"""One model call. A stop or a steer drops it at once, and nothing of a dropped call is kept."""
+"""One model call. A stop, a steer or a shutdown drops it at once, and nothing of a dropped call is kept."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
@@ -20,7 +20,7 @@ _TOO_LONG = "the task does not fit the model's window. Send a shorter one after 
 
 async def call_model(context: RunContext, name: str) -> None:
     """Adds the model's reply to the history `name`, or else compacts it. Raises `Interrupted` if it was cut."""
-    async with _until_steered(context, name):
+    async with _until_outdated(context, name):
         window = await context.profile.model.window()
     now = context.state.contexts[name]
     if not now.just_compacted and compaction.is_due(now.history, now.counted, now.tokens, window):
@@ -37,14 +37,14 @@ async def call_model(context: RunContext, name: str) -> None:
         await context.commit(partial(_record, context=context, reply=reply, spent=spent))
 
 
-def _until_steered(context: RunContext, name: str) -> AbstractAsyncContextManager[None]:
-    return context.stoppable(lambda: calls.steer_holds(context.state, name))
+def _until_outdated(context: RunContext, name: str) -> AbstractAsyncContextManager[None]:
+    return context.stoppable(lambda: calls.steer_holds(context.state, name) or context.is_shutting_down)
 
 
 async def _send(context: RunContext, name: str, request: Request, *, activity: str) -> tuple[Reply, Spent]:
     loop = asyncio.get_running_loop()
     began = loop.time()
-    async with _until_steered(context, name):
+    async with _until_outdated(context, name):
         with context.doing(activity if name == MAIN else ""):
             reply = await context.profile.model.reply(request)
     return reply, Spent(name, reply.input_tokens, reply.output_tokens, reply.cost, seconds=loop.time() - began)

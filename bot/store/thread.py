@@ -93,7 +93,7 @@ class StoredThread:
 
     async def _store(self, append: Append) -> None:
         written = asyncio.ensure_future(self._journal.append(append))
-        self._notify()  # a stop need not wait for the disk to start cancelling
+        self.check_conditions()  # a stop need not wait for the disk to start cancelling
         try:
             await asyncio.shield(written)
         finally:
@@ -117,7 +117,7 @@ class StoredThread:
         else:
             self.state = await asyncio.to_thread(replay, self.ref, records)
         self._position = len(records)
-        self._notify()
+        self.check_conditions()
         return self._position
 
     async def erase_if_idle(self, erase_files: Callable[[], Awaitable[None]], idle_since: float) -> None:
@@ -130,7 +130,8 @@ class StoredThread:
                 await self._journal.remove(self.ref)
                 await self._replay()
 
-    def _notify(self) -> None:
+    def check_conditions(self) -> None:
+        """Every change to `state` does this. Call it when anything else that a condition reads has changed."""
         for watcher in tuple(self._watchers):
             watcher()
 

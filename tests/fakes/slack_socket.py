@@ -78,7 +78,8 @@ class Sockets:
         envelope = f"envelope-{next(self._ids)}"
         delivery = self.unacked[envelope] = Delivery(kind, payload, asyncio.get_running_loop().create_future())
         await self._send(envelope)
-        return await asyncio.wait_for(delivery.settled, 30) if wait else None
+        async with asyncio.timeout(30):  # on Python 3.11, `wait_for` can swallow a cancellation
+            return await delivery.settled if wait else None
 
     async def _send(self, envelope):
         delivery = self.unacked.get(envelope)

@@ -150,3 +150,26 @@ def test_a_connection_that_drops_again_at_once_does_not_let_a_tool_start():
         world.run(3)
         world.come_to_rest()
         assert not world.promises.actions
+
+
+def test_a_worker_does_not_go_on_to_compact_while_a_shutdown_waits_for_anothers_tool():
+    def script(world, request):
+        opening, steps = request.messages[0]["content"], len(request.messages)
+        if not request.tools or "compacted" in opening or steps > 1:
+            return world.name("answer"), [], False
+        if "Your part:\nlong" in opening:
+            raise ContextTooLong("Too long.")
+        if "Your part:" in opening:
+            return "", [("look", {"what": "act"})], False
+        return "", [("delegate", {"tasks": ["busy", "long"]})], False
+
+    with closing(World(script=script)) as world:
+        durations = iter([0.1, 0.1, 5, 10])  # the leader's reply, each worker's, and the tool
+        world.duration = lambda: next(durations, 0.1)
+        world.say("{}", names_bot=True)
+        world.run(5, until=("before", "tool"))
+        world.shut_down()
+        world.run(9)
+        assert len(world.promises.requests) == 3 and world.promises.running()
+        world.come_to_rest()
+        assert world.promises.actions["act"].state == "finished"
