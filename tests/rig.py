@@ -14,7 +14,6 @@ from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.core.effects import Effect
 from bot.core.inputs import ThreadRef
-from bot.models.client import LiteLLMModel
 from bot.tools.base import Plan, Result, Tool
 
 STEERBOT = str(Path(sys.executable).with_name("steerbot"))
@@ -144,7 +143,7 @@ class Rig(Scene):
         await self.stop()
         self.configure(toml, **settings)
         configuration = Configuration.load(self.env)
-        program = Program(make_model=lambda name: LiteLLMModel(name, configuration.settings, backoff=self.backoff))
+        program = Program(backoff=self.backoff)
         self._running = stack = AsyncExitStack()
         with patch.object(host_module, "installed_tools", lambda built_in: self.probes.tools):
             self.host = await stack.enter_async_context(Host.open(configuration, program))

@@ -72,7 +72,7 @@ class _InProcess(Adapter):
 
     name = "python"
     trusted = True
-    limits = Limits(max_size=10**9, approve_hint="")
+    limits = Limits(max_size=10**9, approve_hint="", streams=True)
 
     async def run(self, port: Port) -> None:
         port.connected()

@@ -65,6 +65,8 @@ class Configuration:
                 seconds=settings.max_run_seconds,
                 run_cost=settings.max_run_cost,
                 daily_cost=settings.max_daily_cost,
+                run_tokens=settings.max_run_tokens,
+                daily_tokens=settings.max_daily_tokens,
             ),
         )
         return replace(policy, allowed=("*",), approvers=()) if adapter.trusted else policy

@@ -17,6 +17,7 @@ from bot.loop.job import iteration
 from bot.loop.project import READ_ONLY, Project
 from bot.models.base import Model
 from bot.models.client import LiteLLMModel
+from bot.models.transcriber import LiteLLMTranscriber
 from bot.run import jobs
 from bot.run.builtin import BuiltInDriver
 from bot.run.profile import Profile
@@ -35,6 +36,7 @@ class Program:
     folders: set[str] = field(default_factory=set)  # people's own, in which this process was asked to work
     hidden: tuple[Path, ...] = ()  # from every workspace
     make_model: Callable[[str], Model] | None = None  # in place of LiteLLM's
+    backoff: float = 1  # seconds before a failed model call is first tried again
 
 
 class SpecResolver:
@@ -49,7 +51,7 @@ class SpecResolver:
         self._configuration = configuration
         self._program = program
         self._workspaces = workspaces
-        self._litellm_model = cache(partial(LiteLLMModel, settings=configuration.settings))
+        self._litellm_model = cache(partial(LiteLLMModel, settings=configuration.settings, backoff=program.backoff))
 
     def resolve(self, ref: ThreadRef, spec: RunSpec) -> RunSetup:
         channel = self._configuration.channel(ref.channel)
@@ -106,6 +108,7 @@ class SpecResolver:
 
     def _profile(self, ref: ThreadRef, spec: RunSpec, channel: Channel) -> Profile:
         make_model = self._program.make_model or self._litellm_model
+        settings = self._configuration.settings
         rules = dict(channel.tools)
         if isinstance(spec.job, LoopJob) and not spec.job.asks:
             rules["decide"] = "forbid"  # nobody is waited for, so a question must end the loop, as only the tag does
@@ -115,6 +118,7 @@ class SpecResolver:
             workspace=self.workspace(ref, spec),
             rules=rules,
             instructions=channel.instructions,
+            transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
 

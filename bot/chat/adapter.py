@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
+from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Attachment, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
@@ -45,6 +46,7 @@ class Limits:
     rates: Mapping[Operation, Rate] = field(default_factory=dict)  # an operation without one is not paced
     card_interval: float = 0.0  # seconds between edits of one card
     tables: bool = True  # whether Markdown tables render
+    streams: bool = False  # whether drafts go to `Adapter.show_delta`, and not to the card
     stop_hint: str = "Reply stop to stop."
     approve_hint: str = "React ✅ to approve or ❌ to deny."
 
@@ -126,6 +128,10 @@ class Adapter(ABC):
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         """Set the platform's own busy indicator, if it has one."""
+        return
+
+    def show_delta(self, thread: ThreadRef, delta: Delta) -> None:
+        """With `Limits.streams`: more of the reply that is being written. It must not block or raise."""
         return
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:

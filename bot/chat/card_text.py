@@ -3,6 +3,7 @@
 from bot.chat.pages import defang
 from bot.core import reports
 from bot.core.buttons import action
+from bot.core.drafts import Draft
 from bot.core.drift import drift
 from bot.core.policy import Policy
 from bot.core.posts import Button, Emoji, Post, plain
@@ -10,18 +11,21 @@ from bot.core.rules.controls import waiting_steers
 from bot.core.state import MAIN, Call, Entry, Run, Thread
 from bot.core.text import brief, count, duration
 
+DRAFT_CHARS = 240
 _CALLS_SHOWN = 6
 _STEERS_SHOWN = 5
 _STATE_MARKS = {"Done": "✅", "Stopped": "🛑", "Stopping": "🛑", "Working": "⏳", "Failed": "❌"}
 _CALL_MARKS = {"ok": "✓", "failed": "✗"}
 
 
-def card(thread: Thread, run: Run, policy: Policy, *, now: float, activity: str, stop_hint: str) -> Post:
+def card(thread: Thread, run: Run, policy: Policy, *, now: float, activity: str, draft: Draft, stop_hint: str) -> Post:
     steers = reports.messages_of(thread, run, "steer")
     lines = [_heading(run, now, activity)]
     if run.remark and not run.end:
         lines.append(f"“{brief(run.remark, 120)}”")
     lines += _call_lines(list(run.calls.values()), now)
+    if not run.end:
+        lines += _draft_lines(draft)
     lines += [_steer_line(steer) for steer in steers[-_STEERS_SHOWN:]]
     lines.append(reports.usage(thread, run, policy))
 
@@ -46,6 +50,17 @@ def _heading(run: Run, now: float, activity: str) -> str:
     if run.end and run.end.outcome == "out of budget" and run.end.cause != "iterations":
         parts.append(f"the limit on {run.end.cause}")
     return " · ".join(parts)
+
+
+def _draft_lines(draft: Draft) -> list[str]:
+    lines = []
+    if draft.words:
+        mark, written = ("✍️", draft.text) if draft.text.strip() else ("💭", draft.reasoning)
+        opening = "…" if len(written) > DRAFT_CHARS else ""
+        lines.append(f"{mark} {opening}{' '.join(written.split())}")
+    if draft.tool:
+        lines.append(f"✍️ writing a call of {brief(draft.tool, 64)}")
+    return lines
 
 
 def _steer_line(steer: Entry) -> str:

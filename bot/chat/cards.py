@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 
 from bot.chat.adapter import CLOCK_SKEW, Refused, Sent
-from bot.chat.card_text import card, stop_button
+from bot.chat.card_text import DRAFT_CHARS, card, stop_button
 from bot.chat.client import ChatClient
 from bot.chat.rate_limits import Urgency
+from bot.core.drafts import Delta, Draft
 from bot.core.events import CardClosed, CardPosted, Record, RunStarted
 from bot.core.posts import Post
 from bot.core.spec import UndoJob
@@ -19,6 +20,7 @@ from bot.store.thread import StoredThread
 _BURIED_UNDER = 6  # messages
 _TICK_SECONDS = 15  # keeps the elapsed time moving during a long call
 _SOONEST_EDIT_SECONDS = 0.05  # lets a steer's model request go first
+_DRAFT_SECONDS = 1.0  # between edits that show only new words, and before the first of them
 
 
 class Cards:
@@ -27,6 +29,10 @@ class Cards:
         self._client = client
         self._refreshes = client.on_demand(self._refresh_all)
         self._activity = ""
+        self._draft = Draft()
+        self._draft_timer: asyncio.TimerHandle | None = None
+        self._changes = 0  # to what the card shows, other than the draft
+        self._changes_shown = 0
         self._sure: set[str] = set()  # runs with no card in doubt
         self._refused: set[str] = set()
         self._next_edit = 0.0
@@ -35,14 +41,33 @@ class Cards:
     def hear(self, records: Sequence[Record]) -> None:
         self._sure |= {record.event.id for record in records if isinstance(record.event, RunStarted)}
         if self._thread.state.cards:
-            self._refreshes.request()
+            self._changed()
 
     def show_activity(self, activity: str) -> None:
         """What the run is busy with, when the journal does not say."""
         activity = self._thread.mask(activity)  # before the card cuts it
         if activity != self._activity:
             self._activity = activity
+            self._changed()
+
+    def show_delta(self, delta: Delta) -> None:
+        self._draft = self._draft.after(delta, keep=DRAFT_CHARS + 1)  # one more shows that there was more
+        if self._draft_timer is None and delta.kind != "end":
+            self._draft_timer = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._offer_draft)
+
+    def _offer_draft(self) -> None:
+        self._draft_timer = None
+        if self._draft != Draft():
             self._refreshes.request()
+
+    def _changed(self) -> None:
+        self._changes += 1
+        self._refreshes.request()
+
+    def _must_skip(self, run: Run) -> bool:
+        """An edit that would show only a newer draft is made from spare rate budget, or not at all."""
+        is_only_draft = not run.end and self._changes == self._changes_shown
+        return is_only_draft and not self._client.rate_limiter.has_spare("edit", self._thread.ref)
 
     def _run(self, run_id: str) -> Run:
         return self._thread.state.cards[run_id]
@@ -57,7 +82,7 @@ class Cards:
                 self._refused.discard(run_id)
                 self._sure.discard(run_id)
         if self._thread.state.run and not self._thread.state.open_prompt:
-            self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._refreshes.request)
+            self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._changed)
 
     async def _refresh(self, run_id: str) -> bool:
         """Whether the card is now as it will stay."""
@@ -71,6 +96,8 @@ class Cards:
                 await self._post(run_id)
                 return not self._run(run_id).card_id
             await asyncio.sleep(max(self._next_edit - asyncio.get_running_loop().time(), _SOONEST_EDIT_SECONDS))
+            if self._must_skip(self._run(run_id)):
+                return False
             return await self._client.call("edit", self._thread.ref, Urgency.PROGRESS, partial(self._edit, run_id))
         except Refused:
             self._refused.add(run_id)
@@ -122,7 +149,10 @@ class Cards:
     async def _edit(self, run_id: str) -> bool:
         run = self._run(run_id)
         is_final = run.end is not None
+        changes = self._changes
         await self._client.adapter.edit(self._thread.ref, run.card_id, self._render(run_id))
+        if not is_final:
+            self._changes_shown = changes
         self._delay_next_edit()
         return is_final
 
@@ -137,6 +167,7 @@ class Cards:
             thread.policy,
             now=thread.clock.now(),
             activity=self._activity,
+            draft=self._draft,
             stop_hint=self._client.limits.stop_hint,
         )
         return replace(self._client.pages(whole)[0], buttons=whole.buttons)

@@ -12,6 +12,7 @@ from bot.core.inputs import ThreadRef
 
 T = TypeVar("T")
 _CALL_TIMEOUT = 60
+_SPARE_FROM = 0.8  # of a burst
 _FEW_BUCKETS = 64  # not worth sweeping
 _UNPACED = Rate(per_second=1e9, burst=10**9, shared_by="channel")
 
@@ -40,6 +41,12 @@ class _Bucket:
     def at_rest(self) -> bool:
         self._refill()
         return not self._queue and self._tokens >= self._rate.burst
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether a request now would leave most of the burst for others."""
+        self._refill()
+        return not self._queue and self._filled_at <= _now() and self._tokens >= max(1, _SPARE_FROM * self._rate.burst)
 
     async def take(self, urgency: Urgency) -> None:
         turn = asyncio.get_running_loop().create_future()
@@ -93,6 +100,9 @@ class RateLimiter:
                 self._bucket(operation, thread).pause(limited.retry_after)
             except TimeoutError:
                 raise Unreachable(f"{thread.platform} did not answer in {_CALL_TIMEOUT} s.") from None
+
+    def has_spare(self, operation: Operation, thread: ThreadRef) -> bool:
+        return self._bucket(operation, thread).has_spare
 
     def _bucket(self, operation: Operation, thread: ThreadRef) -> _Bucket:
         rate = self._limits.rates.get(operation, _UNPACED)

@@ -3,23 +3,23 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
 from bot.acp.driver import ExternalDriver
 from bot.app.configuration import Configuration
 from bot.chat.platform import Check, Platform, installed_platforms
+from bot.cli.checks import guarded, report
+from bot.cli.model_checks import check_models
+from bot.cli.sandbox_check import check_sandbox
 from bot.config.file import Config, load_config
 from bot.config.secrets import Masker
 from bot.config.settings import Settings, load_settings
-from bot.core.errors import SetupError, SteerbotError
-from bot.models.choice import PROVIDER_KEYS, default_model
-from bot.models.client import LiteLLMModel
+from bot.core.errors import SetupError
 from bot.workspace.base import WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
-CHECK_SECONDS = 90
 MIN_FREE_BYTES = 100 * 2**20
 
 
@@ -43,8 +43,8 @@ async def doctor(env: Mapping[str, str]) -> int:
         pending += [
             check_models(settings, config, env),
             _agents(Configuration(settings, config, env)),
-            _guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
-            _guarded("Sandbox", _sandbox(settings)),
+            guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
+            guarded("Sandbox", check_sandbox(settings)),
         ]
     masker = Masker(env, config.secrets(env))
     passed = report(checks, masker)
@@ -55,40 +55,13 @@ async def doctor(env: Mapping[str, str]) -> int:
     return 0 if passed else 1
 
 
-def report(checks: Iterable[Check], masker: Masker) -> bool:
-    """Prints the checks; true if all passed."""
-    passed = True
-    for check in checks:
-        text = f"{check.subject}: {check.finding}" + (f"\nFix: {check.fix}" if check.fix else "")
-        print("FAIL " if check.fix else "ok   ", masker(text).replace("\n", "\n      "), flush=True)
-        passed &= not check.fix
-    return passed
-
-
 async def check_platform(platform: Platform, env: Mapping[str, str]) -> list[Check]:
     if platform.configured(env):
-        return await _guarded(platform.title, platform.check(env))
+        return await guarded(platform.title, platform.check(env))
     for name in env.keys() - set(platform.settings):
         if meant := get_close_matches(name, platform.tokens, n=1, cutoff=0.93):
             return [Check(platform.title, f"{name} is not a setting", f"Rename it to {meant[0]}.")]
     return [Check(platform.title, "not set up; steerbot setup adds it")]
-
-
-async def check_models(settings: Settings, config: Config, env: Mapping[str, str]) -> list[Check]:
-    """Asks each model in use for one token."""
-
-    async def probe(name: str) -> list[Check]:
-        if not name:
-            return [Check("Model", "none is set", f"Set STEERBOT_MODEL, or one of {', '.join(PROVIDER_KEYS)}.")]
-        await LiteLLMModel(name, settings).check(probe=True)
-        return [Check("Model", f"{name} answers")]
-
-    channels = [config.channel(key, settings) for key in ("", *config.channels)]
-    names = dict.fromkeys(channel.model or default_model(env) for channel in channels if not channel.agent)
-    if any(channel.agent or channel.model for channel in channels):
-        names.pop("", None)  # it is enough that some channels have one
-    checks = [check for name in names for check in await _guarded("Model", probe(name))]
-    return checks or [Check("Model", "none needed, since an external agent does the work")]
 
 
 async def _agents(configuration: Configuration) -> list[Check]:
@@ -97,7 +70,7 @@ async def _agents(configuration: Configuration) -> list[Check]:
         return [Check("Agent", f"{name} starts in the sandbox and opens a session")]
 
     agents = {configuration.channel(id).agent for id in ("", *configuration.file.channels)}
-    return [check for agent in sorted(agents - {""}) for check in await _guarded("Agent", probe(agent))]
+    return [check for agent in sorted(agents - {""}) for check in await guarded("Agent", probe(agent))]
 
 
 async def check_agent(agent: str, configuration: Configuration) -> str:
@@ -111,16 +84,6 @@ async def check_agent(agent: str, configuration: Configuration) -> str:
             await workspaces.close()
 
 
-async def _guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
-    try:
-        async with asyncio.timeout(CHECK_SECONDS):
-            return await check
-    except TimeoutError:
-        return [Check(subject, f"no answer in {CHECK_SECONDS} s", "Check the network and any proxy, then try again.")]
-    except (SteerbotError, OSError) as error:
-        return [Check(subject, "cannot be used", str(error))]
-
-
 def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
     if settings.allowed_users:
         approvers = ", ".join(settings.approvers) or "whoever started the run"
@@ -129,14 +92,6 @@ def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
         return Check("Allowed", "only the terminal is in use, and it needs no list")
     helps = "".join(f"\n{platform.title}: {platform.user_id_help}" for platform in platforms)
     return Check("Allowed", "nobody may use the bot", f"Set STEERBOT_ALLOWED_USERS to ids separated by commas.{helps}")
-
-
-async def _sandbox(settings: Settings) -> list[Check]:
-    workspaces = await LocalWorkspaces.open(settings)
-    await workspaces.close()
-    sandbox = workspaces.sandbox
-    fix = "Install bubblewrap, Podman or Docker. To approve every command instead, set STEERBOT_SANDBOX=none."
-    return [Check("Sandbox", sandbox.finding, "" if sandbox.confined or settings.sandbox == "none" else fix)]
 
 
 def _data_folder(settings: Settings) -> list[Check]:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from bot.chat.platform import Check, Platform, installed_platforms
-from bot.cli.doctor import check_models, check_platform, report
+from bot.cli.checks import report
+from bot.cli.doctor import check_platform
+from bot.cli.model_checks import check_models
 from bot.config.env_file import env_values, with_values
 from bot.config.file import Config
 from bot.config.secrets import Masker, names_a_secret

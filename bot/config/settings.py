@@ -73,6 +73,7 @@ class Settings(BaseSettings):
     api_base: Url = ""
     api_key: SecretStr | None = None
     fallback_model: str = ""
+    transcription_model: str = ""
     model_timeout: Seconds = 300
     max_output_tokens: Count = 16_000
     context_tokens: Count | None = None
@@ -88,6 +89,8 @@ class Settings(BaseSettings):
     max_run_seconds: Seconds = 7_200
     max_run_cost: ZeroIsOff = 10
     max_daily_cost: ZeroIsOff = 100
+    max_run_tokens: ZeroIsOff = 3_000_000
+    max_daily_tokens: ZeroIsOff = 30_000_000
     shutdown_seconds: ZeroIsOff = 25
 
     data_dir: LocalPath = Field(default_factory=lambda: user_data_path("steerbot"))

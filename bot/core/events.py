@@ -11,6 +11,7 @@ from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post
 from bot.core.priority import SteeringPriority
 from bot.core.spec import BusyMode, LoopJob, RunSpec, SequenceTask
+from bot.core.trimming import Trim
 
 Fate: TypeAlias = Literal[
     "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn"
@@ -19,7 +20,9 @@ CallOutcome: TypeAlias = Literal["ok", "failed", "held", "denied", "killed", "ne
 Verdict: TypeAlias = Literal["answered", "approved", "denied", "expired", "withdrawn", "asked again"]
 RunOutcome: TypeAlias = Literal["completed", "stopped", "failed", "blocked", "out of budget"]
 # What a run that is out of budget ran out of, or that a blocked one awaits a decision.
-Cause: TypeAlias = Literal["", "steps", "time", "cost", "daily cost", "iterations", "decision"]
+Cause: TypeAlias = Literal[
+    "", "steps", "time", "cost", "daily cost", "tokens", "daily tokens", "iterations", "decision"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -271,6 +274,32 @@ class Spent:
     cost: float | None
     seconds: float
     settles: bool = False  # the cost covers the run's earlier unpriced work too
+    cached_tokens: int = 0  # of the input, read from the provider's cache
+    aside: bool = False  # no reply joined the history: the call was cut or failed, or had another purpose
+    estimated: bool = False  # the provider reported no usage, or none that could be believed
+
+    @property
+    def unpriced_tokens(self) -> int:
+        """What it counts for against a budget of tokens. Providers charge about a tenth for cached ones."""
+        if self.cost is not None:
+            return 0
+        return self.input_tokens - self.cached_tokens + self.cached_tokens // 10 + self.output_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Corrected:
+    """The model's last reply could not be used, and it is told why."""
+
+    context: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trimmed:
+    """Something was left out of a history for good, so that it fits or is accepted."""
+
+    context: str
+    trim: Trim
 
 
 @dataclass(frozen=True, slots=True)
@@ -400,7 +429,7 @@ RunEvent: TypeAlias = (
     | StopRequested
     | RunEnded
 )
-ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Compacted
+ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Corrected | Trimmed | Compacted
 CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
 OutboxEvent: TypeAlias = PostQueued | PageSent | PostDropped | PromptShown | CardPosted | CardClosed
 Event: TypeAlias = InboxEvent | ThreadEvent | RunEvent | ContextEvent | CallEvent | OutboxEvent

@@ -13,12 +13,20 @@ MAX_MEMORY_CHARS = 8_000
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """What a run may use. A cost of 0 is no limit."""
+    """What a run may use. A limit of 0 on cost or tokens is none. Only tokens with no known price count."""
 
     steps: int = 200
     seconds: float = 7_200
     run_cost: float = 0
     daily_cost: float = 0
+    run_tokens: float = 0
+    daily_tokens: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    dollars: float = 0
+    unpriced_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,6 +138,7 @@ class Context:
     tokens: int = 0  # as the provider counted the first `counted` messages
     counted: int = 0
     just_compacted: bool = False
+    corrections: int = 0  # since it last called a tool or was told anything else
 
     @property
     def next_call(self) -> Call | None:
@@ -169,6 +170,7 @@ class Run:
     tokens: int = 0
     cost: float = 0
     unpriced: bool = False
+    unpriced_tokens: int = 0
     seconds: float = 0  # in model and tool calls
     card_id: str = ""
     cards_posted: int = 0

@@ -9,7 +9,7 @@ from bot.core.priority import SteeringPriority
 from bot.core.rules import parking, prompts, requests
 from bot.core.spec import RunSpec, SequenceTask
 from bot.core.state import Prompt, Thread
-from bot.store.thread import Listener, StoredThread
+from bot.store.thread import Listener, StoredThread, Viewer
 
 
 class ThreadHandle:
@@ -101,3 +101,12 @@ class ThreadHandle:
             yield
         finally:
             self._thread.listeners.remove(listener)
+
+    @contextmanager
+    def deltas(self, viewer: Viewer) -> Iterator[None]:
+        """Within the block, `viewer` sees each reply as the model writes it."""
+        self._thread.viewers.append(viewer)
+        try:
+            yield
+        finally:
+            self._thread.viewers.remove(viewer)

@@ -13,6 +13,7 @@ from bot.chat.outbox import Outbox
 from bot.chat.rate_limits import Urgency
 from bot.chat.receipts import Receipts
 from bot.chat.whispers import Whispers
+from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
 from bot.core.events import Record
 from bot.core.inputs import Attachment, Message, Person
@@ -40,6 +41,7 @@ class ThreadChat:
         self._receipts = Receipts(thread, client)
         self._indicator = Indicator(thread, client)
         self._whispers = Whispers(thread, client)
+        thread.viewers.append(self._show_delta)
 
     def hear(self, records: Sequence[Record]) -> None:
         for part in (self._outbox, self._receipts, self._cards, self._indicator, self._whispers):
@@ -53,6 +55,12 @@ class ThreadChat:
 
     def show_activity(self, activity: str) -> None:
         self._cards.show_activity(activity)
+
+    def _show_delta(self, delta: Delta) -> None:
+        if self._client.limits.streams:
+            self._client.adapter.show_delta(self._thread.ref, delta)
+        else:
+            self._cards.show_delta(delta)
 
     def is_behind(self) -> bool:
         return self._gaps.is_behind(self._thread)

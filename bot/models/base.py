@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from bot.core.errors import SteerbotError
 
@@ -47,3 +47,14 @@ class Model(Protocol):
 
     async def window(self) -> int:
         """How many input tokens fit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    text: str
+    cost: float | None
+
+
+class Transcriber(Protocol):
+    async def transcribe(self, name: str, file: BinaryIO) -> Transcript:
+        """`name` ends in the recording's format. Raises `SteerbotError`."""

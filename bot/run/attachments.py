@@ -1,16 +1,15 @@
 """Saves people's files to the workspace."""
 
-import base64
+import asyncio
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.core.errors import SteerbotError
 from bot.core.inputs import MAX_FILE_BYTES, Attachment
 from bot.core.text import brief
+from bot.models.images import image_url
 from bot.run.context import RunContext
-
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the least that providers take
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +34,8 @@ async def fetch(context: RunContext, files: Sequence[Attachment]) -> Fetched:
             lines.append(f"[{failure}]")
             continue
         lines.append(f"[Attached: {path}]")
-        if file.media_type in _IMAGE_TYPES and len(data) <= _MAX_IMAGE_BYTES:
-            images.append(f"data:{file.media_type};base64,{base64.b64encode(data).decode()}")
+        if image := await asyncio.to_thread(image_url, io.BytesIO(data)):
+            images.append(image)
     return Fetched("\n".join(lines), tuple(images), "\n".join(failures))
 
 

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import TypeVar
 
 from bot.core.events import Checkpointed, Event
+from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.rules import budget
 from bot.core.rules.endings import Ending
@@ -84,7 +85,8 @@ class RunContext:
 
     async def check_budget(self) -> None:
         limits = self.policy.budget
-        spent_today = await self._journal.spent_today(self.clock.now()) if limits.daily_cost else 0
+        has_daily_limit = limits.daily_cost or limits.daily_tokens
+        spent_today = await self._journal.spent_today(self.clock.now()) if has_daily_limit else Spending()
         if ending := budget.exhausted(self.run, limits, spent_today):
             raise RunOver(ending)
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot.core.effects import Rule
-from bot.models.base import Model
+from bot.models.base import Model, Transcriber
 from bot.run.system_prompt import CHAT_OPENING
 from bot.tools.base import Tool
 from bot.workspace.base import Workspace
@@ -18,4 +18,5 @@ class Profile:
     rules: Mapping[str, Rule] = field(default_factory=dict)
     opening: str = CHAT_OPENING  # of the system prompt
     instructions: str = ""
+    transcriber: Transcriber | None = None
     fetch_steers: Callable[[], Awaitable[None]] | None = None  # those that wait outside the journal

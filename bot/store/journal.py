@@ -9,6 +9,7 @@ from typing import Protocol
 from bot.core.errors import SetupError
 from bot.core.events import Record
 from bot.core.inputs import ThreadRef
+from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status, Summary
 
@@ -66,8 +67,8 @@ class Journal(Protocol):
     async def runs(self, id_prefix: str, limit: int) -> list[tuple[str, ThreadRef]]:
         """Their ids and threads, latest first."""
 
-    async def spent_today(self, now: float) -> float:
-        """In dollars, by all runs, on that day in UTC."""
+    async def spent_today(self, now: float) -> Spending:
+        """By all runs, on that day in UTC."""
 
     async def mark(self, name: str) -> float | None:
         """A moment that belongs to no thread, such as how far a platform has been caught up."""

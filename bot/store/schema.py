@@ -61,6 +61,7 @@ _FORMAT_1 = """
 _FORMAT_2 = """
     ALTER TABLE threads ADD COLUMN length INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE threads ADD COLUMN topic TEXT;
+    ALTER TABLE spend ADD COLUMN unpriced_tokens INTEGER NOT NULL DEFAULT 0;
     UPDATE threads SET length = (SELECT count(*) FROM journal WHERE thread = threads.key);
     CREATE INDEX threads_by_topic ON threads (topic) WHERE topic IS NOT NULL;
 
@@ -71,8 +72,9 @@ _FORMAT_2 = """
     -- An append's last row also has the columns from `position` on.
     DROP VIEW writes;
     CREATE VIEW writes (
-        thread, run, at, kind, event, message, position, length, platform, id, channel, status, deadline, topic, touched
-    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+        thread, run, at, kind, event, message, unpriced_tokens,
+        position, length, platform, id, channel, status, deadline, topic, touched
+    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
     CREATE TRIGGER write INSTEAD OF INSERT ON writes BEGIN
         SELECT RAISE(ABORT, 'position')
             WHERE new.position != coalesce((SELECT length FROM threads WHERE key = new.thread), 0);
@@ -85,9 +87,11 @@ _FORMAT_2 = """
             ON CONFLICT (key) DO UPDATE
             SET status = excluded.status, deadline = excluded.deadline, length = excluded.length,
                 topic = excluded.topic, touched = coalesce(new.touched, touched);
-        INSERT INTO spend SELECT date(new.at, 'unixepoch'), coalesce(json_extract(new.event, '$.cost'), 0)
+        INSERT INTO spend
+            SELECT date(new.at, 'unixepoch'), coalesce(json_extract(new.event, '$.cost'), 0), new.unpriced_tokens
             WHERE new.kind = 'Spent'
-            ON CONFLICT (day) DO UPDATE SET dollars = dollars + excluded.dollars;
+            ON CONFLICT (day) DO UPDATE
+            SET dollars = dollars + excluded.dollars, unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens;
     END;
 """
 

@@ -13,14 +13,15 @@ from typing import Any
 import aiosqlite
 
 from bot.core.errors import PositionConflict, RecordRefused, SteerbotError, StoreError
-from bot.core.events import CardPosted, MessageReceived, PageSent, Record
+from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent
 from bot.core.inputs import ThreadRef
+from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status
 from bot.store import codec, database, locks, uploads
 from bot.store.journal import Append
 
-_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(15))  # of the view `writes`
+_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(16))  # of the view `writes`
 _APPEND = f"INSERT INTO writes SELECT {_COLUMNS} FROM json_each(?)"
 # One row, since each row costs SQLite's thread a wait for the interpreter lock.
 _RECORDS = "SELECT json_group_array(json_array(seq, json(quote(at)), run, kind, event)) FROM journal WHERE thread = ?"
@@ -163,9 +164,10 @@ class SqliteJournal:
                  WHERE kind = 'RunStarted' AND instr(run, ?) = 1 ORDER BY seq DESC LIMIT ?"""
         return [(run, ThreadRef(*ref)) for run, *ref in await self._query(sql, id_prefix, limit)]
 
-    async def spent_today(self, now: float) -> float:
-        [(dollars,)] = await self._query("SELECT total(dollars) FROM spend WHERE day = date(?, 'unixepoch')", now)
-        return float(dollars)
+    async def spent_today(self, now: float) -> Spending:
+        sql = "SELECT total(dollars), total(unpriced_tokens) FROM spend WHERE day = date(?, 'unixepoch')"
+        [(dollars, tokens)] = await self._query(sql, now)
+        return Spending(dollars, int(tokens))
 
     async def mark(self, name: str) -> float | None:
         return next((at for (at,) in await self._query("SELECT at FROM marks WHERE name = ?", name)), None)
@@ -179,14 +181,17 @@ def _rows(append: Append) -> list[list[Any]]:
     ref = append.thread
     summary = append.summary
     last = append.records[-1]
-    rows: list[list[Any]] = [
-        [ref.key, record.run, record.at, type(record.event).__name__, codec.encode(record.event), _message(ref, record)]
-        for record in append.records
-    ]
+    rows = [_row(ref, record) for record in append.records]
     rows[-1] += [append.position, append.position + len(rows)]
     rows[-1] += [ref.platform, ref.id, ref.channel]
     rows[-1] += [summary.status, summary.deadline, summary.topic or None, last.at if last.is_activity else None]
     return rows
+
+
+def _row(ref: ThreadRef, record: Record) -> list[Any]:
+    event = record.event
+    tokens = event.unpriced_tokens if isinstance(event, Spent) else 0
+    return [ref.key, record.run, record.at, type(event).__name__, codec.encode(event), _message(ref, record), tokens]
 
 
 def _message(ref: ThreadRef, record: Record) -> str | None:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TypeAlias, TypeVar
 
 from bot.core.clock import Clock
+from bot.core.drafts import Delta
 from bot.core.errors import StoreError
 from bot.core.events import Event, Record
 from bot.core.fold import replay
@@ -20,6 +21,7 @@ from bot.store.journal import Append, Journal
 T = TypeVar("T")
 # Hears each stored transaction, with the state after it. It must not block or raise.
 Listener: TypeAlias = Callable[[Thread, Sequence[Record]], None]
+Viewer: TypeAlias = Callable[[Delta], None]  # sees the reply that is being written, under the same rules
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
 _REPLAY_INLINE = 1_000  # records; more than this are replayed off the event loop
@@ -41,6 +43,7 @@ class StoredThread:
         self.clock = clock
         self.mask = mask
         self.listeners: list[Listener] = []
+        self.viewers: list[Viewer] = []
         self.unmasked: dict[str, str] = {}  # in memory only: the arguments of the live run's calls that had a secret
         self._journal = journal
         self._lock = asyncio.Lock()
@@ -55,6 +58,10 @@ class StoredThread:
     def is_stored(self) -> bool:
         """Whether `state` is exactly what the journal has."""
         return self._position is not None and not self._lock.locked()
+
+    def show(self, delta: Delta) -> None:
+        for viewer in self.viewers:
+            viewer(delta)
 
     async def load(self) -> None:
         if self._position is None:

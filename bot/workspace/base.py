@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import BinaryIO, Generic, Protocol, TypeVar
 
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
@@ -217,8 +217,8 @@ class Workspace(Protocol):
     async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
         """Changes a file that a person may be saving at the same moment, without losing what they save."""
 
-    async def save(self, name: str, data: bytes) -> str:
-        """Keeps an attachment or a long output, and returns its path."""
+    async def save(self, name: str, data: bytes | BinaryIO) -> str:
+        """Keeps an attachment or a long output, and returns its path. A file is copied from its start, in pieces."""
 
 
 class Workspaces(Protocol):

@@ -114,12 +114,12 @@ class Folder:
         with self.open(path) as file:
             return file.read(min(limit, size_of(file)))
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes | BinaryIO) -> None:
         with self.locate(path, writing=True) as (parent, name, _):
             mode = None
             with suppress(FileNotFoundError), open_regular(name, parent) as old:
                 mode = os.fstat(old.fileno()).st_mode & 0o777
-            replace(name, parent, [data], mode)
+            replace(name, parent, [data] if isinstance(data, bytes) else _pieces(data), mode)
 
     def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
         with _editing:
@@ -203,6 +203,12 @@ def open_regular(name: str, parent: int) -> BinaryIO:
 
 def size_of(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    file.seek(0)
+    while piece := file.read(2**20):
+        yield piece
 
 
 def replace(name: str, parent: int, chunks: Iterable[bytes], mode: int | None) -> None:

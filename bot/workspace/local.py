@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 from weakref import WeakValueDictionary
 
 from bot.concurrency import in_own_thread, uninterrupted
@@ -274,7 +274,7 @@ class LocalWorkspace:
     async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
         await uninterrupted(asyncio.to_thread(self.folder.rewrite, path, change))
 
-    async def save(self, name: str, data: bytes) -> str:
+    async def save(self, name: str, data: bytes | BinaryIO) -> str:
         await self.prepare()
         path = f"{SAVED}/{secrets.token_hex(4)}-{_plain_file_name(self._mask(name))}"
 

@@ -2,6 +2,7 @@
 
 from bot.core.events import CallFinished, CallPlanned, Told
 from tests.acp.conftest import alive
+from tests.fakes.pictures import picture
 
 WAITS = "touch started; until [ -e go ]; do sleep 0.01; done; touch finished"
 
@@ -15,7 +16,7 @@ async def test_the_agent_is_briefed_confined_journalled_and_undone(bot, chat, mo
     login.write_text('{"access_token": "token-of-the-agent"}')
     await bot.start(toml='[defaults]\ninstructions = "Answer in Dutch."')
     await bot.post((await chat.mention("!remember we use tabs")).thread, "emember")
-    thread, request = await bot.begin(files={"shot.png": b"\x89PNG"})
+    thread, request = await bot.begin(files={"shot.png": picture()})
     assert all(text in request.last for text in ("do the job", "Answer in Dutch.", "we use tabs", "<promise>DECIDE"))
     assert request.images == 1 and "release" not in request.last
 

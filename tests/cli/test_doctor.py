@@ -73,6 +73,6 @@ async def test_a_check_that_hangs_is_a_failure(monkeypatch):
         async def check(self, env):
             await asyncio.Event().wait()
 
-    monkeypatch.setattr(module, "CHECK_SECONDS", 0.01)
+    monkeypatch.setattr("bot.cli.checks.CHECK_SECONDS", 0.01)
     [check] = await module.check_platform(Silent(), {})
     assert "no answer" in check.finding and check.fix

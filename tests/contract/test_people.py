@@ -5,10 +5,10 @@ import pytest
 from bot.core.events import RunStarted
 from bot.core.inputs import MAX_FILE_BYTES
 from tests.contract import in_teams
+from tests.fakes.pictures import picture
 from tests.fakes.slack import BOT_USER
 
 pytestmark = in_teams
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
 
 async def busy(bot):
@@ -120,17 +120,9 @@ async def test_files_and_images_reach_the_workspace_and_the_model_even_without_a
     thread, first = await bot.begin("", files={"data.csv": b"a,b\n"})
     (saved,) = bot.workspace().rglob("*data.csv")
     assert saved.read_bytes() == b"a,b\n" and str(saved.relative_to(bot.workspace())) in first.last
-    await chat.say(thread, "", files={"shot.png": PNG})
+    await chat.say(thread, "", files={"shot.png": picture()})
     second = await model.next()
     assert second.images == 1 and "[USER GUIDANCE]" in second.last
-
-
-async def test_an_image_that_the_provider_rejects_does_not_fail_the_next_run(bot, chat, model):
-    thread, first = await bot.begin("see this", files={"broken.png": PNG})
-    first.fail(400, "Could not process image")
-    await bot.post(thread, "Failed:")
-    await chat.say(thread, "never mind")
-    assert (await model.next()).images == 0
 
 
 async def test_a_file_over_the_limit_is_named_to_the_thread_and_the_model(bot, chat, model):

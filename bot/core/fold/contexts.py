@@ -4,6 +4,7 @@ from typing import assert_never
 
 from bot.core import events as e
 from bot.core.state import Context, Run, Thread
+from bot.core.trimming import trimmed
 
 
 def apply_to_context(thread: Thread, event: e.ContextEvent) -> None:
@@ -24,6 +25,13 @@ def apply_to_context(thread: Thread, event: e.ContextEvent) -> None:
             _reply(thread.live_run, context, event)
         case e.Spent():
             _spend(thread.live_run, context, event)
+        case e.Corrected():
+            _ask_for_reply(thread, context, event.text)
+            context.corrections += 1
+        case e.Trimmed():
+            context.history = trimmed(context.history, event.trim)
+            context.tokens = 0
+            context.counted = 0
         case e.Compacted():
             context.history = [{"role": "user", "content": event.text}]
             context.tokens = 0
@@ -42,10 +50,15 @@ def _tell(thread: Thread, context: Context, told: e.Told) -> None:
             image_urls += entry.saved.images
     images = [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
     content = [{"type": "text", "text": told.text}, *images] if images else told.text
+    _ask_for_reply(thread, context, content)
+    context.unprompted = []
+    context.corrections = 0
+
+
+def _ask_for_reply(thread: Thread, context: Context, content: object) -> None:
     context.history.append({"role": "user", "content": content})
     context.owes_reply = thread.run is not None
     context.answer = None
-    context.unprompted = []
 
 
 def _count_step(run: Run) -> None:
@@ -64,12 +77,17 @@ def _reply(run: Run, context: Context, reply: e.ModelReplied) -> None:
     context.cut_off = reply.cut_off
     context.answer = None if calls_tools else text
     run.remark = text if calls_tools else ""
+    if calls_tools:
+        context.corrections = 0
 
 
 def _spend(run: Run, context: Context, spent: e.Spent) -> None:
-    context.tokens = spent.input_tokens + spent.output_tokens
-    context.counted = len(context.history)
-    run.tokens += context.tokens
+    tokens = spent.input_tokens + spent.output_tokens
+    if not spent.aside:
+        context.tokens = tokens
+        context.counted = len(context.history)
+    run.tokens += tokens
+    run.unpriced_tokens = 0 if spent.settles else run.unpriced_tokens + spent.unpriced_tokens
     run.cost += spent.cost or 0
     run.unpriced = not spent.settles and (run.unpriced or spent.cost is None)
     run.seconds += spent.seconds

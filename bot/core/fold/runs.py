@@ -7,7 +7,6 @@ from bot.core import events as e
 from bot.core.effects import Effect
 from bot.core.spec import UndoJob
 from bot.core.state import MAIN, Run, Thread, UndoPoint
-from bot.core.text import text_of
 
 _UNDO_DEPTH = 20
 
@@ -81,7 +80,7 @@ def _end(thread: Thread, end: e.RunEnded, at: float) -> None:
     if thread.sequence and run.answer:
         thread.sequence.answers.append(run.answer)
     _add_undo_point(thread, run)
-    _keep_only_history(thread, failed=end.outcome == "failed")
+    _keep_only_history(thread)
 
 
 def _add_undo_point(thread: Thread, run: Run) -> None:
@@ -92,13 +91,6 @@ def _add_undo_point(thread: Thread, run: Run) -> None:
         thread.undo_points = [*thread.undo_points[-_UNDO_DEPTH:], point]
 
 
-def _keep_only_history(thread: Thread, *, failed: bool) -> None:
+def _keep_only_history(thread: Thread) -> None:
     main = replace(thread.contexts[MAIN], batch=[], unprompted=[], owes_reply=False, answer=None, just_compacted=False)
-    if failed:
-        # An image that the provider rejects would otherwise fail every later run too.
-        main.history = [_without_images(message) for message in main.history]
     thread.contexts = {MAIN: main}
-
-
-def _without_images(message: dict[str, Any]) -> dict[str, Any]:
-    return {"role": "user", "content": text_of(message)} if message["role"] == "user" else message

@@ -1,7 +1,7 @@
 """Whether a run may take another step."""
 
 from bot.core.events import Cause
-from bot.core.policy import Budget
+from bot.core.policy import Budget, Spending
 from bot.core.rules.endings import Ending
 from bot.core.state import Run
 from bot.core.text import count, dollars, duration
@@ -9,7 +9,7 @@ from bot.core.text import count, dollars, duration
 _MAX_RECOVERIES = 3
 
 
-def exhausted(run: Run, budget: Budget, spent_today: float) -> Ending | None:
+def exhausted(run: Run, budget: Budget, today: Spending) -> Ending | None:
     """The run's ending, if it has reached a limit."""
     if run.steps >= budget.steps:
         return _out_of("steps", f"this run has taken {count(run.steps, 'step')} (STEERBOT_MAX_STEPS).")
@@ -17,9 +17,15 @@ def exhausted(run: Run, budget: Budget, spent_today: float) -> Ending | None:
         return _out_of("time", f"this run has worked for {duration(run.seconds)} (STEERBOT_MAX_RUN_SECONDS).")
     if 0 < budget.run_cost <= run.cost:
         return _out_of("cost", f"this run has spent {dollars(run.cost)} (STEERBOT_MAX_RUN_COST).")
-    if 0 < budget.daily_cost <= spent_today:
-        reason = f"all runs have spent {dollars(spent_today)} today, in UTC (STEERBOT_MAX_DAILY_COST)."
+    if 0 < budget.daily_cost <= today.dollars:
+        reason = f"all runs have spent {dollars(today.dollars)} today, in UTC (STEERBOT_MAX_DAILY_COST)."
         return _out_of("daily cost", reason)
+    if 0 < budget.run_tokens <= run.unpriced_tokens:
+        reason = f"this run has used {run.unpriced_tokens:,} tokens of no known price (STEERBOT_MAX_RUN_TOKENS)."
+        return _out_of("tokens", reason)
+    if 0 < budget.daily_tokens <= today.unpriced_tokens:
+        used = f"{today.unpriced_tokens:,} tokens of no known price"
+        return _out_of("daily tokens", f"all runs have used {used} today, in UTC (STEERBOT_MAX_DAILY_TOKENS).")
     return None
 
 
