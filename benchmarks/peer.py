@@ -55,7 +55,6 @@ class Nanobot(Bot):
         (self.folder / ".nanobot/config.json").write_text(json.dumps(config))
         self.env |= {"HOME": str(self.folder), "TIKTOKEN_CACHE_DIR": str(ENVIRONMENT / "tokenizers")}
         self.env["NANOBOT_MAX_CONCURRENT_REQUESTS"] = "32"
-        self.model.streams = True
         await super().launch()
 
     async def stored(self):

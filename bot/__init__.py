@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bot.agent.steering import MessageSteeringProtocol as MessageSteeringProtocol
     from bot.agent.steering import SteeringMessage as SteeringMessage
     from bot.core import events as events
+    from bot.core.drafts import Delta as Delta
     from bot.core.errors import SetupError as SetupError
     from bot.core.errors import SteerbotError as SteerbotError
     from bot.core.priority import SteeringPriority as SteeringPriority
@@ -23,6 +24,7 @@ else:
         "agent.steering": ("AgentSteeringProtocol", "MessageSteering", "MessageSteeringProtocol", "SteeringMessage"),
         "agent.outcomes": ("Approval", "Question", "RunFailed", "RunStopped"),
         "core": ("events",),
+        "core.drafts": ("Delta",),
         "core.errors": ("SetupError", "SteerbotError"),
         "core.priority": ("SteeringPriority",),
         "tools.functions": ("irreversible",),

@@ -16,6 +16,7 @@ from adapters.terminal.text import as_text, buttons_by_word
 from bot.chat.adapter import Activity, Limits, Port, Refused, Sent
 from bot.chat.console import Console
 from bot.core.buttons import Action
+from bot.core.drafts import Delta
 from bot.core.inputs import TERMINAL, Click, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Button, Emoji, Post, notice, plain
 
@@ -59,6 +60,7 @@ class TerminalAdapter(Console):
         self.limits = Limits(
             max_size=1_000_000,
             card_interval=0.1,
+            streams=True,
             stop_hint="Type to steer; Ctrl-C or /stop stops." if interactive else "Type /stop to stop.",
             approve_hint="Type /approve or /deny.",
         )
@@ -144,6 +146,9 @@ class TerminalAdapter(Console):
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         self._activity = activity
+
+    def show_delta(self, thread: ThreadRef, delta: Delta) -> None:
+        self._screen.stream(delta)
 
     async def _tell(self, text: str) -> None:
         """As `show`, but a full pipe holds up only the caller, and the run can still be stopped."""

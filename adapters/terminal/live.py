@@ -4,6 +4,7 @@ import asyncio
 import io
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import ClassVar, TextIO
 
 from markdown_it import MarkdownIt
@@ -12,17 +13,22 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
+from rich.cells import chop_cells
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Markdown, MarkdownElement, TableElement
 from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
+from adapters.terminal.drafts import DraftPages
 from adapters.terminal.plain import PlainScreen
 from adapters.terminal.text import printable, shown_blocks
+from bot.concurrency import Tasks
+from bot.core.drafts import Delta
 from bot.core.posts import Post
 
 _STYLES = {"approval": "yellow", "question": "cyan", "card": "dim"}
+_REDRAW_SECONDS = 0.03
 
 
 class _WholeTable(TableElement):
@@ -48,6 +54,8 @@ class LiveScreen(PlainScreen):
     def __init__(self, stdin: TextIO, stdout: TextIO) -> None:
         super().__init__(stdin, stdout)
         self._pinned = ""
+        self._draft = DraftPages()
+        self._printing = Tasks()
         output = Vt100_Output.from_pty(stdout)
         output.enable_cpr = False  # replies to cursor queries could outlive the prompt and land in the shell
         self._session: PromptSession[None] = PromptSession(
@@ -57,6 +65,7 @@ class LiveScreen(PlainScreen):
             erase_when_done=True,
             reserve_space_for_menu=0,
         )
+        self._session.app.min_redraw_interval = _REDRAW_SECONDS
 
     def write(self, text: str) -> None:
         if self.live:
@@ -68,9 +77,18 @@ class LiveScreen(PlainScreen):
         self._pinned = text
         self._session.app.invalidate()
 
+    def stream(self, delta: Delta) -> None:
+        for block in self._draft.add(delta):
+            self._printing.spawn(self._print(Post("answer" if block.style == "markdown" else "card", (block,))))
+        self._session.app.invalidate()
+
     async def print(self, post: Post) -> None:
+        await self._print(replace(post, blocks=tuple(it for it in post.blocks if not self._draft.has_shown(it))))
+
+    async def _print(self, post: Post) -> None:
         async with self._turn:
-            self.write(await asyncio.to_thread(self._render, post))
+            if text := await asyncio.to_thread(self._render, post):
+                self.write(text)
 
     async def read(self, enter: Callable[[str], Awaitable[None]], interrupt: Callable[[], None]) -> None:
         lines: asyncio.Queue[str | None] = asyncio.Queue()
@@ -104,7 +122,15 @@ class LiveScreen(PlainScreen):
     def _prompt(self) -> StyleAndTextTuples:
         room = max(self._session.output.get_size().rows - 3, 0)
         card = "".join(f"{line}\n" for line in self._pinned.expandtabs().splitlines()[:room])
-        return [("ansicyan", card), ("bold", "> ")]
+        return [("", self._end_of_draft(room - card.count("\n"))), ("ansicyan", card), ("bold", "> ")]
+
+    def _end_of_draft(self, room: int) -> str:
+        """As many of its last rows as fit."""
+        width = max(self._session.output.get_size().columns - 1, 2)
+        rows = []
+        for line in self._draft.growing[-room:] if room > 0 else ():
+            rows += chop_cells(printable(line[-room * width :]).expandtabs(), width) or [""]
+        return "".join(f"{row}\n" for row in rows[-room:])
 
     def _render(self, post: Post) -> str:
         console = Console(file=io.StringIO(), force_terminal=True, width=self._session.output.get_size().columns)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from adapters.terminal.text import as_text, printable
+from bot.core.drafts import Delta
 from bot.core.posts import Post
 
 MAX_LINE = 1_000_000
@@ -32,6 +33,9 @@ class PlainScreen:
 
     def pin(self, text: str) -> None:
         """Replace what stays above the input line."""
+
+    def stream(self, delta: Delta) -> None:
+        """Show more of a reply that is being written. A pipe gets only the whole answer."""
 
     async def print(self, post: Post) -> None:
         async with self._turn:

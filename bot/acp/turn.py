@@ -10,13 +10,16 @@ from bot.acp.process import AgentProcess
 from bot.acp.results import change_session
 from bot.acp.tracker import CallTracker
 from bot.acp.usage import Usage
+from bot.core.drafts import Delta
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
 from bot.core.rules import budget, calls
 from bot.core.state import MAIN
 from bot.core.text import duration
 from bot.core.transaction import Transaction
+from bot.models.sizes import tokens_in
 from bot.run.context import RunContext
+from bot.run.drafting import Drafting
 from bot.store.thread import Interrupted
 
 CANCEL_SECONDS = 5
@@ -43,7 +46,8 @@ class Turn:
         self._now = asyncio.get_running_loop().time
         self._news = asyncio.Event()
         self._calls = CallTracker(context, self._news)
-        self._usage = Usage()
+        self._usage = Usage(tokens_in(context.state.contexts[MAIN].history))
+        self._drafting = Drafting(context.profile.masker, context.thread.show)
         self._cancelled_at: float | None = None
         self._awaited: set[AgentCall] | None = None  # the calls that were running when the turn became outdated
         self._heard_at = self._now()
@@ -69,6 +73,7 @@ class Turn:
         """Why the agent ended the turn, or None if it ignores the cancellation."""
         agent = self._agent
         await self.bill()  # the cost is unknown until the agent says
+        self._usage.step()
         agent.listener = self._hear
         reply = asyncio.create_task(agent.request("session/prompt", sessionId=agent.session_id, prompt=prompt))
         reply.add_done_callback(lambda _: self._news.set())
@@ -83,9 +88,12 @@ class Turn:
             await self._calls.record(cancelled=self._is_cancelled)
             if self._is_cancelled and reply.exception():  # some agents report their aborted model call as an error
                 return None if agent.gone else "cancelled"
+            if not self._is_cancelled:
+                self._drafting.finish()
             return str(reply.result().get("stopReason"))
         finally:
             agent.listener = None
+            self._drafting.hear(Delta("end"))
             self._context.chat.show_activity("")
             reply.cancel()
             await asyncio.gather(reply, self._calls.leave_gate(), return_exceptions=True)
@@ -109,7 +117,7 @@ class Turn:
         if self._context.run.open_prompt:
             self._heard_at = self._now()
         elif not self._context.state.acting_calls():  # those count their own time
-            self._usage.seconds += self._now() - began
+            self._usage.think_for(self._now() - began)
 
     async def _act_on_news(self) -> None:
         self._context.check_stop()
@@ -187,13 +195,26 @@ class Turn:
                 self.responded = True
                 self._said_chars += len(text)
                 self._calls.hear_words(text)
+                self._usage.grow(len(text))
+                self._drafting.hear(Delta("text", text))
+            case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
+                self._drafting.hear(Delta("reasoning", text))
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 self.responded = True
+                self._count_step(update)
                 self._calls.hear_update(update)
                 self._news.set()
             case {"sessionUpdate": "usage_update"}:
                 self._usage.hear(update)
         return None
+
+    def _count_step(self, update: dict[str, Any]) -> None:
+        """A call ends the words before it, and its result leads to another request to the agent's model."""
+        if update["sessionUpdate"] == "tool_call":
+            self._drafting.finish()
+        if update.get("status") in ("completed", "failed"):
+            self._usage.grow(len(str(update.get("content") or update.get("rawOutput") or "")))
+            self._usage.step()
 
     async def _ask_permission(self, params: dict[str, Any]) -> dict[str, str]:
         options = {option["kind"]: option["optionId"] for option in params["options"]}

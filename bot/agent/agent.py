@@ -14,7 +14,7 @@ from typing import Any
 
 from bot.agent.background import CHANNEL, BackgroundEngine, background_loop, environment, outlast_main_thread
 from bot.agent.given_tools import AnyTool, GivenTools
-from bot.agent.invocation import Invocation
+from bot.agent.invocation import Invocation, News
 from bot.agent.mailbox import Mailbox
 from bot.agent.outcomes import OnApproval, OnQuestion
 from bot.agent.responder import Responder
@@ -26,7 +26,6 @@ from bot.app.serve import serve
 from bot.app.signals import cancel_on_signals
 from bot.config.settings import PREFIX
 from bot.core.errors import SetupError, SteerbotError
-from bot.core.events import Event
 from bot.core.policy import MAX_MESSAGE_CHARS
 from bot.core.spec import BusyMode, Role, RunSpec
 from bot.engine.handle import ThreadHandle
@@ -113,20 +112,24 @@ class Agent:
             await _aend(invocation)
         return invocation.result()
 
-    def stream(self, prompt: str) -> Generator[Event, None, None]:
-        """As `start`, but yields the events as they are stored. Closing it early stops the run."""
-        events: SimpleQueue[Event | None] = SimpleQueue()
-        invocation = self._begin(prompt, _loop_for("stream"), events.put)
+    def stream(self, prompt: str, *, deltas: bool = False) -> Generator[News, None, None]:
+        """As `start`, but yields the events as they are stored. Closing it early stops the run.
+
+        With `deltas`, it also yields each piece of a reply as the model writes it.
+        """
+        events: SimpleQueue[News | None] = SimpleQueue()
+        invocation = self._begin(prompt, _loop_for("stream"), events.put, deltas=deltas)
         try:
             yield from iter(events.get, None)
         finally:
             _end(invocation)
         invocation.result()
 
-    async def astream(self, prompt: str) -> AsyncGenerator[Event, None]:
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
+    async def astream(self, prompt: str, *, deltas: bool = False) -> AsyncGenerator[News, None]:
+        events: asyncio.Queue[News | None] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        invocation = self._begin(prompt, loop, lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
+        put = events.put_nowait
+        invocation = self._begin(prompt, loop, lambda news: loop.call_soon_threadsafe(put, news), deltas=deltas)
         try:
             while event := await events.get():
                 yield event
@@ -166,7 +169,9 @@ class Agent:
         self,
         prompt: str | None,
         loop: asyncio.AbstractEventLoop,
-        on_event: Callable[[Event | None], object] | None = None,
+        on_event: Callable[[News | None], object] | None = None,
+        *,
+        deltas: bool = False,
     ) -> Invocation:
         """With no `prompt`, an undo. `on_event` gets None after the last event."""
         if prompt is not None and not (prompt.strip() and len(prompt) <= MAX_MESSAGE_CHARS):
@@ -175,7 +180,7 @@ class Agent:
             raise SetupError("This Agent has run in the parent process. Make a new one after the fork.")
         engine_loop = background_loop("engine")
         responder = Responder(Caller(loop), self._on_question, self._on_approval)
-        invocation = Invocation(engine_loop, self._mailbox, responder, on_event)
+        invocation = Invocation(engine_loop, self._mailbox, responder, on_event, wants_deltas=deltas)
         if on_event:
             invocation.ended.add_done_callback(lambda _: on_event(None))
         if not self._busy.acquire(blocking=False):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from typing import TypeAlias
 from uuid import uuid4
 
 from bot.agent.mailbox import BACKEND_SECONDS, Mailbox
@@ -14,11 +15,13 @@ from bot.agent.responder import USER, Responder
 from bot.agent.steering import level
 from bot.concurrency import Tasks
 from bot.core import events as e
+from bot.core.drafts import Delta
 from bot.core.spec import RunSpec
 from bot.core.state import Thread
 from bot.engine.handle import ThreadHandle
 from bot.tools.caller import promise
 
+News: TypeAlias = e.Event | Delta
 log = logging.getLogger(__name__)
 _DELIVERY = e.PageSent | e.PostDropped | e.PromptShown | e.CardPosted | e.CardClosed  # of posts that nobody sees
 
@@ -31,7 +34,9 @@ class Invocation:
         loop: asyncio.AbstractEventLoop,
         mailbox: Mailbox,
         responder: Responder,
-        on_event: Callable[[e.Event], object] | None,
+        on_event: Callable[[News], object] | None,
+        *,
+        wants_deltas: bool = False,
     ) -> None:
         self.ended = promise()  # with the answer, or with the error as its result, which a cancelled caller may ignore
         self.caller = responder.caller
@@ -39,6 +44,7 @@ class Invocation:
         self._mailbox = mailbox
         self._responder = responder
         self._on_event = on_event
+        self._wants_deltas = wants_deltas
         self._woken = asyncio.Event()
         self._is_stopping = False
         self._answers: dict[str, str] = {}  # each run's last
@@ -59,7 +65,7 @@ class Invocation:
 
     async def run(self, thread: ThreadHandle, spec: RunSpec, task: str) -> str:
         helpers = Tasks()
-        with thread.events(self._hear):
+        with thread.events(self._hear), thread.deltas(self._see):
             await thread.start(spec, task, by=USER, key=uuid4().hex)
             helpers.spawn(self._deliver_when_woken(thread))
             helpers.spawn(self._responder.respond(thread, partial(self._deliver, thread)))
@@ -106,8 +112,16 @@ class Invocation:
                 case e.ModelReplied(cut_off=True):
                     log.warning("A reply was cut off at the output limit (STEERBOT_MAX_OUTPUT_TOKENS).")
             if self._on_event and not isinstance(record.event, _DELIVERY):
-                with suppress(RuntimeError):  # the caller's loop has closed
-                    self._on_event(deepcopy(record.event))  # the model's history shares its parts
+                self._pass_on(deepcopy(record.event))  # the model's history shares its parts
+
+    def _see(self, delta: Delta) -> None:
+        if self._wants_deltas:
+            self._pass_on(delta)
+
+    def _pass_on(self, news: News) -> None:
+        if self._on_event:
+            with suppress(RuntimeError):  # the caller's loop has closed
+                self._on_event(news)
 
     async def _deliver(self, thread: ThreadHandle) -> None:
         """Steers that come too late for this run wait for the next `start`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import assert_never
 
@@ -16,6 +16,7 @@ from bot.core.spec import LoopJob, RunSpec, TaskJob, UndoJob
 from bot.loop.job import iteration
 from bot.loop.project import READ_ONLY, Project
 from bot.models.base import Model
+from bot.models.checks import check_names
 from bot.models.client import LiteLLMModel
 from bot.models.transcriber import LiteLLMTranscriber
 from bot.run import jobs
@@ -51,7 +52,7 @@ class SpecResolver:
         self._configuration = configuration
         self._program = program
         self._workspaces = workspaces
-        self._litellm_model = cache(partial(LiteLLMModel, settings=configuration.settings, backoff=program.backoff))
+        self._models: dict[tuple[str, str], LiteLLMModel] = {}
 
     def resolve(self, ref: ThreadRef, spec: RunSpec) -> RunSetup:
         channel = self._configuration.channel(ref.channel)
@@ -73,10 +74,11 @@ class SpecResolver:
 
     async def check(self, channel_id: str, spec: RunSpec) -> None:
         """Raises `SetupError` if its agent or model cannot work. A model's check loads LiteLLM, which takes seconds."""
-        spec = self._filled_in(spec, self._configuration.channel(channel_id))
+        channel = self._configuration.channel(channel_id)
+        spec = self._filled_in(spec, channel)
         self._driver(spec)
         if not spec.agent:
-            await self._litellm_model(spec.model).check()
+            await check_names(self._litellm_model(spec.model, channel))
 
     def workspace(self, ref: ThreadRef, spec: RunSpec) -> Workspace:
         """As the run's agent has it."""
@@ -107,7 +109,7 @@ class SpecResolver:
         return BuiltInDriver()
 
     def _profile(self, ref: ThreadRef, spec: RunSpec, channel: Channel) -> Profile:
-        make_model = self._program.make_model or self._litellm_model
+        make_model = self._program.make_model or partial(self._litellm_model, channel=channel)
         settings = self._configuration.settings
         rules = dict(channel.tools)
         if isinstance(spec.job, LoopJob) and not spec.job.asks:
@@ -116,11 +118,19 @@ class SpecResolver:
             model=make_model(spec.agent or spec.model),
             tools=self.tools,
             workspace=self.workspace(ref, spec),
+            masker=self._configuration.mask,
             rules=rules,
             instructions=channel.instructions,
             transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
+
+    def _litellm_model(self, name: str, channel: Channel) -> LiteLLMModel:
+        """Channels that set the same share one, and with it what it has learned of its provider."""
+        key = name, channel.fingerprint
+        if key not in self._models:
+            self._models[key] = LiteLLMModel(name, self._configuration.settings, channel, backoff=self._program.backoff)
+        return self._models[key]
 
     def _toolkit(self, name: str) -> Toolkit:
         if name and name not in self._program.toolkits:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeAlias
 import yaml
 from pydantic import Field, StringConstraints, ValidationError
 
-from bot.config.fields import Listed
-from bot.config.file import MAX_MISTAKES_SHOWN, Section
+from bot.config.fields import Listed, Section
+from bot.config.file import MAX_MISTAKES_SHOWN
 from bot.config.settings import MAX_SETTINGS_BYTES, read_text
 from bot.core.errors import SetupError
 from bot.core.text import brief

@@ -39,6 +39,7 @@ class _Overview:
     requester: str
     outcome: str
     cost: str
+    cached: str  # the share of its input that was read from a provider's cache
     task: str
 
 
@@ -106,12 +107,19 @@ def _overview(trail: _Trail) -> _Overview:
         requester=_who(start.requester),
         outcome=next((event.outcome for event in events if isinstance(event, e.RunEnded)), "live"),
         cost=dollars(sum(event.cost or 0 for event in spent), any(event.cost is None for event in since_settled)),
+        cached=_cached_share(spent),
         task=next(texts, start.inherited or start.job),
     )
 
 
+def _cached_share(spent: Sequence[e.Spent]) -> str:
+    reported = [event for event in spent if not event.estimated]
+    tokens = sum(event.input_tokens for event in reported)
+    return f"{sum(event.cached_tokens for event in reported) / tokens:.0%}" if tokens else ""
+
+
 def _table(overviews: Sequence[_Overview]) -> str:
-    columns = ("id", "started", "requester", "outcome", "cost", "task")
+    columns = ("id", "started", "requester", "outcome", "cost", "cached", "task")
     rows = [[visible(brief(getattr(overview, column), 50)) for column in columns] for overview in overviews]
     return tabulate(rows, columns, disable_numparse=True) if rows else "No runs yet."
 
@@ -156,6 +164,10 @@ def _describe(event: e.Event) -> str:
             return "recovered after a restart"
         case e.Compacted():
             return f"{event.context} was compacted"
+        case e.Trimmed():
+            return f"{event.context} goes on without its {event.trim}"
+        case e.Corrected():
+            return f"{event.context} was corrected: {event.text}"
         case e.RunEnded():
             return f"ended, {event.outcome}: {event.text}"
     return ""

@@ -20,7 +20,7 @@ from bot.config.settings import load_settings
 from bot.core.inputs import TERMINAL
 from bot.core.state import Run
 from bot.engine.handle import ThreadHandle
-from bot.models.base import Reply, Request
+from bot.models.base import Reply, Request, Usage
 from bot.store.thread import Interrupted
 
 _TASK = "Write a greeting and publish it."
@@ -49,10 +49,10 @@ class ScriptedModel:
             ("shell", {"command": _LONG_COMMAND}),
         ]
         if step >= len(script):
-            return Reply({"role": "assistant", "content": "That is the end of the script."}, cost=0)
+            return Reply({"role": "assistant", "content": "That is the end of the script."}, Usage(cost=0))
         name, arguments = script[step]
         call = {"id": f"call{step}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-        return Reply({"role": "assistant", "content": "", "tool_calls": [call]}, cost=0)
+        return Reply({"role": "assistant", "content": "", "tool_calls": [call]}, Usage(cost=0))
 
 
 async def offer(configuration: Configuration) -> int:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 _MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
 _LIST_ITEM = re.compile(r"""[^\s,;"'\[\]]+""")
@@ -59,6 +59,13 @@ Project = Annotated[str, AfterValidator(_expand_home)]  # a path or a URL
 LocalPath = Annotated[Path, AfterValidator(lambda path: Path(_expand_home(str(path))))]
 UserIds = Annotated[tuple[Annotated[str, AfterValidator(_user_id)], ...], Listed]
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Listed]
+Effort = Annotated[Literal["", "none", "minimal", "low", "medium", "high", "xhigh", "max"], AnyCase]
+
+
+class Section(BaseModel):
+    """A table of `steerbot.toml`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
 def suggest(wrong: str, names: Iterable[str], env_prefix: str = "") -> str:

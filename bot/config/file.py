@@ -4,14 +4,15 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ValidationError, model_validator
 
-from bot.config.fields import AnyCase, Listed, Project, Seconds, Url, expectation, suggest
+from bot.config.fields import AnyCase, Listed, Project, Seconds, Section, Url, expectation, suggest
+from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.secrets import names_a_secret
 from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
 from bot.core.effects import Rule
@@ -43,11 +44,7 @@ _ChannelId = Annotated[str, AfterValidator(_channel_id)]
 _VariableName = Annotated[str, AfterValidator(lambda name: name.upper())]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
-
-
-class Channel(Section):
+class Channel(ModelOptions):
     """`[defaults]`, or a `[channels.ID]` laid over it."""
 
     model: str = ""
@@ -60,6 +57,9 @@ class Channel(Section):
     git_email: str = "steerbot@localhost"
     agent: str = ""
     tools: dict[str, Annotated[Rule, AnyCase]] = {}
+
+
+_HasParameters = TypeVar("_HasParameters", Channel, ModelEntry)
 
 
 class McpServer(Section):
@@ -83,12 +83,19 @@ class Config(Section):
     mcp: dict[str, McpServer] = {}
 
     def channel(self, channel_id: str, settings: Settings) -> Channel:
-        """The channel's entry over `[defaults]` over the settings. Tool rules merge; any other key replaces."""
+        """The channel's entry over `[defaults]` over the settings. Tables merge; any other key replaces."""
         entries = [entry for key, entry in self.channels.items() if key.lower() == channel_id.lower()]
-        merged = Channel(model=settings.model, project=settings.project, agent=settings.agent)
+        merged = Channel(
+            model=settings.model,
+            project=settings.project,
+            agent=settings.agent,
+            reasoning_effort=settings.reasoning_effort,
+        )
         for layer in (self.defaults, *entries[:1]):
             changes = layer.model_dump(exclude_unset=True)
             changes["tools"] = merged.tools | layer.tools
+            changes["parameters"] = merged.parameters | layer.parameters
+            changes["models"] = merged.models | layer.models
             merged = merged.model_copy(update=changes)
         return merged
 
@@ -142,13 +149,23 @@ def _describe(place: tuple[int | str, ...], kind: str, message: str) -> str:
     key = ".".join(str(part) for part in place if part != "[key]")
     if kind != "extra_forbidden":
         return f"{key}: {expectation(message)}."
-    if len(place) > 1:
-        known_keys = McpServer.model_fields if place[0] == "mcp" else Channel.model_fields
-    elif key in Channel.model_fields:
+    if key in Channel.model_fields:
         return f"{key} belongs under [defaults] or [channels.ID]."
-    else:
-        known_keys = Config.model_fields
-    return f"{key} is not a key. {suggest(str(place[-1]), known_keys)}"
+    return f"{key} is not a key. {suggest(str(place[-1]), _section_at(place[:-1]).model_fields)}"
+
+
+def _section_at(place: tuple[int | str, ...]) -> type[Section]:
+    match place:
+        case ():
+            return Config
+        case ("mcp", _):
+            return McpServer
+        case (*_, "models", _, "price"):
+            return Price
+        case (*_, "models", _):
+            return ModelEntry
+        case _:
+            return Channel
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -170,29 +187,43 @@ class _Variables:
             raise SetupError(f"{place}: {name} is one of the bot's own tokens or model keys. Give tools another.")
         return value
 
-    def fill_in(self, table: Mapping[str, str], key: str) -> dict[str, str]:
-        def value_of(reference: re.Match[str]) -> str:
-            return self.require(reference[1], key)
-
-        return {name: _REFERENCE.sub(value_of, text) for name, text in table.items()}
+    def fill_in(self, value: Any, key: str) -> Any:
+        """In a text, or in all the texts of a table."""
+        if isinstance(value, dict):
+            return {name: self.fill_in(item, key) for name, item in value.items()}
+        if isinstance(value, str):
+            return _REFERENCE.sub(lambda reference: self.require(reference[1], key), value)
+        return value
 
 
 def _with_variables(config: Config, variables: _Variables) -> Config:
     """Checks every variable that the file names, and fills in each `${NAME}`."""
-    for heading, entry in config.channel_sections().items():
-        for name in entry.credentials:
-            variables.require(name, key=f"{heading}.credentials")
     servers = {}
     for name, server in config.mcp.items():
         env = variables.fill_in(server.env, key=f"mcp.{name}.env")
         headers = variables.fill_in(server.headers, key=f"mcp.{name}.headers")
         servers[name] = server.model_copy(update={"env": env, "headers": headers})
-    return config.model_copy(update={"mcp": servers})
+    defaults = _filled_channel(config.defaults, "defaults", variables)
+    channels = {id: _filled_channel(entry, f"channels.{id}", variables) for id, entry in config.channels.items()}
+    return config.model_copy(update={"mcp": servers, "defaults": defaults, "channels": channels})
+
+
+def _filled_channel(channel: Channel, heading: str, variables: _Variables) -> Channel:
+    for name in channel.credentials:
+        variables.require(name, key=f"{heading}.credentials")
+    for_models = replace(variables, own_secrets=set())  # a model's own key may go to that model
+
+    def filled(section: _HasParameters) -> _HasParameters:
+        return section.model_copy(update={"parameters": for_models.fill_in(section.parameters, key=heading)})
+
+    return filled(channel).model_copy(
+        update={"models": {name: filled(entry) for name, entry in channel.models.items()}}
+    )
 
 
 def _own_secrets(config: Config, settings: Settings, env: Mapping[str, str]) -> set[str]:
     """The bot's tokens and model keys. They are known by value, so that a copy under another name counts too."""
-    models = [settings.model, settings.fallback_model]
+    models = [settings.model, settings.fallback_model, settings.transcription_model]
     models += [entry.model for entry in config.channel_sections().values()]
     providers = {model.partition("/")[0].upper() for model in models}
     names = [f"{PREFIX}API_KEY"]

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote, unquote
 
@@ -18,6 +19,10 @@ _ORDINARY = {"disabled", "required", "optional", "password", "postgres", "change
 
 def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name.upper()))
+
+
+def _is_count(name: str, value: str) -> bool:
+    return name.upper().endswith("_TOKENS") and value.replace("_", "").isdecimal()
 
 
 def _is_path(value: str) -> bool:
@@ -46,7 +51,7 @@ class Masker:
 
     def __init__(self, env: Mapping[str, str], extra: Iterable[str] = ()) -> None:
         extra = list(extra)
-        secrets = extra + [value for name, value in env.items() if names_a_secret(name)]
+        secrets = extra + [value for name, value in env.items() if names_a_secret(name) and not _is_count(name, value)]
         self._masks: dict[str, str] = {}
         for user, password in _LOGIN.findall(" ".join([*env.values(), *extra])):
             if password:
@@ -61,11 +66,28 @@ class Masker:
             if _could_be_secret(secret):
                 self._masks |= dict.fromkeys(_spellings(secret), MASK)
         self._longest_first = sorted(self._masks, key=len, reverse=True)
+        self._in_order = sorted(self._masks)
+        self._first_chars = {secret[0] for secret in self._masks}
 
     def __call__(self, text: str) -> str:
         for secret in self._longest_first:
             text = text.replace(secret, self._masks[secret])
         return text
+
+    def split(self, text: str) -> tuple[str, str]:
+        """For a text that is still growing: what can be shown now, masked, and an end that may begin a secret."""
+        longest = len(self._longest_first[0]) if self._masks else 0
+        starts = range(max(0, len(text) - longest), len(text))
+        cut = next((start for start in starts if self._begins_a_secret(text, start)), len(text))
+        if cut < len(text) and self(text) != self(text[:cut]) + self(text[cut:]):
+            return "", text  # the cut would go through a whole secret
+        return self(text[:cut]), text[cut:]
+
+    def _begins_a_secret(self, text: str, start: int) -> bool:
+        if text[start] not in self._first_chars:
+            return False
+        following = bisect_right(self._in_order, text[start:])
+        return following < len(self._in_order) and self._in_order[following].startswith(text[start:])
 
 
 class MaskingFormatter(logging.Formatter):

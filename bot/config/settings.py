@@ -15,6 +15,7 @@ from bot.config.env_file import EnvEntry, env_values, parse_env
 from bot.config.fields import (
     AnyCase,
     Count,
+    Effort,
     Hosts,
     LocalPath,
     Project,
@@ -33,7 +34,7 @@ MAX_SETTINGS_BYTES = 256 * 1024
 # With no STEERBOT_MODEL, the first of these keys that is set chooses the model.
 DEFAULT_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
-    "OPENAI_API_KEY": "openai/gpt-6.1-sol",
+    "OPENAI_API_KEY": "openai/gpt-6.2-sol",
     "GEMINI_API_KEY": "gemini/gemini-3.8-flash",
     "XAI_API_KEY": "xai/grok-4.7",
     "MISTRAL_API_KEY": "mistral/mistral-large-latest",
@@ -75,7 +76,8 @@ class Settings(BaseSettings):
     fallback_model: str = ""
     transcription_model: str = ""
     model_timeout: Seconds = 300
-    max_output_tokens: Count = 16_000
+    max_output_tokens: Count | None = None
+    reasoning_effort: Effort = ""
     context_tokens: Count | None = None
 
     allowed_users: UserIds = ()

@@ -1,42 +1,71 @@
 """What the engine needs from a model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO, Protocol
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Protocol, TypeAlias
 
+from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
+from bot.core.trimming import Trim
+
+Json: TypeAlias = dict[str, Any]  # a message, a tool, a call or a content part, in OpenAI's chat format
 
 
 class ModelFailed(SteerbotError):
-    """Retries are used up or cannot help. The message ends the run."""
+    """Retries and repairs are used up or cannot help. The message ends the run."""
 
 
-class ContextTooLong(ModelFailed):
-    """The request does not fit the model's window."""
+class RequestRefused(ModelFailed):
+    """The provider will not take this request, though it may take a smaller one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one request to a provider used."""
+
+    input_tokens: int = 0  # cached ones included
+    output_tokens: int = 0
+    cost: float | None = None  # in US dollars; None if the price is unknown
+    cached_tokens: int = 0
+    estimated: bool = False
+
+
+def _ignore(news: object) -> None:
+    return
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """`messages` and `tools` are in OpenAI's chat format, and belong to the caller: they must not be changed.
+    """`messages` and `tools` belong to the caller: they must not be changed.
 
     Every tool call has its result. User messages may follow one another, and may hold images as data URLs.
     """
 
     system: str
-    messages: Sequence[dict[str, Any]]
-    tools: Sequence[dict[str, Any]] = ()
-    on_retry: Callable[[str], None] = lambda reason: None
+    messages: Sequence[Json]
+    tools: Sequence[Json] = ()
+    conversation: str = ""  # the same for all requests that begin alike
+    counted_tokens: int = 0  # of its beginning, by the provider's count when it last answered
+    pinned: Callable[[], str] | None = None  # what a summary must keep; without it, none may replace the history
+    on_retry: Callable[[str], None] = _ignore
+    on_delta: Callable[[Delta], None] = _ignore  # not yet masked; `end` comes only after a draft that is dropped
+    on_extra_usage: Callable[[Usage], None] = _ignore  # of each request that did not become the reply, even a cut one
+
+
+@dataclass(frozen=True, slots=True)
+class Summarised:
+    opening: str  # the one message that replaces the history
+
+
+Repair: TypeAlias = Trim | Summarised
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`message` is the whole assistant message as JSON data, to store and replay: it has text, tool calls or both."""
-
-    message: dict[str, Any]
-    input_tokens: int = 0  # cached ones included
-    output_tokens: int = 0
-    cost: float | None = None  # in US dollars; None if the price is unknown
+    message: Json  # the whole assistant message, to store and replay
+    usage: Usage = field(default_factory=Usage)
     cut_off: bool = False  # it hit the output limit
+    repair: Repair | None = None  # the provider took the history only after this, which the caller must now keep
 
 
 class Model(Protocol):

@@ -1,13 +1,16 @@
-"""Replaces a long history by one message of bounded size. The request in it is kept word for word."""
+"""Keeps a long history within the window: first without old tool output, and then as one message of bounded size."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from bot.core.text import head_and_tail, quoted, text_of
+from bot.core.trimming import trimmed
+from bot.models.base import Json, Reply, Request, RequestRefused
+from bot.models.sizes import CHARS_PER_TOKEN, tokens_in
 
 _DUE_AT = 0.8  # of the window
-_CHARS_PER_TOKEN = 3  # on the safe side, for code
-_IMAGE_CHARS = 5_000
+_ENOUGH_AT = 0.5  # clearing costs the cache, so it must leave room for many steps
+_SMALLEST_WINDOW = 2_000
 _MESSAGE_CHARS = 6_000
 _LATEST_MESSAGES = 8
 _LATEST_CHARS = 24_000
@@ -18,47 +21,57 @@ _SUMMARISE = (
 )
 
 
-def is_due(history: Sequence[dict[str, Any]], counted: int, tokens: int, window: int) -> bool:
+def size_of(history: Sequence[Json], counted: int, tokens: int) -> int:
     """`tokens` is the provider's own count of the first `counted` messages; the rest is estimated."""
-    uncounted = history[counted:] if tokens else history
-    estimate = tokens + sum(map(_size, uncounted)) / _CHARS_PER_TOKEN
+    return tokens + tokens_in(history[counted:] if tokens else history)
+
+
+def is_due(history: Sequence[Json], size: int, window: int) -> bool:
     can_shrink = len(history) > 2
-    return can_shrink and estimate > _DUE_AT * window
+    return can_shrink and size > _DUE_AT * window
 
 
-def summary_request(history: Sequence[dict[str, Any]], window: int) -> tuple[str, list[dict[str, Any]]]:
-    """The system prompt and the messages that ask a model for the summary."""
-    half_window = window * _CHARS_PER_TOKEN // 2
-    transcript = head_and_tail(_transcript(history), half_window)
-    return _SUMMARISE, [{"role": "user", "content": f"{transcript}\n\nSummarise the transcript above."}]
+def is_clearing_enough(history: Sequence[Json], size: int, window: int) -> bool:
+    """By the share that would be left, since the provider's count is truer than an estimate."""
+    whole = tokens_in(history)
+    left = tokens_in(trimmed(history, "old outputs"))
+    return left < whole and max(size - (whole - left), size * left / whole) < _ENOUGH_AT * window
 
 
-def opening(request: str, summary: str, history: Sequence[dict[str, Any]], window: int) -> str:
-    """The message with which the fresh history begins."""
-    part_chars = window * _CHARS_PER_TOKEN // 8
-    latest_chars = min(part_chars, _LATEST_CHARS)
-    latest = _transcript(history[-_LATEST_MESSAGES:])[-latest_chars:]
-    summary = head_and_tail(summary, part_chars) or "None could be made."
+async def summarise(request: Request, window: int, ask: Callable[[Request], Awaitable[Reply]]) -> str:
+    """The message with which a fresh history begins. What `request` pins is in it word for word."""
+    window_chars = max(window, _SMALLEST_WINDOW) * CHARS_PER_TOKEN
+    history = request.messages
+    summary = await _summary(request, window_chars, ask)
+    part_chars = window_chars // 8
+    latest = _transcript(history[-_LATEST_MESSAGES:])[-min(part_chars, _LATEST_CHARS) :]
     return (
         "[Your context was full, so it was compacted. Carry on from where you were.]\n\n"
-        f"Summary of the work so far:\n{quoted(summary)}\n\n"
+        f"Summary of the work so far:\n{quoted(head_and_tail(summary, part_chars) or 'None could be made.')}\n\n"
         f"The latest messages:\n{quoted(latest)}\n\n"
-        f"The task and its guidance, word for word:\n{request}"
+        f"The task and its guidance, word for word:\n{request.pinned() if request.pinned else ''}"
     )
 
 
-def _transcript(history: Sequence[dict[str, Any]]) -> str:
+async def _summary(request: Request, window_chars: int, ask: Callable[[Request], Awaitable[Reply]]) -> str:
+    """Empty if the model refuses to make one: the pinned request and the latest messages still let the run go on."""
+    whole = _transcript(request.messages)
+    for transcript in dict.fromkeys(head_and_tail(whole, window_chars // share) for share in (2, 8)):
+        message = {"role": "user", "content": f"{transcript}\n\nSummarise the transcript above."}
+        with suppress(RequestRefused):
+            reply = await ask(
+                Request(_SUMMARISE, [message], on_retry=request.on_retry, on_extra_usage=request.on_extra_usage)
+            )
+            request.on_extra_usage(reply.usage)
+            return text_of(reply.message)
+    return ""
+
+
+def _transcript(history: Sequence[Json]) -> str:
     return "\n".join(f"{message['role']}: {head_and_tail(_text(message), _MESSAGE_CHARS)}" for message in history)
 
 
-def _size(message: dict[str, Any]) -> int:
-    """In characters. Content that is a list has one text part, and images after it."""
-    content = message["content"]
-    images = len(content) - 1 if isinstance(content, list) else 0
-    return len(_text(message)) + images * _IMAGE_CHARS
-
-
-def _text(message: dict[str, Any]) -> str:
+def _text(message: Json) -> str:
     text = text_of(message)
     for call in message.get("tool_calls", ()):
         function = call["function"]

@@ -2,68 +2,144 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal, TypeAlias
 
 from bot.config.secrets import Masker
+from bot.core.text import brief, duration
 from bot.models.route import Route
 
-FailureKind: TypeAlias = Literal["transient", "stale_thinking", "too_long", "refused", "setup", "rejected"]
+# An outage or a slip may pass by itself. A request that is too long or rejected may be mended.
+FailureKind: TypeAlias = Literal["outage", "slip", "too long", "rejected", "unpaid", "refused", "setup"]
 
-_STALE_THINKING = re.compile(r"thinking|thought.?signature|encrypted.content|type 'reasoning'", re.IGNORECASE)
 _EXCEPTION_NAMES = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-]*)+")
-_JSON_MESSAGE = re.compile(r'"message":\s*"((?:[^"\\]|\\.)+)"')
+_JSON_MESSAGE = re.compile(r"""["'](?:message|error)["']:\s*(["'])((?:(?!\1)[^\\]|\\.)+)\1""")
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:try again|retry) in )(?:(\d+)m)?(\d+(?:\.\d+)?)s", re.IGNORECASE)
+_ABOUT_MONEY = re.compile(r"credit|billing|\bbudget\b|spending limit", re.IGNORECASE)
+_ABOUT_THE_REPLY = re.compile(r"failed_generation|tool_use_failed|output_parse_failed")
+_BUGS = (ValueError, TypeError, LookupError, AttributeError)  # what reading an odd answer raises
 _MAX_DETAIL_CHARS = 300
 
 
 @dataclass(eq=False)
 class AttemptFailed(Exception):
-    """One request to a provider failed. Only the `transient` kind is worth repeating as it is."""
+    """One request to a provider failed."""
 
     kind: FailureKind
     reason: str  # continues "The model ..."
+    remedy: str = ""
     retry_after: float = 0
-    max_attempts: int = 5
-    about_tokens: bool = False  # the provider objected to a number of tokens
+    max_attempts: int = 1
+    may_be_billed: bool = False  # even if nothing came
+    may_be_the_history: bool = False
+
+    def told_of(self, model: str) -> str:
+        return f"The model {model} {self.reason}. {self.remedy}".strip()
 
 
-def classify(litellm: ModuleType, error: Exception, route: Route) -> AttemptFailed:
+def broke_off(detail: str = "its stream ended before the reply did") -> AttemptFailed:
+    return _outage(f"broke off ({detail})")
+
+
+def refused(detail: str) -> AttemptFailed:
+    reason = "refused the request" + (f" ({brief(detail, _MAX_DETAIL_CHARS).rstrip('.')})" if detail else "")
+    return AttemptFailed("refused", reason, "Reword it, or start afresh with !new.", may_be_billed=True)
+
+
+def classify(litellm: ModuleType, error: Exception, route: Route, *, has_written: bool = False) -> AttemptFailed:
+    causes = list(_causes(error))
+    if isinstance(error, litellm.exceptions.MidStreamFallbackError):
+        error = getattr(error, "original_exception", None) or error
     status = getattr(error, "status_code", 0)
     detail = _detail(error, route)
-    if isinstance(error, TimeoutError | litellm.Timeout):
-        return AttemptFailed("transient", "did not answer in time", max_attempts=2)
+    everything = " ".join(f"{cause} {getattr(cause, 'body', '')}" for cause in causes)
+
+    if isinstance(error, TimeoutError):
+        remedy = "Raise STEERBOT_MAX_RUN_SECONDS."
+        return AttemptFailed("slip", "took longer than a whole run may", remedy, may_be_billed=True)
+    if any(isinstance(cause, litellm.Timeout | TimeoutError) for cause in causes):
+        return _silent(route.silence)
+    if missing := next((cause for cause in causes if isinstance(cause, ImportError)), None):
+        return AttemptFailed("setup", f"needs a package ({missing})", "Install it beside steerbot.")
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
-        return AttemptFailed("too_long", f"cannot take this much text ({detail})")
+        remedy = "Send a shorter task after !new."
+        return AttemptFailed("too long", f"cannot take this much text ({detail})", remedy, may_be_the_history=True)
     if isinstance(error, litellm.ContentPolicyViolationError):
-        return AttemptFailed("refused", f"refused the request ({detail}). Reword it, or start afresh with !new")
+        return refused(detail)
+    if status == 402 or "insufficient_quota" in everything or (status in (400, 403) and _ABOUT_MONEY.search(detail)):
+        return AttemptFailed("unpaid", f"is out of credit ({detail})", "Add credit or raise the limit at its provider.")
     if status in (401, 403) or "API key not valid" in detail:  # Gemini says so with a 400
-        key = "STEERBOT_API_KEY" if route.api_base or route.api_key else "the provider's key"
-        return AttemptFailed("setup", f"did not accept the key ({detail}). Check {key}")
-    if status == 404:
-        return AttemptFailed("setup", f"was not found ({detail}). Check the model's name and STEERBOT_API_BASE")
+        key = "STEERBOT_API_KEY" if route.access.api_base or route.access.api_key else "the provider's key"
+        return AttemptFailed("setup", f"did not accept the key ({detail})", f"Check {key}.")
+    if status == 404:  # which is also how OpenRouter says that none of a model's hosts takes images
+        remedy = "Check the model's name and STEERBOT_API_BASE."
+        return AttemptFailed("setup", f"was not found ({detail})", remedy, may_be_the_history="image" in detail)
     if status == 429:
-        return AttemptFailed("transient", f"is rate limited ({detail})", retry_after=_retry_after(error))
-    if status == 400 and _STALE_THINKING.search(detail):
-        return AttemptFailed("stale_thinking", f"rejected the request ({detail})")
-    is_client_error = 400 <= status < 500 and status not in (408, 409)
-    is_unreadable = "converting to valid response" in detail  # LiteLLM's own 422, for an answer that it cannot parse
-    if is_client_error and not is_unreadable:
-        return AttemptFailed("rejected", f"rejected the request ({detail})", about_tokens="tokens" in detail)
-    return AttemptFailed("transient", f"is unavailable ({detail})")
+        return _rate_limited(detail, _retry_after(error, everything))
+    if _ABOUT_THE_REPLY.search(everything):
+        return _slip(f"wrote a reply that its provider could not read ({detail})")
+    if status in range(400, 500) and status not in (408, 409) and not has_written:
+        remedy = "If it happens again after !new, run steerbot doctor."
+        return AttemptFailed("rejected", f"rejected the request ({detail})", remedy, may_be_the_history=True)
+    if any(map(_is_about_the_line, causes)):
+        return broke_off("the connection was lost") if has_written else _outage(f"could not be reached ({detail})")
+    if isinstance(causes[-1], _BUGS):
+        return _slip(f"gave an answer that could not be read ({detail})")
+    if has_written:
+        return broke_off(detail)
+    # That is how local servers refuse a request, and how LiteLLM reports an error inside a stream.
+    return _outage(f"is unavailable ({detail})", may_be_the_history=status in (0, 500))
 
 
-def _retry_after(error: Exception) -> float:
+def _is_about_the_line(error: BaseException) -> bool:
+    """LiteLLM reaches different providers through different HTTP libraries, whose errors share no base."""
+    is_of_a_library = type(error).__module__.startswith(("aiohttp", "httpx", "httpcore"))
+    return isinstance(error, OSError) or (is_of_a_library and not hasattr(error, "response"))
+
+
+def _outage(reason: str, *, may_be_the_history: bool = False) -> AttemptFailed:
+    return AttemptFailed("outage", reason, "Try again later.", max_attempts=5, may_be_the_history=may_be_the_history)
+
+
+def _silent(seconds: float) -> AttemptFailed:
+    remedy = "Try again later, or raise STEERBOT_MODEL_TIMEOUT."
+    return AttemptFailed("outage", f"was silent for {duration(seconds)}", remedy, max_attempts=2, may_be_billed=True)
+
+
+def _slip(reason: str) -> AttemptFailed:
+    remedy = "Ask again; if it keeps happening, run steerbot doctor."
+    return AttemptFailed("slip", reason, remedy, max_attempts=3, may_be_billed=True)
+
+
+def _rate_limited(detail: str, retry_after: float) -> AttemptFailed:
+    remedy = f"It asks to wait {duration(retry_after)}." if retry_after else "Wait, or raise the limit at its provider."
+    return AttemptFailed("outage", f"is rate limited ({detail})", remedy, retry_after=retry_after, max_attempts=5)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """From the outermost in. LiteLLM wraps an error several times, and each wrapping loses something."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
+
+
+def _retry_after(error: Exception, everything: str) -> float:
     headers = getattr(error, "litellm_response_headers", None) or {}
-    seconds = str(headers.get("retry-after", ""))
-    return float(seconds) if re.fullmatch(r"\d+\.?\d*", seconds) else 0
+    if re.fullmatch(r"\d+\.?\d*", seconds := str(headers.get("retry-after", ""))):
+        return float(seconds)
+    delay = _DELAY.search(everything)
+    return 60 * int(delay[1] or 0) + float(delay[2]) if delay else 0
 
 
 def _detail(error: Exception, route: Route) -> str:
     """The provider's own words, on one line and without LiteLLM's wrapping."""
-    mask = Masker(os.environ, [route.api_key])
-    text = mask(str(error)).partition("Traceback")[0]
+    mask = Masker(os.environ, [route.access.api_key])
+    text = mask(str(error)).partition("Traceback")[0].partition(" Handle with `litellm")[0]
     in_json = _JSON_MESSAGE.search(text)
-    message = in_json[1] if in_json else _EXCEPTION_NAMES.sub("", text)
+    message = in_json[2] if in_json else _EXCEPTION_NAMES.sub("", text)
     one_line = " ".join(message.split())
     return one_line[:_MAX_DETAIL_CHARS].rstrip(".") or type(error).__name__

@@ -2,131 +2,107 @@
 
 import json
 import re
-import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
 
+from bot.models.access import without_format
+from bot.models.base import Json
 from bot.models.route import Route
 
-Json: TypeAlias = dict[str, Any]  # a message, a tool call or a content part, in OpenAI's chat format
-
-_THINKING = ("thinking_blocks", "reasoning_items", "reasoning_content", "provider_specific_fields")
+_REASONING = (
+    "thinking_blocks",
+    "reasoning_items",
+    "reasoning_details",
+    "reasoning_content",
+    "provider_specific_fields",
+)
+_CALL_SIGNATURES = ("provider_specific_fields", "extra_content")
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Google's word for a foreign call
 _IMAGE_NOTE = "[An image is attached here, but this model cannot see images.]"
 
 
-def copy_json(data: object) -> Any:
-    """Several times quicker than `copy.deepcopy`."""
-    return json.loads(json.dumps(data))
-
-
-def to_store(answer: Json, route: Route) -> Json:
-    """An answer as LiteLLM gave it, reduced to what a replay needs. `model` records whose thinking it holds."""
-    message = {"role": "assistant", "content": answer.get("content") or "", "model": route.name}
-    message |= {key: answer[key] for key in _THINKING if answer.get(key)}
-    if "thinking_blocks" in message and route.name.startswith("anthropic/"):
-        # LiteLLM gives the same thinking three times.
-        message.pop("reasoning_content", None)
-        message.pop("provider_specific_fields", None)
-    if answer.get("tool_calls"):
-        message["tool_calls"] = _calls_to_store(answer["tool_calls"])
-    return message
-
-
-def _calls_to_store(calls: Sequence[Json]) -> list[Json]:
-    stored: dict[str, Json] = {}
-    for call in calls:
-        call_id = call.get("id")
-        if not call_id or call_id in stored:  # some servers leave ids out, or repeat them
-            call_id = uuid.uuid4().hex[:9]
-        name = call["function"].get("name") or ""
-        arguments = call["function"].get("arguments") or "{}"
-        stored[call_id] = _tool_call(call_id, name=name, arguments=arguments)
-        if extra := call.get("provider_specific_fields"):
-            stored[call_id]["provider_specific_fields"] = extra
-    return list(stored.values())
-
-
-def signatures(messages: Sequence[Json]) -> Iterator[int]:
-    """Fingerprints of the signed thinking in these messages."""
-    for message in messages:
-        signed = [message.get(key) for key in ("thinking_blocks", "reasoning_items", "provider_specific_fields")]
-        signed += [call.get("provider_specific_fields") for call in message.get("tool_calls") or ()]
-        if any(signed):
-            yield hash(repr(signed))
-
-
-def to_send(system: str, messages: Sequence[Json], route: Route, rejected: Container[int]) -> list[Json]:
-    """`rejected` holds the `signatures` that the provider no longer accepts."""
+def to_send(system: str, messages: Sequence[Json], route: Route) -> list[Json]:
     sent: list[Json] = [{"role": "system", "content": system}] if system else []
     sent_ids: dict[str, str] = {}  # of tool calls, by their stored ids
     for position, message in enumerate(messages):
         previous_role = sent[-1]["role"] if sent else ""
         if message["role"] == "assistant":
-            verbatim = _may_replay_verbatim(message, route, rejected)
-            sent.append(_assistant(message, verbatim=verbatim, position=position, sent_ids=sent_ids))
+            sent += _assistant(message, route, position, sent_ids)
         elif message["role"] == "tool":
             content = message["content"] or "(no output)"
             sent.append({"role": "tool", "tool_call_id": sent_ids[message["tool_call_id"]], "content": content})
-        elif previous_role == "user":
-            sent[-1]["content"] += [_text_part("\n\n"), *_parts(message["content"], route)]
+        elif previous_role == "user" and not route.dialect.caches_whole_messages:
+            sent[-1]["content"] += _parts(message["content"], route, opening="\n\n")
         else:
-            if previous_role == "tool" and route.needs_bridge:
+            if previous_role == "tool" and route.dialect.needs_bridge:
                 sent.append({"role": "assistant", "content": "I have the results."})
             sent.append({"role": "user", "content": _parts(message["content"], route)})
     for message in sent:
         if message["role"] == "user":
-            message["content"] = _joined(message["content"])
-    if route.needs_cache_marks:
-        _add_cache_marks(sent)
+            message["content"] = _user_content(message["content"], keep_parts=bool(route.dialect.cache_mark))
+    if route.dialect.cache_mark:
+        _add_cache_marks(sent, route.dialect.cache_mark)
     return sent
 
 
-def _may_replay_verbatim(message: Json, route: Route, rejected: Container[int]) -> bool:
-    """Thinking and call ids are valid only for the model that made them, and only until it rejects them."""
-    if message.get("model") != route.name:
-        return False
-    return not rejected or not any(signature in rejected for signature in signatures([message]))
-
-
-def _add_cache_marks(sent: list[Json]) -> None:
+def _add_cache_marks(sent: list[Json], mark: Json) -> None:
     """Marks the start, the previous request's end and this one's end.
 
     The last mark writes the cache. A provider looks back only 20 blocks from it for an earlier entry, and one batch
     of tool calls can exceed that, so the previous end needs a mark of its own.
     """
-    earlier_ends = [before for before, after in pairwise(sent) if after["role"] == "assistant"]
-    for message in (sent[0], *earlier_ends[-1:], sent[-1]):
+    ends = [one for one, after in pairwise(sent) if after["role"] == "assistant" and one["role"] != "assistant"]
+    for message in (sent[0], *ends[-1:], sent[-1]):
         content = message["content"]
         marked = message if isinstance(content, str) else content[-1]
-        marked["cache_control"] = {"type": "ephemeral"}
+        marked["cache_control"] = dict(mark)
 
 
-def _assistant(message: Json, *, verbatim: bool, position: int, sent_ids: dict[str, str]) -> Json:
+def _assistant(message: Json, route: Route, position: int, sent_ids: dict[str, str]) -> list[Json]:
     """Notes in `sent_ids` the id under which each of its calls goes out."""
-    content = message.get("content")
-    sent: Json = {"role": "assistant", "content": None if _is_blank(content) else content}
-    if verbatim:
-        sent |= copy_json({key: message[key] for key in _THINKING if key in message})
+    # Reasoning and call ids are valid only for the model that made them.
+    is_own = without_format(message.get("model", "")) == without_format(route.name)
     calls = []
     for number, call in enumerate(message.get("tool_calls") or ()):
-        # Nine letters and digits suit every provider.
-        call_id = call["id"] if verbatim else f"c{position:05x}{number:03x}"
-        sent_ids[call["id"]] = call_id
-        function = call["function"]
-        replayed = _tool_call(call_id, name=_valid_name(function["name"]), arguments=_object(function["arguments"]))
-        if verbatim and call.get("provider_specific_fields"):
-            replayed["provider_specific_fields"] = dict(call["provider_specific_fields"])
-        calls.append(replayed)
-    if calls:
-        sent["tool_calls"] = calls
-    elif not sent["content"]:
-        sent["content"] = "(no reply)"
+        sent_ids[call["id"]] = call["id"] if is_own else f"c{position:05x}{number:03x}"  # nine characters suit all
+        calls.append(_call(call, sent_ids[call["id"]], route, is_own=is_own))
+    text = message.get("content") or ""
+    reasoning = _copy({key: message[key] for key in _REASONING if key in message}) if is_own else {}
+    if is_own and "parts" in message:
+        return _in_order(message["parts"], reasoning["thinking_blocks"], text, calls)
+    if route.dialect.needs_reasoning_text:
+        reasoning.setdefault("reasoning_content", " ")
+    return [_turn(text if calls or text.strip() else "(no reply)", calls, reasoning)]
+
+
+def _in_order(starts: list[list[int]], blocks: list[Json], text: str, calls: list[Json]) -> list[Json]:
+    """LiteLLM puts a message's thinking first, but it joins one message to the next without sorting."""
+    turns = []
+    for start, end in pairwise([[0, 0, 0], *starts, [len(blocks), len(text), len(calls)]]):
+        its_blocks, its_text, its_calls = map(slice, start, end)
+        thinking = {"thinking_blocks": blocks[its_blocks]} if blocks[its_blocks] else {}
+        turns.append(_turn(text[its_text], calls[its_calls], thinking))
+    return turns
+
+
+def _turn(text: str, calls: list[Json], reasoning: Json) -> Json:
+    turn = {"role": "assistant", "content": text if text.strip() else None} | reasoning
+    return turn | {"tool_calls": calls} if calls else turn
+
+
+def _call(call: Json, id: str, route: Route, *, is_own: bool) -> Json:
+    function = {"name": _valid_name(call["function"]["name"]), "arguments": _object(call["function"]["arguments"])}
+    sent: Json = {"id": id, "type": "function", "function": function}
+    if is_own:
+        sent |= _copy({key: call[key] for key in _CALL_SIGNATURES if key in call})
+    elif route.dialect.needs_signed_calls:
+        sent["extra_content"] = _copy(_UNSIGNED)
     return sent
 
 
-def _tool_call(call_id: str, *, name: str, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def _copy(data: Json) -> Json:
+    """Several times quicker than `copy.deepcopy`."""
+    return json.loads(json.dumps(data)) if data else {}
 
 
 def _valid_name(name: str) -> str:
@@ -136,34 +112,41 @@ def _valid_name(name: str) -> str:
 def _object(arguments: str) -> str:
     """The arguments if they are a JSON object, which is all that providers accept back; otherwise an empty one."""
     try:
-        return arguments if isinstance(json.loads(arguments), dict) else "{}"
+        parsed = json.loads(arguments)
+        if not isinstance(parsed, dict):
+            return "{}"
+        if "\\ud" not in arguments and "\\uD" not in arguments:
+            return arguments
+        # Half a character, spelled as an escape, could not be encoded by a provider that takes the object itself.
+        return json.dumps(parsed, ensure_ascii=False).encode(errors="replace").decode()
     except (ValueError, RecursionError):
         return "{}"
 
 
-def _is_blank(text: str | None) -> bool:
-    return not text or text.isspace()
-
-
-def _parts(content: str | list[Json], route: Route) -> list[Json]:
-    if isinstance(content, str):
-        return [_text_part(content)]
-    return [dict(part) if part["type"] == "text" else _image_part(part["image_url"], route) for part in content]
+def _parts(content: str | list[Json], route: Route, opening: str = "") -> list[Json]:
+    given = [_text_part(content)] if isinstance(content, str) else content
+    parts = [_text_part(part["text"]) if part["type"] == "text" else _image_part(part, route) for part in given]
+    if "text" in parts[0]:
+        parts[0]["text"] = opening + parts[0]["text"]
+    return parts
 
 
 def _text_part(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _image_part(source: Json, route: Route) -> Json:
-    if not route.sees_images:
-        return _text_part(_IMAGE_NOTE)
-    return {"type": "image_url", "image_url": dict(source)}
+def _image_part(part: Json, route: Route) -> Json:
+    return {"type": "image_url", "image_url": dict(part["image_url"])} if route.sees_images else _text_part(_IMAGE_NOTE)
 
 
-def _joined(parts: list[Json]) -> str | list[Json]:
-    """Plain text where possible, since some servers take nothing else, and never an empty part."""
-    if all(part["type"] == "text" for part in parts):
-        text = "".join(part["text"] for part in parts)
-        return "(empty message)" if _is_blank(text) else text
-    return [part for part in parts if part["type"] != "text" or not _is_blank(part["text"])]
+def _user_content(parts: list[Json], *, keep_parts: bool) -> str | list[Json]:
+    """Plain text where possible, since some servers take nothing else, and never an empty part.
+
+    A cache that goes by marks holds whole parts, so there a steer must not be joined to the message before it.
+    """
+    parts = [part for part in parts if part["type"] != "text" or part["text"].strip()]
+    if not parts:
+        return "(empty message)"
+    if keep_parts or any(part["type"] != "text" for part in parts):
+        return parts
+    return "".join(part["text"] for part in parts)

@@ -1,122 +1,137 @@
-"""Where a model's requests go and what it can take. A key or address goes only to the provider it was set for."""
+"""All that is settled about a model before it is called: where requests go, what it takes, and what it costs."""
 
-import os
+import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
+from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.models import servers
+from bot.models.access import COMPATIBLE, INVOKE, RESPONSES, Access, find_access, without_format
+from bot.models.dialect import Dialect, dialect_of
+from bot.models.facts import Facts, facts_in, listing_of
 
-ASSUMED_WINDOW = 32_000  # for a model that LiteLLM does not know
-_COMPATIBLE = "compatible"  # a server that speaks OpenAI's format is still another provider
-_CLAUDE_HOSTS = ("anthropic", "bedrock", "vertex_ai", "openrouter")
+ASSUMED_WINDOW = 32_000  # for a model of which nobody says
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    name: str  # always provider/model
-    api_key: str = field(repr=False)  # empty for the provider's own, which LiteLLM finds in the environment
-    api_base: str = field(repr=False)  # empty for the provider's own
-    max_tokens: int
-    timeout: float
+    access: Access
+    dialect: Dialect
     window: int
-    known: bool  # LiteLLM lists the model
-    priced: bool
+    output_limit: int | None  # None leaves it to the provider
     sees_images: bool
-    needs_cache_marks: bool
-    needs_bridge: bool  # it rejects a user message directly after a tool result
+    calls_tools: bool | None
+    price: Price | None
+    silence: float  # seconds for which it may send nothing
+    longest_call: float
+    parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the operator's own
+    has_own_price: bool = False  # the operator gave it, so it counts before a reported cost
+    is_window_assumed: bool = False
+    is_in_doubt: bool = False  # the name may be wrong, or the key, as far as can be told for free
+    is_provisional: bool = False  # its server could not be asked
+
+    @property
+    def name(self) -> str:
+        return self.access.name
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class _Access:
-    api_key: str = ""
-    api_base: str = ""
-
-
-def find_route(litellm: ModuleType, name: str, settings: Settings) -> Route:
-    """May block: some providers are asked about their models."""
-    provider, model = _split(litellm, name, settings)
-    access = _access(litellm, provider, settings)
-    if provider == _COMPATIBLE:
-        provider = "openai"
-    qualified = f"{provider}/{model}"
-    if not access.api_key:
-        _require_provider_key(litellm, name, qualified)
-    if provider != "openai":
-        litellm.encode(text="")  # other providers' first call loads this tokenizer, which takes 0.2 s
-    info = _model_info(litellm, qualified, access.api_base)
-    window = settings.context_tokens or info.get("max_input_tokens") or ASSUMED_WINDOW
-    own_output_limit = info.get("max_output_tokens") or window
-    is_claude = "claude" in qualified.lower()
-    is_mistral = "stral" in qualified.lower()  # also Codestral, Devstral and their kin, whoever hosts them
+async def find_route(
+    litellm: ModuleType, name: str, settings: Settings, options: ModelOptions, *, is_fallback: bool = False
+) -> Route:
+    entry = options.entry(name)
+    access, listing, address = await asyncio.to_thread(_look_up, litellm, name, settings)
+    is_listed = facts_in(listing).price is not None
+    must_ask = address and (not is_listed or servers.is_self_hosted(access))
+    report = await servers.ask_server(access, address) if must_ask else servers.Report()
+    if report.ollama_at or access.provider == "ollama":
+        # Only Ollama's own chat format both calls tools and takes a window. The others cut a long request silently.
+        access = replace(access, provider="ollama_chat", api_base=report.ollama_at or access.api_base)
+    base_model = entry.base_model or report.facts.base_model or ""
+    listing = await asyncio.to_thread(_best_listing, litellm, access, base_model, listing)
+    facts = _operators_facts(entry).over(report.facts).over(facts_in(listing))
+    access = replace(access, model=_best_format(access, listing) + access.model)
+    _introduce(litellm, access)
+    window = _window(facts, entry, settings, is_fallback=is_fallback)
     return Route(
-        name=qualified,
-        api_key=access.api_key,
-        api_base=access.api_base,
-        max_tokens=min(settings.max_output_tokens, own_output_limit, window // 4),
-        timeout=settings.model_timeout,
-        window=window,
-        known=bool(info),
-        priced=bool(info.get("input_cost_per_token") or info.get("tiered_pricing")),
-        sees_images=bool(info.get("supports_vision")),
-        needs_cache_marks=is_claude and provider in _CLAUDE_HOSTS,
-        needs_bridge=is_mistral or (provider == "bedrock" and not is_claude),
+        access=access,
+        dialect=dialect_of(litellm, access, listing, base_model=base_model, effort=options.reasoning_effort),
+        window=window or ASSUMED_WINDOW,
+        output_limit=_output_limit(facts, settings),
+        sees_images=bool(facts.sees_images),
+        calls_tools=facts.calls_tools,
+        price=facts.price,
+        silence=settings.model_timeout,
+        longest_call=max(settings.max_run_seconds, settings.model_timeout),
+        parameters=({} if is_fallback else options.parameters) | entry.parameters,
+        has_own_price=entry.price is not None,
+        is_window_assumed=window is None,
+        is_in_doubt=report.disowns or not (is_listed or access.api_base or report.facts.window),
+        is_provisional=report.is_down,
     )
 
 
-def _require_provider_key(litellm: ModuleType, name: str, qualified: str) -> None:
-    missing = litellm.validate_environment(qualified)["missing_keys"]
-    # Cloud providers also find credentials in files and roles, which that check does not see.
-    if missing and all(key.endswith("_API_KEY") for key in missing):
-        raise SetupError(f"The model {name} needs a key. Set {' or '.join(missing)}.")
+def in_responses_format(litellm: ModuleType, route: Route) -> Route:
+    access = replace(route.access, model=RESPONSES + route.access.model)
+    _introduce(litellm, access)
+    return replace(route, access=access, dialect=dialect_of(litellm, access, {}, base_model="", effort="").plain)
 
 
-def _model_info(litellm: ModuleType, qualified: str, api_base: str) -> Mapping[str, Any]:
-    listed_name = qualified.replace("/responses/", "/")
-    try:
-        return dict(litellm.get_model_info(listed_name, api_base=api_base or None))
-    except Exception:  # unknown to LiteLLM, or its server is down
-        return {}
+def _look_up(litellm: ModuleType, name: str, settings: Settings) -> tuple[Access, Mapping[str, Any], str]:
+    access = find_access(litellm, name, settings)
+    if access.provider not in ("openai", COMPATIBLE):
+        litellm.encode(text="")  # other providers' first call loads this tokenizer, which takes 0.2 s
+    is_ollama = access.provider.startswith("ollama")  # which LiteLLM would look for at the wrong address
+    listing = {} if is_ollama else listing_of(litellm, without_format(access.name))
+    *_, usual_address = litellm.get_llm_provider(access.name)
+    return access, listing, servers.address_of(access, usual_address)
 
 
-def _split(litellm: ModuleType, name: str, settings: Settings) -> tuple[str, str]:
-    """The provider, and the model's name there."""
-    prefix, _, rest = name.partition("/")
-    if rest and prefix.lower() in litellm.provider_list:
-        return prefix.lower(), rest
-    if settings.api_base:
-        is_main_model = settings.model in ("", name)
-        provider = _COMPATIBLE if is_main_model else _main_provider(litellm, settings)
-        if provider in (_COMPATIBLE, "openai"):
-            return provider, name
-    try:
-        model, provider, _, _ = litellm.get_llm_provider(name)
-    except litellm.BadRequestError:
-        raise SetupError(
-            f"No provider is known for the model {name!r}. Write it as provider/model, such as openai/gpt-4.1, "
-            "or set STEERBOT_API_BASE to an OpenAI-compatible server."
-        ) from None
-    return provider, model
+def _best_listing(litellm: ModuleType, access: Access, base_model: str, own: Mapping[str, Any]) -> Mapping[str, Any]:
+    if base_model and not base_model.startswith("ollama"):
+        names = (base_model,) if "/" in base_model else (f"{access.provider}/{base_model}", base_model)
+        return listing_of(litellm, *names) or own
+    if own or access.provider != COMPATIBLE or "/" in access.model:
+        return own
+    # The same model has the same abilities on anyone's server, but not the same price.
+    return {key: value for key, value in listing_of(litellm, access.model).items() if "cost" not in key}
 
 
-def _main_provider(litellm: ModuleType, settings: Settings) -> str:
-    provider, _ = _split(litellm, settings.model, settings)
-    return provider
+def _operators_facts(entry: ModelEntry) -> Facts:
+    return Facts(sees_images=entry.sees_images, price=entry.price)
 
 
-def _access(litellm: ModuleType, provider: str, settings: Settings) -> _Access:
-    """STEERBOT_API_KEY and STEERBOT_API_BASE, if they were set for this provider."""
-    key = settings.api_key.get_secret_value() if settings.api_key else ""
-    if not key and not settings.api_base:
-        return _Access()
-    if not settings.model:
-        raise SetupError("STEERBOT_API_BASE and STEERBOT_API_KEY belong to STEERBOT_MODEL's provider. Set that too.")
-    if provider != _main_provider(litellm, settings):
-        return _Access()
-    # OpenAI's SDK insists on a key, and would otherwise send OpenAI's own to a compatible server.
-    lacks_openai_key = provider == "openai" and not os.environ.get("OPENAI_API_KEY")
-    if not key and (provider == _COMPATIBLE or lacks_openai_key):
-        key = "unset"
-    return _Access(api_key=key, api_base=settings.api_base)
+def _best_format(access: Access, listing: Mapping[str, Any]) -> str:
+    """The one in which the model gets its reasoning back as it came, unless the operator has named one."""
+    if "/" in access.model:
+        return ""
+    if access.provider == "bedrock" and "anthropic.claude" in access.model:
+        return INVOKE  # in the other, LiteLLM sorts thinking before calls
+    is_at_openai = access.provider == "azure" or (access.provider == "openai" and not access.api_base)
+    has_responses = "/v1/responses" in (listing.get("supported_endpoints") or ()) or listing.get("mode") == "responses"
+    return RESPONSES if is_at_openai and has_responses and listing.get("supports_reasoning") else ""
+
+
+def _introduce(litellm: ModuleType, access: Access) -> None:
+    """For a name that it lacks, LiteLLM would not stream the Responses format, and would ask Ollama about it at every
+    call, with the event loop blocked."""
+    name = without_format(access.name)
+    if access.provider == "ollama_chat" or (RESPONSES in access.name and not listing_of(litellm, name)):
+        litellm.model_cost.setdefault(name, {"litellm_provider": name.partition("/")[0], "mode": "chat"})
+
+
+def _window(facts: Facts, entry: ModelEntry, settings: Settings, *, is_fallback: bool) -> int | None:
+    if entry.context_tokens:
+        return entry.context_tokens
+    if is_fallback and settings.context_tokens and facts.window:  # the setting was made with the first model in mind
+        return min(settings.context_tokens, facts.window)
+    return settings.context_tokens or facts.window
+
+
+def _output_limit(facts: Facts, settings: Settings) -> int | None:
+    """A limit as large as the window only says that there is none, and providers refuse to be asked for it."""
+    is_own_limit = facts.output_limit and facts.output_limit < (facts.window or ASSUMED_WINDOW)
+    limits = [settings.max_output_tokens, facts.output_limit if is_own_limit else None]
+    return min(filter(None, limits), default=None)

@@ -4,6 +4,7 @@ import asyncio
 import io
 from typing import BinaryIO
 
+from bot.config.models import ModelOptions
 from bot.config.settings import Settings
 from bot.models.base import ModelFailed, Transcript
 from bot.models.failures import classify
@@ -23,15 +24,15 @@ class LiteLLMTranscriber:
         file.seek(0)
         audio = await asyncio.to_thread(file.read)
         litellm = await load_litellm()
-        route = await asyncio.to_thread(find_route, litellm, self._settings.transcription_model, self._settings)
+        route = await find_route(litellm, self._settings.transcription_model, self._settings, ModelOptions())
         try:
             response = await litellm.atranscription(
                 model=route.name,
                 file=(name, audio),
-                timeout=route.timeout,
-                api_key=route.api_key or None,
-                api_base=route.api_base or None,
+                timeout=route.silence,
+                api_key=route.access.api_key or None,
+                api_base=route.access.api_base or None,
             )
         except Exception as error:
-            raise ModelFailed(f"The model {route.name} {classify(litellm, error, route).reason}.") from None
+            raise ModelFailed(classify(litellm, error, route).told_of(route.name)) from None
         return Transcript(response.text or "", response.hidden_params.get("response_cost"))

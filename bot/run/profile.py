@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bot.config.secrets import Masker
 from bot.core.effects import Rule
 from bot.models.base import Model, Transcriber
 from bot.run.system_prompt import CHAT_OPENING
@@ -15,6 +16,7 @@ class Profile:
     model: Model
     tools: Callable[[], Awaitable[Sequence[Tool]]]
     workspace: Workspace
+    masker: Masker
     rules: Mapping[str, Rule] = field(default_factory=dict)
     opening: str = CHAT_OPENING  # of the system prompt
     instructions: str = ""

@@ -29,7 +29,12 @@ async def test_a_dead_or_hung_agent_gives_a_clear_ending_and_the_next_message_wo
 
 @pytest.mark.parametrize(
     ("limit", "value", "command"),
-    [("max_steps", 2, "true"), ("max_run_cost", 0.5, "true"), ("max_run_seconds", 0.3, "sleep 1000")],
+    [
+        ("max_steps", 2, "true"),
+        ("max_run_cost", 0.5, "true"),
+        ("max_run_tokens", 17_500, "true"),
+        ("max_run_seconds", 0.3, "sleep 1000"),
+    ],
 )
 async def test_the_runs_limits_bind_the_agent(bot, chat, model, limit, value, command):
     bot.env["FOR_AGENT_PRICE"] = "0.25" if limit == "max_run_cost" else "0"

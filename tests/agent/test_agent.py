@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 import pytest
 
-from bot import Agent, Question, RunFailed, SetupError, SteerbotError, events, irreversible
+from bot import Agent, Delta, Question, RunFailed, SetupError, SteerbotError, events, irreversible
 from tests.agent.conftest import begin
 
 
@@ -138,3 +138,22 @@ async def test_undo_restores_the_workspace(model, tmp_path):
     (await model.next()).say("done")
     assert await run == "done" and notes.read_text() == "lost"
     assert "as they were" in await agent.aundo() and notes.read_text() == "mine"
+
+
+async def test_a_stream_has_the_replys_pieces_as_they_come_only_if_they_are_asked_for(model):
+    agent = Agent(tools=[])
+    stream = agent.astream("do the job", deltas=True)
+    while not isinstance(await anext(stream), events.Told):
+        pass
+    request = await model.next()
+    request.write(f"Use {model.key[:9]}")
+    assert await anext(stream) == Delta("text", "Use ")
+    request.say(f"{model.key[9:]} as keys")
+    rest = [news async for news in stream]
+    assert [news for news in rest if isinstance(news, Delta)] == [
+        Delta("text", "[secret] as key"),
+        Delta("text", "s"),
+        Delta("end"),
+    ]
+    model.auto = lambda request: request.say("Again.")
+    assert not [news async for news in agent.astream("once more") if isinstance(news, Delta)]

@@ -70,6 +70,12 @@ def test_mcp_servers_get_variables_once_and_their_secrets_are_masked(load):
         ('[mcp.a]\ncommand = "x"\nenv.T = "${NOPE}"', "mcp.a.env names NOPE, which is not set"),
         ('[defaults]\ncredentials = ["NOPE"]', "defaults.credentials names NOPE, which is not set"),
         ('[defaults]\ncredentials = ["ghp_a1b2c3d4"]', "names a variable, which is not set"),
+        ("[defaults.models.x]\nprize = 1", "defaults.models.x.prize is not a key. The nearest is price"),
+        ("[defaults.models.x]\nprice = {input = 1, outptu = 2}", "The nearest is output"),
+        ("[defaults.models.x]\nprice = {input = -1, output = 2}", "price.input: expected greater than or equal to 0"),
+        ("[defaults.parameters]\nstream = false", "stream is set by the bot"),
+        ('[defaults]\nreasoning_effort = "hard"', "reasoning_effort: expected '', 'none'"),
+        ('[defaults.parameters]\nextra_headers.X = "${NOPE}"', "defaults names NOPE, which is not set"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
     ],
 )
@@ -91,3 +97,6 @@ def test_the_manuals_example_loads(load):
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     config = load(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1], GITHUB_TOKEN="a", TRACKER_TOKEN="b")
     assert config.channels and len(config.mcp) == 2
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    config = load(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)[-1], TEAM_HEADER="ours")
+    assert config.defaults.entry("openai/our-model").parameters == {"extra_headers": {"X-Team": "ours"}}

@@ -42,3 +42,8 @@ def test_logs_are_masked_down_to_their_tracebacks():
     record = logging.LogRecord("x", logging.ERROR, "", 0, "key %s", ("abcdefgh12",), (ValueError, error, None))
     formatter = MaskingFormatter(Masker({"A_KEY": "abcdefgh12"}), logging.Formatter("%(name)s %(message)s"))
     assert formatter.format(record) == "x key [secret]\nValueError: bad [secret]"
+
+
+def test_a_limit_on_tokens_is_no_secret():
+    masker = Masker({"STEERBOT_MAX_DAILY_TOKENS": "30000000", "PIN_TOKEN": "12345678"})
+    assert masker("30000000 12345678") == "30000000 [secret]"

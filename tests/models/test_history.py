@@ -5,36 +5,20 @@ import json
 import aiohttp
 import pytest
 
-from bot.models.base import Request
-from tests.fakes.model_wires import WIRES
-from tests.models.support import TOOLS, client, fine, script, user
-
-PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+from tests.fakes.pictures import picture
+from tests.fakes.providers import ALL_WIRES, WIRES
+from tests.models.support import client, fine, script, step, two_calls, user, with_image
 
 
-async def step(model, history, system="Be brief."):
-    """One step as the engine takes it, with the answer passing through storage."""
-    before = copy.deepcopy((history, TOOLS))
-    message = json.loads(json.dumps((await model.reply(Request(system, history, TOOLS))).message))
-    assert (history, TOOLS) == before
-    history.append(message)
-    for number, call in enumerate(message.get("tool_calls", ())):
-        history.append({"role": "tool", "tool_call_id": call["id"], "content": f"result {number}"})
-    return message
-
-
-def two_calls(request):
-    request.calls(("read", {"path": "a"}), ("read", {"path": "b"}), text="Reading.")
-
-
-async def test_steers_after_results_arrive_as_one_message_with_thinking_intact(provider):
+async def test_steers_after_results_arrive_in_order_with_reasoning_intact(any_provider):
+    provider = any_provider
     script(provider, two_calls)
     model, history = client(provider), [user("Go")]
     await step(model, history)
     history += [user("First steer"), user("Second steer")]
     await step(model, history)
     await step(model, history)
-    assert provider.requests[1].last == "First steer\n\nSecond steer"
+    assert provider.requests[1].text.split()[-4:] == ["First", "steer", "Second", "steer"]
     assert provider.requests[2].results == ["result 0", "result 1"] * 2
     assert provider.rebound == 0
 
@@ -60,7 +44,10 @@ async def test_openai_gets_its_own_reasoning_back(providers):
     ]
 
 
-@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(WIRES, 2)))
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [*itertools.permutations(WIRES, 2), *(("openai", wire) for wire in ALL_WIRES if wire not in WIRES)],
+)
 async def test_a_history_survives_a_change_of_provider_and_back(providers, first, second):
     history = [user("Go")]
     for wire in (first, second, first):
@@ -71,46 +58,45 @@ async def test_a_history_survives_a_change_of_provider_and_back(providers, first
     assert len(providers[first].requests[-1].results) == 6
 
 
-async def test_a_new_system_prompt_costs_one_rejected_request_and_only_the_old_thinking(providers):
-    provider = providers["anthropic"]
-    script(provider, two_calls)
-    model, history = client(provider), [user("Go")]
-    await step(model, history)
-    for _ in range(3):
-        await step(model, history, system="Be thorough.")
-    turns = [turn for turn in provider.requests[-1].body["messages"] if turn["role"] == "assistant"]
-    assert [turn["content"][0]["type"] for turn in turns] == ["text", "thinking", "thinking"]
-    assert provider.rebound == 1
+@pytest.mark.parametrize("wire", ["anthropic", "bedrock"])
+@pytest.mark.parametrize("pieces", ["tctc", "twcttwc", "twtwc", "tcwc"])
+async def test_claudes_thinking_words_and_calls_go_back_in_the_order_in_which_they_came(providers, wire, pieces):
+    """The fake refuses any other order."""
+
+    def reply(request):
+        write = {"t": request.think, "w": request.write, "c": lambda path: request.add_call("read", {"path": path})}
+        for number, piece in enumerate(pieces):
+            write[piece](f"Piece {number}.")
+        request.calls()
+
+    script(providers[wire], reply)
+    model, history = client(providers[wire]), [user("Go")]
+    assert [(await step(model, history)).repair for _ in range(3)] == [None] * 3
+    assert providers[wire].requests[-1].body["messages"][1]["content"][0]["type"] == "thinking"
 
 
 async def test_odd_calls_are_reported_as_given_and_break_no_later_request(providers, provider):
     arguments = ['{"path": "a', "[1]", "{}"]
-    calls = [
-        {"id": call, "type": "function", "function": {"name": "no such.tool", "arguments": given}}
-        for call, given in zip(["same", "same", ""], arguments, strict=True)
-    ]
-    choice = {"index": 0, "message": {"role": "assistant", "tool_calls": calls}, "finish_reason": "tool_calls"}
-    script(providers["openai"], lambda request: request.send({"choices": [choice]}))
+    script(providers["openai"], lambda request: request.calls(*(("no such.tool", given) for given in arguments)))
     history = [user("Go")]
-    given = (await step(client(providers["openai"]), history))["tool_calls"]
+    given = (await step(client(providers["openai"]), history)).message["tool_calls"]
     assert [call["function"]["arguments"] for call in given] == arguments
-    assert len({call["id"] for call in given} - {""}) == 3
     history[-1]["content"] = ""
     history += [{"role": "assistant", "content": ""}, user(" ")]
     script(provider, fine)
-    assert (await step(client(provider), history))["content"] == "Fine."
+    assert (await step(client(provider), history)).message["content"] == "Fine."
 
 
 async def test_a_model_that_sees_gets_the_image(provider):
     script(provider, fine)
-    await step(client(provider), [user("Look"), user([{"type": "text", "text": ""}, PICTURE])])
+    await step(client(provider), [user("Look"), with_image("", picture())])
     assert (provider.requests[0].images, provider.requests[0].text) == (1, "Look")
 
 
 async def test_a_model_that_cannot_see_is_told_of_the_image(providers):
     provider = providers["openai"]
     script(provider, fine)
-    await step(client(provider, model="local"), [user([PICTURE])])
+    await step(client(provider, model="local"), [with_image("", picture())])
     assert provider.requests[0].images == 0
     assert "cannot see" in provider.requests[0].last
 
@@ -141,6 +127,7 @@ async def test_the_fake_rejects_what_a_provider_would(providers):
     await step(model, history)
     await step(model, history)
     damages = {
+        "cannot be modified": lambda turns: turns[1]["content"].reverse(),
         "lost its thinking": lambda turns: turns[1]["content"].pop(0),
         "Invalid `signature`": lambda turns: turns[1]["content"][0].update(thinking="Altered"),
         "no result": lambda turns: turns[2]["content"].pop(),

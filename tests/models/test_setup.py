@@ -4,22 +4,23 @@ import sys
 
 import pytest
 
+from bot.config.models import ModelOptions
 from bot.config.settings import DEFAULT_MODELS, Settings
 from bot.core.errors import SetupError
+from bot.models.checks import check_names
 from bot.models.choice import default_model
 from bot.models.client import LiteLLMModel
 from bot.models.litellm_loader import load_litellm
-from bot.models.route import find_route
-from tests.models.support import client, fine, hello, script
+from tests.models.support import client, fine, hello, route_of, script
 
 
 @pytest.mark.parametrize("key", DEFAULT_MODELS)
 async def test_each_key_picks_a_current_priced_model_that_calls_tools(key, monkeypatch):
     name, litellm = default_model({"ANTHROPIC_API_KEY": " ", key: "x"}), await load_litellm()
     with pytest.raises(SetupError, match=key):
-        await LiteLLMModel(name, Settings()).check()
+        await check_names(LiteLLMModel(name, Settings(), ModelOptions()))
     monkeypatch.setenv(key, "x")
-    assert find_route(litellm, name, Settings()).priced
+    assert (await route_of(LiteLLMModel(name, Settings(), ModelOptions()))).price
     assert litellm.supports_function_calling(name)
     assert not litellm.get_model_info(name).get("deprecation_date")
 
@@ -30,26 +31,26 @@ def test_no_key_picks_no_model():
 
 async def test_an_unknown_provider_is_explained():
     with pytest.raises(SetupError, match="provider/model"):
-        await LiteLLMModel("antropic/sonet", Settings()).check()
+        await check_names(LiteLLMModel("antropic/sonet", Settings(), ModelOptions()))
 
 
-async def test_a_check_generates_nothing_unless_asked(provider):
-    script(provider, fine)
-    await client(provider).check()
+async def test_a_check_of_a_known_model_generates_nothing(provider):
+    await check_names(client(provider))
     assert not provider.requests
-    await client(provider).check(probe=True)
-    assert len(provider.requests) == 1
 
 
 async def test_a_name_missing_from_the_servers_list_is_tried(providers):
     provider = providers["openai"]
-    provider.listed = ["org/local"]
+    provider.pages = {"/v1/models": {"data": [{"id": "org/local"}]}}
     script(provider, lambda request: fine(request) if request.model == "alias" else request.fail(404))
-    await client(provider, model="org/local").check()
-    await client(provider, model="alias").check()
+    await check_names(client(provider, model="org/local"))
+    await check_names(client(provider, model="alias"))
     with pytest.raises(SetupError, match="typo was not found"):
-        await client(provider, model="typo").check()
-    assert [(request.model, request.body["max_tokens"]) for request in provider.requests] == [("alias", 1), ("typo", 1)]
+        await check_names(client(provider, model="typo"))
+    assert [(request.model, request.body["max_tokens"]) for request in provider.requests] == [
+        ("alias", 16),
+        ("typo", 16),
+    ]
 
 
 async def test_a_name_unknown_to_litellm_is_tried(providers, monkeypatch):
@@ -57,29 +58,26 @@ async def test_a_name_unknown_to_litellm_is_tried(providers, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_BASE", provider.url)
     script(provider, lambda request: request.fail(404))
     with pytest.raises(SetupError, match="not found"):
-        await client(provider, model="anthropic/typo", api_base="").check()
-
-
-async def test_an_objection_to_one_token_passes_a_probe_and_any_other_rejection_fails_it(provider):
-    script(provider, lambda request: request.fail(400, "max_output_tokens must be at least 16"))
-    await client(provider).check(probe=True)
-    script(provider, lambda request: request.fail(400, "No credit"))
-    with pytest.raises(SetupError, match="No credit"):
-        await client(provider).check(probe=True)
+        await check_names(client(provider, model="anthropic/typo", api_base=""))
 
 
 async def test_a_check_finds_a_wrong_key_for_a_custom_server(providers):
     with pytest.raises(SetupError, match="STEERBOT_API_KEY"):
-        await client(providers["openai"], api_key="wrong-wrong").check()
+        await check_names(client(providers["openai"], api_key="wrong-wrong"))
 
 
-async def test_an_outage_fails_only_a_probe(providers):
+async def test_an_outage_does_not_fail_a_check(providers):
     provider = providers["openai"]
-    provider.listed = []
+    provider.pages = {"/v1/models": {"data": []}}
     script(provider, lambda request: request.fail(503))
-    await client(provider).check()
-    with pytest.raises(SetupError, match="unavailable"):
-        await client(provider).check(probe=True)
+    await check_names(client(provider))
+    assert len(provider.requests) == 1
+
+
+async def test_vertex_without_its_libraries_names_the_extra(providers, monkeypatch):
+    monkeypatch.setattr("bot.models.access.find_spec", lambda name: None)
+    with pytest.raises(SetupError, match="vertex extra"):
+        await check_names(client(providers["vertex"]))
 
 
 @pytest.mark.parametrize(("main", "other"), [("openai/gpt-4.1", "anthropic"), ("local", "openai")])
@@ -100,19 +98,12 @@ async def test_a_compatible_server_gets_no_openai_key_and_has_no_price(providers
     monkeypatch.setenv("OPENAI_API_KEY", "meant-for-openai")
     script(provider, fine)
     reply = await client(provider, model="local", api_key=None).reply(hello())
-    assert (provider.keys, reply.cost) == ({"unset"}, None)
+    assert (provider.keys, reply.usage.cost) == ({"unset"}, None)
 
 
 async def test_an_address_without_a_model_is_refused(providers):
     with pytest.raises(SetupError, match="STEERBOT_MODEL"):
-        await client(providers["openai"], "openai/gpt-4.1", model="").check()
-
-
-async def test_the_window_is_the_models_unless_it_is_set(providers):
-    provider = providers["openai"]
-    assert await client(provider).window() > 1_000_000
-    assert await client(provider, model="local").window() == 32_000
-    assert await client(provider, context_tokens=5000).window() == 5000
+        await check_names(client(providers["openai"], "openai/gpt-4.1", model=""))
 
 
 LOADING = """

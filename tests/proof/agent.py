@@ -5,13 +5,24 @@ import json
 import re
 from functools import partial
 
+from bot.core.drafts import Delta
 from bot.core.effects import Effect
-from bot.models.base import ContextTooLong, ModelFailed, Reply
+from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
 from bot.tools.base import Plan, Result, Tool
 from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
-_MOVES = {"calls": 14, "answer": 4, "decide tag": 1, "blocked tag": 0.3, "cut off": 0.5, "too long": 0.7, "fail": 0.5}
+_MOVES = {
+    "calls": 14,
+    "answer": 4,
+    "decide tag": 1,
+    "blocked tag": 0.3,
+    "cut off": 0.5,
+    "too long": 0.2,
+    "fail": 0.5,
+    "empty": 0.5,
+    "call as text": 0.3,
+}
 _CALLS = {"look": 2, "change": 3, "deploy": 5, "decide": 2, "delegate": 1.5, "no_such_tool": 0.3, "broken": 0.3}
 
 
@@ -20,13 +31,15 @@ def whim(world, request):
     pick = partial(_weighted, world.chance)
     move = "answer" if world.calm or not request.tools else pick(_MOVES)
     if move in ("too long", "fail"):
-        raise ContextTooLong("Too long.") if move == "too long" else ModelFailed("The provider is down.")
+        raise RequestRefused("Too long.") if move == "too long" else ModelFailed("The provider is down.")
     if move not in ("calls", "cut off"):
         tags = {
             "decide tag": "<promise>DECIDE:Which? (A vs B)</promise>",
             "blocked tag": "<promise>BLOCKED:no</promise>",
+            "empty": "",
+            "call as text": '<tool_call>{"name": "deploy"}</tool_call>',
         }
-        return tags.get(move) or world.name("answer"), [], False
+        return tags[move] if move in tags else world.name("answer"), [], False
     calls = []
     held = re.findall(r"Held as (c\d+)", str(request.messages[-5:]))
     if held and world.chance.random() < 0.6:
@@ -55,7 +68,8 @@ class Agent:
         self._life, self._world, self._promises = life, life.world, life.world.promises
 
     async def window(self):
-        return 10**9
+        """Now and then it is so small that the history is compacted."""
+        return 10**9 if self._world.calm or self._world.chance.random() > 0.04 else 1
 
     async def reply(self, request):
         if self._life.dead:
@@ -63,14 +77,26 @@ class Agent:
         world = self._world
         with self._promises.model_call(request) as number:
             self._life.reach("before", "model")
-            await asyncio.sleep(world.duration())
+            request.on_delta(Delta("text", "Let me see."))
+            try:
+                await asyncio.sleep(world.duration())
+            except asyncio.CancelledError:
+                request.on_extra_usage(Usage(10, 1, 0.0, estimated=True))
+                request.on_delta(Delta("end"))
+                raise
             self._life.reach("after", "model")
         text, calls, cut_off = world.script(world, request)
         message = {"role": "assistant", "content": text, "request": number}
         for tool, given in calls:
             function = {"name": tool, "arguments": given if isinstance(given, str) else json.dumps(given)}
             message.setdefault("tool_calls", []).append({"id": world.name("id"), "function": function})
-        return Reply(message, 10, 1, 0.0, cut_off)
+        return Reply(message, Usage(10, 1, 0.0), cut_off, self._repair(request))
+
+    def _repair(self, request):
+        """Now and then the provider takes a history only once it is mended."""
+        if self._world.calm or not request.pinned or self._world.chance.random() > 0.05:
+            return None
+        return self._world.chance.choice(["old outputs", "images", Summarised(request.pinned())])
 
     async def tools(self):
         return [Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS]

@@ -30,7 +30,6 @@ def name(request, monkeypatch):
 
 @pytest.fixture
 async def bot(name, chat, model, tmp_path):
-    model.streams = True
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": model.url, "apiKey": model.key}}
     config = {"model": "local/m", "provider": {"local": provider | {"models": {"m": {}}}}}
     given = {

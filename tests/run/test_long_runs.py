@@ -117,13 +117,15 @@ async def test_compaction_keeps_the_task_and_this_runs_steers_word_for_word(bot,
 
 
 async def test_compaction_cannot_loop(bot, chat, model):
-    model.auto = lambda request: request.too_long()
-    task = await chat.mention("too much")
-    await bot.post(task.thread, "does not fit")
-    assert len(model.requests) == 3 and len(bot.events(Compacted)) == 1
-    model.auto = lambda request: request.say("it fits")
-    await chat.say(task.thread, "less")
-    await bot.post(task.thread, "it fits")
+    await bot.start(context_tokens=1_000)
+    model.auto = lambda request: request.say("a summary") if not request.tools else request.too_long()
+    thread = (await chat.mention("too much " * 300)).thread
+    await bot.post(thread, "cannot take this much")
+    await chat.say(thread, "more " * 600)
+    await bot.post(thread, "cannot take this much", number=2)
+    await chat.say(thread, "again")
+    await bot.post(thread, "cannot take this much", number=3)
+    assert len(model.requests) <= 8 and len(bot.events(Compacted)) == 1
 
 
 @pytest.mark.parametrize(

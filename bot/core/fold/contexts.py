@@ -76,7 +76,7 @@ def _reply(run: Run, context: Context, reply: e.ModelReplied) -> None:
     context.just_compacted = False
     context.cut_off = reply.cut_off
     context.answer = None if calls_tools else text
-    run.remark = text if calls_tools else ""
+    run.remark = (text.strip() or run.remark) if calls_tools else ""  # a quick next step must not hide it
     if calls_tools:
         context.corrections = 0
 
