@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import replace
 from importlib.metadata import version
 
-from benchmarks import control, footprint, models, peer, report, speed, workspace
+from benchmarks import caching, control, footprint, models, peer, report, speed, streaming, workspace
 from benchmarks.bots import Bench, Bot, Library, Wrong, expect
 from benchmarks.checkout import OURS, other_checkout
 
@@ -23,6 +23,7 @@ _ONCE = ()  # the platform makes no difference
 USUAL = {
     control.steer: _ALL,
     control.busy: _CHAT_AND_PEER,
+    streaming.streaming: _CHAT,
     control.batch: _ALL,
     control.stop: _ALL,
     speed.step: _ALL,
@@ -31,7 +32,13 @@ USUAL = {
     speed.journal: _ONCE,
     speed.storage: _ONCE,
 }
-ON_REQUEST = {footprint.waiting: _CHAT, footprint.soak: _CHAT, models.models: _ONCE, workspace.workspace: _ONCE}
+ON_REQUEST = {
+    footprint.waiting: _CHAT,
+    footprint.soak: _CHAT,
+    caching.caching: _ONCE,
+    models.models: _ONCE,
+    workspace.workspace: _ONCE,
+}
 IMPORT_THE_BOT = (models.models, workspace.workspace)  # so each checkout runs its own copy, in a process of its own
 SCENARIOS = {scenario.__name__: (scenario, columns) for scenario, columns in (USUAL | ON_REQUEST).items()}
 

@@ -197,6 +197,7 @@ class Bench:
     platform: str = "slack"
     quick: bool = False
     checkout: Checkout = OURS
+    wire: str = "openai"
 
     def size(self, usual, quick):
         return quick if self.quick else usual
@@ -204,7 +205,8 @@ class Bench:
     @asynccontextmanager
     async def idle(self):
         """A bot that has not been launched, with a new platform, model and data folder."""
-        stage, model = DiscordStage() if self.platform == "discord" else SlackStage(channels=_CHANNELS), FakeModel()
+        stage = DiscordStage() if self.platform == "discord" else SlackStage(channels=_CHANNELS)
+        model = FakeModel(self.wire)
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerbot-bench-"))
             for server in (stage, model):

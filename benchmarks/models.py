@@ -11,6 +11,7 @@ import psutil
 from benchmarks.report import Figure
 from benchmarks.workspace import timed
 from bot.models.base import Request
+from bot.models.checks import check_names
 from tests.fakes.model import FakeModel
 from tests.models.support import TOOLS, client, hello, user
 
@@ -30,7 +31,7 @@ async def _measure(wire, url, rounds):
     server = FakeModel(wire)
     server.url = url
     model = client(server)
-    figures = await timed(f"`{wire}`: loading", model.check())
+    figures = await timed(f"`{wire}`: loading", check_names(model))
     figures += await timed(f"`{wire}`: first call", model.reply(hello()))
     figures.append(Figure(f"`{wire}`: memory", psutil.Process().memory_info().rss, "MB"))
     for steps in (1, 50, 500):

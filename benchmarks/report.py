@@ -5,7 +5,7 @@ from statistics import median
 
 PEER = "nanobot"
 _TOLERANCE = 0.1  # the share by which a figure may be worse than the baseline's
-_SCALE = {"ms": 1e3, "MB": 2**-20, "kB": 2**-10}
+_SCALE = {"%": 100, "ms": 1e3, "MB": 2**-20, "kB": 2**-10}
 
 
 @dataclass(frozen=True)

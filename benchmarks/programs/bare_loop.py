@@ -17,8 +17,8 @@ async def main():
     for line in sys.stdin:
         messages = [opening["messages"][0], {"role": "user", "content": json.loads(line)[1]}]
         while True:
-            response = await litellm.acompletion(messages=messages, tools=opening["tools"], **OPTIONS)
-            message = response.choices[0].message
+            stream = await litellm.acompletion(messages=messages, tools=opening["tools"], stream=True, **OPTIONS)
+            message = litellm.stream_chunk_builder([chunk async for chunk in stream]).choices[0].message
             if not message.tool_calls:
                 break
             (call,) = message.tool_calls

@@ -10,12 +10,13 @@ from bot.core.errors import SteerbotError
 CHECK_SECONDS = 90
 
 
-async def guarded(subject: str, check: Awaitable[list[Check]]) -> list[Check]:
+async def guarded(subject: str, check: Awaitable[list[Check]], seconds: float = 0) -> list[Check]:
+    seconds = max(seconds, CHECK_SECONDS)
     try:
-        async with asyncio.timeout(CHECK_SECONDS):
+        async with asyncio.timeout(seconds):
             return await check
     except TimeoutError:
-        return [Check(subject, f"no answer in {CHECK_SECONDS} s", "Check the network and any proxy, then try again.")]
+        return [Check(subject, f"no answer in {seconds:g} s", "Check the network and any proxy, then try again.")]
     except (SteerbotError, OSError) as error:
         return [Check(subject, "cannot be used", str(error))]
 

@@ -37,7 +37,10 @@ async def check_models(settings: Settings, config: Config, env: Mapping[str, str
             tools = tool_schemas(await list_tools())
     except SteerbotError as error:
         return [Check("Tools", "cannot be loaded", str(error))]
-    return [check for each in endpoints.values() for check in await guarded("Model", _check(each, tools, settings))]
+    checks = []
+    for endpoint in endpoints.values():  # a local model may need minutes to load, and to read a run's instructions
+        checks += await guarded("Model", _check(endpoint, tools, settings), seconds=2 * settings.model_timeout)
+    return checks
 
 
 async def _check(endpoint: Endpoint, tools: Sequence[Json], settings: Settings) -> list[Check]:
