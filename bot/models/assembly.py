@@ -7,6 +7,7 @@ signatures that come through OpenRouter and through Gemini's compatible address.
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from bot.core.drafts import Delta
@@ -29,7 +30,8 @@ class Assembly:
     def __init__(self, on_delta: Callable[[Delta], None]) -> None:
         self.chars = 0  # received so far, of every kind
         self.finish_reason = ""
-        self.usage: Any = None
+        self.refusal = ""
+        self._usages: list[Any] = []  # the first and the latest
         self._on_delta = on_delta
         self._text: list[str] = []
         self._text_chars = 0
@@ -44,18 +46,27 @@ class Assembly:
         self._open_calls: dict[int, _Call] = {}  # by their index in the stream
         self._parts: list[list[int]] = []  # see `message`
 
+    @property
+    def usage(self) -> Json:
+        """As reported so far. Some providers report the input first and the output last."""
+        return reduce(_laid_over, (usage.model_dump(exclude_none=True, warnings=False) for usage in self._usages), {})
+
     def add(self, chunk: Any) -> None:
-        self.usage = chunk.model_extra.get("usage") or self.usage
-        if not chunk.choices:
-            return
-        choice = chunk.choices[0]
-        self.finish_reason = choice.finish_reason or self.finish_reason
-        delta = vars(choice.delta) | choice.delta.model_extra  # a missing key costs far less than a missing attribute
-        if reasoning := delta.get("reasoning_content"):
+        """`chunk` is LiteLLM's or that of OpenAI's SDK, which have the same fields."""
+        if usage := _fields(chunk).get("usage"):
+            self._usages = [self._usages[0] if self._usages else usage, usage]
+        for choice in (chunk.choices or ())[:1]:
+            self.finish_reason = choice.finish_reason or self.finish_reason
+            if choice.delta:
+                self._add_delta(_fields(choice.delta))
+
+    def _add_delta(self, delta: Json) -> None:
+        self.refusal += delta.get("refusal") or ""
+        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
             self._add_reasoning(reasoning)
         for block in delta.get("thinking_blocks") or ():
             self._add_thinking(block)
-        if content := delta.get("content"):
+        if content := _text_in(delta.get("content")):
             self._add_text(content)
         for call in delta.get("tool_calls") or ():
             self._add_call(call.model_dump(exclude_none=True, warnings=False))
@@ -127,10 +138,10 @@ class Assembly:
 
     def _add_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
-        call = self._open_calls.get(piece["index"])
+        call = self._open_calls.get(piece.get("index", 0))
         if call is None or _begins_another(call, piece.get("id") or "", function.get("name") or ""):
             call = _Call(piece.get("id") or "")
-            self._open_calls[piece["index"]] = call
+            self._open_calls[piece.get("index", 0)] = call
             self._calls.append(call)
         if function.get("name") and not call.name:
             call.name = function["name"]
@@ -156,6 +167,25 @@ class Assembly:
             function = {"name": call.name, "arguments": "".join(call.arguments) or "{}"}
             stored[id] = {"id": id, "type": "function", "function": function} | call.extras
         return list(stored.values())
+
+
+def _fields(model: Any) -> Json:
+    """A missing key costs far less than a missing attribute."""
+    return {**vars(model), **(model.model_extra or {})}
+
+
+def _laid_over(earlier: Json, later: Json) -> Json:
+    both = dict(earlier)
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(both.get(key), dict):
+            both[key] = _laid_over(both[key], value)
+        elif value or key not in both:
+            both[key] = value
+    return both
+
+
+def _text_in(content: str | list[Json] | None) -> str | None:
+    return "".join(part.get("text") or "" for part in content) if isinstance(content, list) else content
 
 
 def _begins_another(call: _Call, id: str, name: str) -> bool:

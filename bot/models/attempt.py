@@ -3,65 +3,46 @@
 import asyncio
 import hashlib
 from types import ModuleType
-from typing import Any
 
 from bot.core.drafts import Delta
 from bot.models.assembly import Assembly
-from bot.models.base import Json, Reply, Request
-from bot.models.chat_chunks import MendedChunks
-from bot.models.failures import AttemptFailed, broke_off, classify, refused
+from bot.models.base import Json, Reply, Request, Usage
+from bot.models.chunks import read_chunks
+from bot.models.failures import AttemptFailed, classify, refused
 from bot.models.history import to_send
 from bot.models.route import Route
 from bot.models.schemas import portable
-from bot.models.usage import Exchange, input_estimate, usage_of
-
-_CHUNKS_AT_A_TIME = 8  # reading chunks that have already arrived never gives the event loop back by itself
+from bot.models.usage import input_estimate, usage_of
 
 
 async def attempt(litellm: ModuleType, route: Route, request: Request, *, caches: bool) -> Reply:
     """Whatever it may have used without giving a reply goes to `Request.on_extra_usage`, even if it is cancelled."""
     assembly = Assembly(request.on_delta)
-    stream: Any = None
-    mended: MendedChunks | None = None
 
-    def exchange(*, is_whole: bool) -> Exchange:
-        reported = stream and stream.final_usage()
-        # LiteLLM's last chunk adds the cost, but also makes up a usage if the provider gave none.
-        return Exchange(reported and (assembly.usage or reported), assembly.chars, is_whole)
+    def usage() -> Usage:
+        return usage_of(litellm, assembly, request, route, caches=caches)
 
     try:
-        try:
-            async with asyncio.timeout(route.longest_call):
-                stream = await litellm.acompletion(**_arguments(route, request))
-                if route.dialect.is_chat_format:
-                    stream.completion_stream = mended = MendedChunks(stream.completion_stream)
-                await _read(stream, assembly)
-        except Exception as error:
-            raise classify(litellm, error, route, has_written=assembly.chars > 0) from None
-        # LiteLLM ends a stream that merely stopped coming as if the model had finished.
-        if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-            raise broke_off()
-        refusal = mended.refusal if mended else ""
-        if refusal or assembly.finish_reason == "content_filter":
-            raise refused(refusal)
+        await _receive(litellm, route, request, assembly)
     except (AttemptFailed, asyncio.CancelledError) as ending:
-        so_far = exchange(is_whole=bool(assembly.finish_reason))
-        if so_far.chars_received or so_far.reported or not isinstance(ending, AttemptFailed) or ending.may_be_billed:
-            request.on_extra_usage(usage_of(so_far, request, route, caches=caches))
+        if assembly.chars or assembly.usage or not isinstance(ending, AttemptFailed) or ending.may_be_billed:
+            request.on_extra_usage(usage())
         request.on_delta(Delta("end"))
         raise
-    usage = usage_of(exchange(is_whole=True), request, route, caches=caches)
-    return Reply(assembly.message(route.name), usage, cut_off=assembly.finish_reason == "length")
+    return Reply(assembly.message(route.name), usage(), cut_off=assembly.finish_reason == "length")
 
 
-async def _read(stream: Any, assembly: Assembly) -> None:
-    async with stream:
-        count = 0
-        async for chunk in stream:
-            assembly.add(chunk)
-            count += 1
-            if count % _CHUNKS_AT_A_TIME == 0:
-                await asyncio.sleep(0)
+async def _receive(litellm: ModuleType, route: Route, request: Request, assembly: Assembly) -> None:
+    try:
+        async with asyncio.timeout(route.longest_call):
+            stream = await litellm.acompletion(**_arguments(route, request))
+            await read_chunks(litellm, stream, assembly)
+    except AttemptFailed:
+        raise
+    except Exception as error:
+        raise classify(litellm, error, route, has_written=assembly.chars > 0) from None
+    if assembly.refusal or assembly.finish_reason == "content_filter":
+        raise refused(assembly.refusal)
 
 
 def _arguments(route: Route, request: Request) -> Json:

@@ -10,7 +10,6 @@ from bot.models.base import Json
 
 _CLAUDES_OWN_FORMAT = ("anthropic", "bedrock", "vertex_ai", "azure_ai")
 _GEMINIS_OWN_FORMAT = ("gemini", "vertex_ai")
-_CHAT_FORMAT = (COMPATIBLE, "openai", "azure", "litellm_proxy", "hosted_vllm", "lm_studio")
 _TAKE_A_CACHE_KEY = ("openai", "azure", "mistral")
 # An hour outlasts most waits for a person. It costs more to write than five minutes do, but less than writing twice.
 _FOR_AN_HOUR = {"type": "ephemeral", "ttl": "1h"}
@@ -23,7 +22,6 @@ class Dialect:
     cache_mark: Json | None = None
     takes_cache_key: bool = False
     takes_window: bool = False
-    is_chat_format: bool = False  # OpenAI's older one, from a server that LiteLLM has no corrections for
     caches_whole_messages: bool = False  # so a steer must not be joined to the message before it
     is_strict_by_default: bool = False  # so the model would have to invent every optional argument
     needs_bridge: bool = False  # it refuses a user message directly after a tool result
@@ -46,7 +44,7 @@ def dialect_of(
     parameters = _effort(litellm, access, listing, effort)
     if is_responses:  # otherwise OpenAI keeps the conversation, and the reasoning with it
         parameters |= {"store": False, "include": ["reasoning.encrypted_content"]}
-    if provider == "azure" and base_model:
+    if provider == "azure" and base_model:  # by which LiteLLM picks the parameters that the model takes
         parameters["base_model"] = f"azure/{base_model.removeprefix('azure/')}"
     if provider == "bedrock" and listing.get("supports_prompt_caching") and not is_claude:
         cache_mark: Json | None = {"type": "ephemeral"}
@@ -58,7 +56,6 @@ def dialect_of(
         cache_mark=cache_mark,
         takes_cache_key=provider in _TAKE_A_CACHE_KEY,
         takes_window=provider == "ollama_chat",
-        is_chat_format=provider in _CHAT_FORMAT and not is_responses,
         caches_whole_messages=is_responses,
         is_strict_by_default=is_responses,
         needs_bridge="stral" in family or (provider == "bedrock" and not is_claude),  # Mistral, Codestral and their kin

@@ -79,14 +79,14 @@ def classify(litellm: ModuleType, error: Exception, route: Route, *, has_written
     if status == 429:
         return _rate_limited(detail, _retry_after(error, everything))
     if _ABOUT_THE_REPLY.search(everything):
-        return _slip(f"wrote a reply that its provider could not read ({detail})")
+        return slip(f"wrote a reply that its provider could not read ({detail})")
     if status in range(400, 500) and status not in (408, 409) and not has_written:
         remedy = "If it happens again after !new, run steerbot doctor."
         return AttemptFailed("rejected", f"rejected the request ({detail})", remedy, may_be_the_history=True)
     if any(map(_is_about_the_line, causes)):
         return broke_off("the connection was lost") if has_written else _outage(f"could not be reached ({detail})")
     if isinstance(causes[-1], _BUGS):
-        return _slip(f"gave an answer that could not be read ({detail})")
+        return slip(f"gave an answer that could not be read ({detail})")
     if has_written:
         return broke_off(detail)
     # That is how local servers refuse a request, and how LiteLLM reports an error inside a stream.
@@ -108,7 +108,7 @@ def _silent(seconds: float) -> AttemptFailed:
     return AttemptFailed("outage", f"was silent for {duration(seconds)}", remedy, max_attempts=2, may_be_billed=True)
 
 
-def _slip(reason: str) -> AttemptFailed:
+def slip(reason: str) -> AttemptFailed:
     remedy = "Ask again; if it keeps happening, run steerbot doctor."
     return AttemptFailed("slip", reason, remedy, max_attempts=3, may_be_billed=True)
 

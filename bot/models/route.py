@@ -28,6 +28,7 @@ class Route:
     silence: float  # seconds for which it may send nothing
     longest_call: float
     parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the operator's own
+    listed_as: str = ""  # its name in LiteLLM's list, if its price is from there
     has_own_price: bool = False  # the operator gave it, so it counts before a reported cost
     is_window_assumed: bool = False
     is_in_doubt: bool = False  # the name may be wrong, or the key, as far as can be told for free
@@ -66,6 +67,7 @@ async def find_route(
         silence=settings.model_timeout,
         longest_call=max(settings.max_run_seconds, settings.model_timeout),
         parameters=({} if is_fallback else options.parameters) | entry.parameters,
+        listed_as=without_format(access.name) if is_listed and not (report.facts.price or base_model) else "",
         has_own_price=entry.price is not None,
         is_window_assumed=window is None,
         is_in_doubt=report.disowns or not (is_listed or access.api_base or report.facts.window),

@@ -1,11 +1,13 @@
 """What a request is booked for: the provider's own figures where they can be true, and otherwise an estimate."""
 
 import json
-from dataclasses import dataclass
+from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from bot.config.models import Price
-from bot.models.base import Request, Usage
+from bot.models.assembly import Assembly
+from bot.models.base import Json, Request, Usage
 from bot.models.facts import MILLION
 from bot.models.route import Route
 from bot.models.sizes import CHARS_PER_TOKEN, tokens_in
@@ -17,26 +19,16 @@ _DEAREST_TOKEN = 0.001  # dollars; several times any price that has been asked
 _LARGEST_FEE = 1.0  # dollars for a request, besides its tokens
 
 
-@dataclass(frozen=True, slots=True)
-class Exchange:
-    """How far one request got."""
-
-    reported: Any  # LiteLLM's `Usage`, or None
-    chars_received: int
-    is_whole: bool
-
-
-def usage_of(exchange: Exchange, request: Request, route: Route, *, caches: bool) -> Usage:
+def usage_of(litellm: ModuleType, assembly: Assembly, request: Request, route: Route, *, caches: bool) -> Usage:
     """`caches` is whether this provider has been seen to read from its cache."""
-    reported = exchange.reported
-    received = exchange.chars_received // CHARS_PER_TOKEN
-    input_tokens = getattr(reported, "prompt_tokens", 0) or 0
-    output_tokens = getattr(reported, "completion_tokens", 0) or 0
-    details = getattr(reported, "prompt_tokens_details", None)
-    cached = getattr(details, "cached_tokens", 0) or 0
-    written = getattr(details, "cache_creation_tokens", 0) or 0
+    reported = _reported(litellm, assembly.usage)
+    received = assembly.chars // CHARS_PER_TOKEN
+    input_tokens = reported.prompt_tokens
+    output_tokens = reported.completion_tokens
+    cached = getattr(reported.prompt_tokens_details, "cached_tokens", 0) or 0
+    written = getattr(reported.prompt_tokens_details, "cache_creation_tokens", 0) or 0
 
-    is_input_true = _could_be_input(input_tokens, request)
+    is_input_true = _could_be_input(input_tokens, request) and 0 <= cached <= cached + written <= input_tokens
     is_output_true = min(received, 1) <= output_tokens <= _LONGEST_REPLY
     if not is_input_true:
         input_tokens = max(input_estimate(request), request.counted_tokens)
@@ -44,18 +36,23 @@ def usage_of(exchange: Exchange, request: Request, route: Route, *, caches: bool
         written = 0
     if not is_output_true:
         output_tokens = received
-    elif not exchange.is_whole:  # the count comes last
+    elif not assembly.finish_reason:  # the count comes last
         output_tokens = max(output_tokens, received)
-    cached = min(max(cached, 0), input_tokens)
-    written = min(max(written, 0), input_tokens - cached)
 
-    is_exact = is_input_true and is_output_true and exchange.is_whole
-    cost = _reported_cost(reported, input_tokens + output_tokens) if is_exact and not route.has_own_price else None
+    is_exact = is_input_true and is_output_true and bool(assembly.finish_reason)
+    cost = _exact_cost(litellm, reported, route) if is_exact and not route.has_own_price else None
     if cost is None and route.price:
-        cost = _cost(
-            route.price, fresh=input_tokens - cached - written, cached=cached, written=written, out=output_tokens
-        )
+        fresh = input_tokens - cached - written
+        cost = _cost(route.price, fresh=fresh, cached=cached, written=written, out=output_tokens)
     return Usage(input_tokens, output_tokens, cost, cached_tokens=cached, estimated=not is_exact)
+
+
+def _reported(litellm: ModuleType, usage: Json) -> Any:
+    """LiteLLM's `Usage`, which knows each provider's name for cached tokens."""
+    try:
+        return litellm.Usage(**usage)
+    except (ValueError, TypeError):
+        return litellm.Usage()
 
 
 def input_estimate(request: Request) -> int:
@@ -71,10 +68,20 @@ def _could_be_input(tokens: int, request: Request) -> bool:
     return tokens <= len(sent) + sent.count('"type": "image_url"') * _MOST_FOR_AN_IMAGE + _HIDDEN_INPUT
 
 
-def _reported_cost(reported: Any, tokens: int) -> float | None:
-    """The provider's or gateway's own, or else LiteLLM's from its list. Zero is how both say that they know none."""
+def _exact_cost(litellm: ModuleType, reported: Any, route: Route) -> float | None:
+    """As the provider or gateway says, or else by LiteLLM's list, which knows of rates for long requests and hours.
+
+    Zero is how both say that they know none.
+    """
+    most = (reported.prompt_tokens + reported.completion_tokens) * _DEAREST_TOKEN + _LARGEST_FEE
     cost = getattr(reported, "cost", None)
-    return float(cost) if isinstance(cost, int | float) and 0 < cost <= tokens * _DEAREST_TOKEN + _LARGEST_FEE else None
+    if isinstance(cost, int | float) and 0 < cost <= most:
+        return float(cost)
+    if route.listed_as:
+        with suppress(Exception):  # it raises no narrower kind
+            without_cost = reported.model_copy(update={"cost": None})
+            return sum(litellm.cost_per_token(model=route.listed_as, usage_object=without_cost)) or None
+    return None
 
 
 def _cost(price: Price, *, fresh: int, cached: int, written: int, out: int) -> float:

@@ -90,7 +90,7 @@ async def test_odd_calls_are_reported_as_given_and_break_no_later_request(provid
 async def test_a_model_that_sees_gets_the_image(provider):
     script(provider, fine)
     await step(client(provider), [user("Look"), with_image("", picture())])
-    assert (provider.requests[0].images, provider.requests[0].text) == (1, "Look")
+    assert (provider.requests[0].images, provider.requests[0].text.strip()) == (1, "Look")
 
 
 async def test_a_model_that_cannot_see_is_told_of_the_image(providers):

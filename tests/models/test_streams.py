@@ -5,6 +5,7 @@ import pytest
 from bot.core.drafts import Delta
 from bot.models.base import ModelFailed
 from bot.models.slips import without_musing, writes_a_call
+from tests.fakes.model_wires import event
 from tests.models.support import client, fine, hello, script, step, user
 
 
@@ -57,6 +58,28 @@ async def test_a_broken_stream_is_never_taken_for_a_reply(any_provider, how):
     fine(await any_provider.next())
     assert (await call).message["content"] == "Fine."
     assert [usage.estimated and usage.output_tokens > 1 for usage in wasted] == [True]
+
+
+@pytest.mark.parametrize("wire", ["openai", "deepseek", "openrouter", "azure"])
+@pytest.mark.parametrize("reason", [None, "error"])
+async def test_the_mark_of_a_streams_end_does_not_finish_a_reply(providers, wire, reason):
+    def unfinished(request):
+        request.write("Delete everything in")
+        request.stream(lambda: request.writer.chunk({}, reason) + b"data: [DONE]\n\n")
+        request.end()
+
+    script(providers[wire], unfinished, fine)
+    assert (await client(providers[wire]).reply(hello())).message["content"] == "Fine."
+
+
+async def test_a_call_that_gemini_could_not_write_is_asked_for_again(providers):
+    def malformed(request):
+        request.write("I will look.")
+        request.stream(lambda: event({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL", "index": 0}]}))
+        request.end()
+
+    script(providers["gemini"], malformed, fine)
+    assert (await client(providers["gemini"]).reply(hello())).message["content"] == "Fine."
 
 
 async def test_cancelling_closes_the_connection_before_and_during_the_stream(any_provider):

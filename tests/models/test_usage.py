@@ -103,3 +103,19 @@ async def test_all_that_was_sent_before_is_read_from_the_cache_after_a_steer_and
         assert usage.cached_tokens == cache.bills[-1].cached
     unread = [before.input - after.cached for before, after in zip(cache.bills, cache.bills[1:], strict=False)]
     assert unread == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "bedrock"])
+async def test_writing_to_the_cache_for_an_hour_and_reading_from_it_have_their_own_prices(providers, wire):
+    cache = providers[wire].wire.cache = PromptCache()
+    script(providers[wire], fine)
+    model = client(providers[wire], model=providers[wire].wire.model.replace("4-6", "5-5"))
+    costs = [(await model.reply(Request("", [user("Go. " * 2_000)]))).usage.cost for _ in range(2)]
+    tokens = cache.bills[0].input
+    assert costs == pytest.approx([(tokens * 4 + 100) / 1e6, (tokens * 0.1 + 100) / 1e6])
+
+
+async def test_a_long_request_costs_the_higher_rate_where_the_list_has_one(providers):
+    script(providers["responses"], lambda request: request.say("Fine.", input_tokens=300_000, output_tokens=1_000))
+    usage = (await client(providers["responses"]).reply(Request("", [user("word " * 300_000)]))).usage
+    assert usage.cost == pytest.approx((300_000 * 4 + 1_000 * 15) / 1e6)

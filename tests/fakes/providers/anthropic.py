@@ -67,6 +67,7 @@ class ClaudeWriter:
         used = self.request.input
         usage = {"input_tokens": used.input - used.cached - used.written, "output_tokens": 1}
         usage |= {"cache_read_input_tokens": used.cached, "cache_creation_input_tokens": used.written}
+        usage["cache_creation"] = {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": used.written}
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.request.model, "content": []}
         return self.event("message_start", message=message | {"usage": usage})
 
