@@ -59,8 +59,10 @@ def _arguments(route: Route, request: Request) -> Json:
         "api_key": route.access.api_key or None,
         "api_base": route.access.api_base or None,
     }
-    if dialect.takes_cache_key and request.conversation:
-        arguments["prompt_cache_key"] = hashlib.sha256(request.conversation.encode()).hexdigest()[:32]
+    if dialect.cache_key_in and request.conversation:
+        key = hashlib.sha256(request.conversation.encode()).hexdigest()[:32]
+        in_header = dialect.cache_key_in == "header"
+        arguments |= {"extra_headers": {"x-grok-conv-id": key}} if in_header else {"prompt_cache_key": key}
     if dialect.takes_window:
         arguments["num_ctx"] = route.window
     return arguments | dialect.parameters | dialect.niceties | dict(route.parameters)

@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from bot.models.access import COMPATIBLE, RESPONSES, Access
 from bot.models.base import Json
 
 _CLAUDES_OWN_FORMAT = ("anthropic", "bedrock", "vertex_ai", "azure_ai")
 _GEMINIS_OWN_FORMAT = ("gemini", "vertex_ai")
-_TAKE_A_CACHE_KEY = ("openai", "azure", "mistral")
+_CACHE_KEY_IN: dict[str, Literal["body", "header"]] = {
+    "openai": "body",
+    "azure": "body",
+    "mistral": "body",
+    "xai": "header",
+}
 # An hour outlasts most waits for a person. It costs more to write than five minutes do, but less than writing twice.
 _FOR_AN_HOUR = {"type": "ephemeral", "ttl": "1h"}
 
@@ -20,7 +25,7 @@ class Dialect:
     parameters: Json = field(default_factory=dict)  # that every request needs
     niceties: Json = field(default_factory=dict)  # that a request can do without, as it can without the next two
     cache_mark: Json | None = None
-    takes_cache_key: bool = False
+    cache_key_in: Literal["", "body", "header"] = ""  # it sends a conversation's requests to the same cache
     takes_window: bool = False
     caches_whole_messages: bool = False  # so a steer must not be joined to the message before it
     is_strict_by_default: bool = False  # so the model would have to invent every optional argument
@@ -31,7 +36,7 @@ class Dialect:
     @property
     def plain(self) -> "Dialect":
         """With only what is needed, for a server that refuses the rest."""
-        return replace(self, niceties={}, cache_mark=None, takes_cache_key=False)
+        return replace(self, niceties={}, cache_mark=None, cache_key_in="")
 
 
 def dialect_of(
@@ -54,7 +59,7 @@ def dialect_of(
         parameters=parameters,
         niceties=_reasoning_summary(access, listing, family, effort),
         cache_mark=cache_mark,
-        takes_cache_key=provider in _TAKE_A_CACHE_KEY,
+        cache_key_in=_CACHE_KEY_IN.get(provider, ""),
         takes_window=provider == "ollama_chat",
         caches_whole_messages=is_responses,
         is_strict_by_default=is_responses,

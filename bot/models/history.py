@@ -81,7 +81,8 @@ def _in_order(starts: list[list[int]], blocks: list[Json], text: str, calls: lis
     for start, end in pairwise([[0, 0, 0], *starts, [len(blocks), len(text), len(calls)]]):
         its_blocks, its_text, its_calls = map(slice, start, end)
         thinking = {"thinking_blocks": blocks[its_blocks]} if blocks[its_blocks] else {}
-        turns.append(_turn(text[its_text], calls[its_calls], thinking))
+        if thinking or calls[its_calls] or text[its_text].strip():
+            turns.append(_turn(text[its_text], calls[its_calls], thinking))
     return turns
 
 

@@ -53,7 +53,7 @@ async def find_route(
     base_model = entry.base_model or report.facts.base_model or ""
     listing = await asyncio.to_thread(_best_listing, litellm, access, base_model, listing)
     facts = _operators_facts(entry).over(report.facts).over(facts_in(listing))
-    access = replace(access, model=_best_format(access, listing) + access.model)
+    access = replace(access, model=_best_format(access, address, listing) + access.model)
     _introduce(litellm, access)
     window = _window(facts, entry, settings, is_fallback=is_fallback)
     return Route(
@@ -105,13 +105,13 @@ def _operators_facts(entry: ModelEntry) -> Facts:
     return Facts(sees_images=entry.sees_images, price=entry.price)
 
 
-def _best_format(access: Access, listing: Mapping[str, Any]) -> str:
+def _best_format(access: Access, address: str, listing: Mapping[str, Any]) -> str:
     """The one in which the model gets its reasoning back as it came, unless the operator has named one."""
     if "/" in access.model:
         return ""
     if access.provider == "bedrock" and "anthropic.claude" in access.model:
         return INVOKE  # in the other, LiteLLM sorts thinking before calls
-    is_at_openai = access.provider == "azure" or (access.provider == "openai" and not access.api_base)
+    is_at_openai = access.provider == "azure" or (access.provider == "openai" and not address)
     has_responses = "/v1/responses" in (listing.get("supported_endpoints") or ()) or listing.get("mode") == "responses"
     return RESPONSES if is_at_openai and has_responses and listing.get("supports_reasoning") else ""
 

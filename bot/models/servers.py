@@ -82,6 +82,8 @@ async def ask_server(access: Access, address: str) -> Report:
             return await server.report(access, address)
         except (aiohttp.ClientError, TimeoutError):
             return Report(is_down=True)
+        except ValueError:  # a login in its address or in .netrc, beside the key
+            return Report()
 
 
 def _headers(access: Access) -> dict[str, str]:
@@ -111,12 +113,14 @@ class _Server:
         report = Report(_facts(entry), disowns=status == 401 or (isinstance(listing.get("data"), list) and not entry))
         if not is_self_hosted(access):
             return report
-        (_, llama), (_, studio), (_, gateway), (_, ollama) = await asyncio.gather(
+        asked = await asyncio.gather(
             self._fetch(f"{root}/props"),
             self._fetch(f"{root}/api/v1/models"),
             self._fetch(f"{root}/model/info"),
             self._fetch(f"{root}/api/show", {"model": self._model}),
+            return_exceptions=True,  # it is up, whatever it makes of another server's path
         )
+        llama, studio, gateway, ollama = (answer[1] if isinstance(answer, tuple) else {} for answer in asked)
         if _at(ollama, "model_info", dict, {}).get("general.architecture"):
             return Report(_ollama_facts(ollama), ollama_at=root)
         facts = _facts(llama).over(_studio_facts(self._own(studio)))
@@ -161,8 +165,8 @@ def _facts(entry: Json) -> Facts:
     parameters = _at(entry, "supported_parameters", list)
     rates = _at(entry, "pricing", dict, {})
     return Facts(
-        window=_first(entry, _WINDOW, int) or None,
-        output_limit=_first(entry, _OUTPUT_LIMIT, int) or None,
+        window=max(_first(entry, _WINDOW, int) or 0, 0) or None,
+        output_limit=max(_first(entry, _OUTPUT_LIMIT, int) or 0, 0) or None,
         sees_images="image" in inputs if inputs else _first(entry, _SEES_IMAGES, bool),
         calls_tools="tools" in parameters if parameters else _first(entry, _CALLS_TOOLS, bool),
         price=price_of(

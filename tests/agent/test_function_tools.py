@@ -35,7 +35,7 @@ async def test_a_function_gets_a_schema_checked_arguments_and_the_callers_contex
     assert request.results == ['{"weekday":0,"json":"a","nights":3,"by":"dana"}']
     schema, release = (tool["function"] for tool in request.body["tools"])
     assert (schema["description"], schema["parameters"]["required"]) == ("Book a room.", ["day"])
-    assert schema["parameters"]["properties"]["day"]["description"] == "The first night."
+    assert schema["parameters"]["properties"]["day"]["description"] == 'The first night. (format: "date")'
     assert schema["parameters"]["properties"]["json"]["enum"] == ["a", "b"]
     assert release["name"] == "release" and events.Checkpointed() not in seen
     request, _ = await one_call(model, Agent(tools=[book]), "book", day="soon")

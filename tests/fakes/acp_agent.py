@@ -33,6 +33,10 @@ def words(text):
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
+def as_image(part):
+    return {"type": "image_url", "image_url": {"url": f"data:{part.mime_type};base64,{part.data}"}}
+
+
 async def ask_model(messages):
     url, body = urlsplit(os.environ["MODEL_URL"]), json.dumps({"model": "m", "messages": messages}).encode()
     reader, writer = await asyncio.open_connection(url.hostname, url.port)
@@ -70,8 +74,7 @@ class FakeAgent:
 
     async def prompt(self, session_id, prompt, **_):
         need(session_id == self.id and not self.turn, "a prompt for another session, or in mid-turn")
-        image = {"type": "image_url", "image_url": {"url": "data:"}}
-        parts = [{"type": "text", "text": part.text} if part.type == "text" else image for part in prompt]
+        parts = [{"type": "text", "text": part.text} if part.type == "text" else as_image(part) for part in prompt]
         self.remember({"role": "user", "content": parts})
         self.turn = asyncio.create_task(self.work())
         try:

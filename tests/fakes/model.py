@@ -174,6 +174,7 @@ class FakeModel(Watched):
             body = json.loads(raw.decode())
             model = route.groupdict().get("model") or body["model"]
             request = ModelRequest(self, body, model, at, self.wire.is_streamed(body, http.path))
+            request.headers = http.headers
         except Rebound as error:
             self.rebound += 1
             return self._error(400, str(error))

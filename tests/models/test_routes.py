@@ -190,3 +190,21 @@ async def test_extra_parameters_go_to_the_model_that_they_were_given_for(provide
     await client(provider, model="local", fallback_model="spare", options=options).reply(hello())
     sent = [{key: request.body.get(key) for key in ("temperature", "top_k", "seed")} for request in provider.requests]
     assert sent == [{"temperature": 0.2, "top_k": 40, "seed": None}, {"temperature": None, "top_k": None, "seed": 7}]
+
+
+@pytest.mark.parametrize("name", ["openai/gpt-4.1", "mistral/mistral-large-latest", "xai/grok-4.7"])
+async def test_a_conversation_keeps_one_cache_key_that_tells_nothing_of_it(providers, name):
+    provider = providers["openai"]
+    script(provider, fine)
+    for conversation in ("slack:C1:1", "slack:C1:2", "slack:C1:1"):
+        await client(provider, model=name).reply(hello(conversation=conversation))
+    one, other, again = (
+        each.body.get("prompt_cache_key") or each.headers["x-grok-conv-id"] for each in provider.requests
+    )
+    assert one == again != other and "slack" not in one
+
+
+async def test_openais_address_in_the_environment_is_another_server_and_keeps_the_older_format(providers, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", providers["openai"].key)
+    monkeypatch.setenv("OPENAI_API_BASE", providers["openai"].url)
+    assert (await route_of(LiteLLMModel("gpt-6.2-sol", Settings(), ModelOptions()))).name == "openai/gpt-6.2-sol"

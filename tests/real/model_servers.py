@@ -13,7 +13,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GATEWAY_VERSION = "1.114.3"
+GATEWAY_VERSION = "1.108.36"
 # The model's own template has no place for tools.
 JINJA = """\
 {%- if tools %}<|im_start|>system
@@ -102,7 +102,9 @@ def ollama(cache, log):
     )
     (home / "Modelfile").write_text(MODELFILE.format(folder=weights))
     with serving([program, "serve"], f"http://{address}/api/version", log, **env):
-        subprocess.run([program, "create", "smol", "-f", home / "Modelfile"], env=os.environ | env, check=True)
+        subprocess.run(
+            [program, "create", "smol", "-q", "q8_0", "-f", home / "Modelfile"], env=os.environ | env, check=True
+        )
         shown = subprocess.check_output([program, "show", "smol", "--modelfile"], env=os.environ | env, text=True)
         (file,) = (line.removeprefix("FROM ") for line in shown.splitlines() if line.startswith("FROM "))
         yield f"http://{address}", Path(file)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.core.events import CallFinished, ModelReplied, Spent
+from bot.core.events import CallFinished, CallPlanned, Spent
 from tests.fakes.providers.cache import PromptCache
 from tests.models.test_recipes import findings
 from tests.real import model_servers
@@ -16,6 +16,8 @@ from tests.rig import Rig
 
 pytestmark = pytest.mark.timeout(900)
 PATIENCE = 300
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}  # two would spin against the bot on a small machine
+CALL = '<tool_call>\n{"name": "list_files", "arguments": {}}\n</tool_call>'  # the model is too small to think of it
 NEVER_ENDING = "[defaults.parameters]\nignore_eos = true\ntemperature = 1.5"
 MUST_CALL = '[defaults.parameters]\ntool_choice = "required"\ntemperature = 0\nparallel_tool_calls = false'
 
@@ -33,9 +35,8 @@ def llama(request, ollama, tmp_path_factory):
     folder, url = tmp_path_factory.mktemp("llama"), f"http://127.0.0.1:{port}"
     (folder / "template").write_text(model_servers.JINJA)
     command = [program, "--model", ollama.file, "--jinja", "--chat-template-file", "template", "--port", str(port)]
-    with serving(
-        [*command, "--ctx-size", "6144", "--parallel", "1", "--threads", "1"], f"{url}/health", folder / "log"
-    ):
+    command += ["--ctx-size", "6144", "--parallel", "1", "--threads", "1"]
+    with serving(command, f"{url}/health", folder / "log", **ONE_THREAD):
         env = {"STEERBOT_MODEL": "local", "STEERBOT_API_BASE": f"{url}/v1"}
         yield SimpleNamespace(url=url, env=env, log=folder / "log")
     assert not re.search(r"(error|failed).*grammar", (folder / "log").read_text(), re.IGNORECASE)
@@ -55,16 +56,16 @@ async def start(chat, tmp_path):
 
 
 async def test_doctor_finds_llama_cpps_window_and_its_tools_compile(llama):
-    (check,) = await findings(llama.env | {"STEERBOT_MAX_OUTPUT_TOKENS": "40"})
+    (check,) = await findings(llama.env | {"STEERBOT_MAX_OUTPUT_TOKENS": "10"})
     assert not check.fix and "Window: 6,144 tokens" in check.finding and "Price: unknown" in check.finding
 
 
 async def test_a_tool_call_goes_to_llama_cpp_and_back(llama, chat, start):
-    bot = await start(llama.env, toml=MUST_CALL, max_steps=2, max_output_tokens=200)
-    await chat.mention("List the files.")
-    await chat.until(lambda: len(bot.events(ModelReplied)) == 2, PATIENCE)
-    first, second = (spent for spent in bot.events(Spent) if not spent.aside)
-    assert bot.events(ModelReplied)[0].message["tool_calls"] and bot.events(CallFinished)
+    bot = await start(llama.env, toml=MUST_CALL, max_steps=2, max_output_tokens=50)
+    await chat.mention(f"Reply with exactly this, and nothing else:\n{CALL}")
+    await chat.until(lambda: len(bot.events(Spent)) > 1, PATIENCE)
+    first, second = bot.events(Spent)[:2]
+    assert (bot.events(CallPlanned)[0].tool, bot.events(CallFinished)[0].outcome) == ("list_files", "ok")
     assert not second.estimated and second.cached_tokens > 0.9 * first.input_tokens
 
 
@@ -89,7 +90,7 @@ async def test_a_steer_and_a_stop_end_the_generation_on_llama_cpp(llama, chat, s
 
 async def test_an_overflow_on_llama_cpp_is_mended(llama, chat, start):
     bot = await start(llama.env, context_tokens=100_000, max_output_tokens=8)
-    thread = (await chat.mention(" ".join(map(str, range(4_000))))).thread
+    thread = (await chat.mention("the quick brown fox " * 1_200)).thread
     await chat.until(lambda: bot.said(thread, "shorter task"), PATIENCE)
     await chat.say(thread, "Say hello.")
     await chat.until(lambda: bot.said(thread, "replaced it with a summary"), PATIENCE)
@@ -97,7 +98,7 @@ async def test_an_overflow_on_llama_cpp_is_mended(llama, chat, start):
 
 @pytest.mark.parametrize(("name", "path"), [("ollama_chat/smol", ""), ("smol", "/v1")])
 async def test_ollama_loads_the_model_with_the_window_that_was_found(ollama, name, path):
-    env = {"STEERBOT_MODEL": name, "STEERBOT_API_BASE": ollama.url + path, "STEERBOT_MAX_OUTPUT_TOKENS": "20"}
+    env = {"STEERBOT_MODEL": name, "STEERBOT_API_BASE": ollama.url + path, "STEERBOT_MAX_OUTPUT_TOKENS": "10"}
     (check,) = await findings(env)
     assert not check.fix and "Window: 8,192 tokens" in check.finding
     assert [model["context_length"] for model in fetch(f"{ollama.url}/api/ps")["models"]] == [8_192]
