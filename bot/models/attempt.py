@@ -47,7 +47,7 @@ async def _receive(litellm: ModuleType, route: Route, request: Request, assembly
 
 def _arguments(route: Route, request: Request) -> Json:
     dialect = route.dialect
-    arguments = {
+    arguments: Json = {
         "model": route.name,
         "messages": to_send(request.system, request.messages, route),
         "tools": portable(request.tools, strict_by_default=dialect.is_strict_by_default) or None,

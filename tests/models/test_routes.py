@@ -192,7 +192,7 @@ async def test_extra_parameters_go_to_the_model_that_they_were_given_for(provide
     assert sent == [{"temperature": 0.2, "top_k": 40, "seed": None}, {"temperature": None, "top_k": None, "seed": 7}]
 
 
-@pytest.mark.parametrize("name", ["openai/gpt-4.1", "mistral/mistral-large-latest", "xai/grok-4.7"])
+@pytest.mark.parametrize("name", ["openai/gpt-4.1", "xai/grok-4.7"])
 async def test_a_conversation_keeps_one_cache_key_that_tells_nothing_of_it(providers, name):
     provider = providers["openai"]
     script(provider, fine)

@@ -52,6 +52,7 @@ async def test_lasting_provider_trouble_ends_the_run_clearly_and_the_next_messag
 
 async def test_a_stop_ends_a_back_off(bot, chat, model):
     bot.backoff = 50
+    await bot.start()
     thread, request = await bot.begin()
     request.fail(503)
     await bot.card(thread, "Attempt 2")
