@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import BinaryIO
 
 from adapters.discord import files, render
 from adapters.discord.client import FIRST_PAUSE
@@ -11,7 +12,7 @@ from adapters.discord.gateway import Gateway
 from adapters.discord.history import History
 from adapters.discord.ids import is_snowflake
 from adapters.discord.outbound import Outbound
-from bot.chat.adapter import Adapter, Port, RateLimited, Sent, Unreachable
+from bot.chat.adapter import Activity, Adapter, Port, RateLimited, Reading, Sent, Survey, Unreachable
 from bot.chat.lifetime import Lifetime
 from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
@@ -68,6 +69,11 @@ class DiscordAdapter(Adapter):
         async with self._lifetime.call():
             await self._outbound.whisper(message, text)
 
+    async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
+        if activity == "working":  # typing cannot be ended, but lapses
+            async with self._lifetime.call():
+                await self._outbound.show_typing(thread)
+
     async def current(self, person: Person, thread: ThreadRef) -> Person:
         if not is_snowflake(person.id):
             return person
@@ -80,17 +86,25 @@ class DiscordAdapter(Adapter):
         async with self._lifetime.call():
             return await self._history.of_thread(thread, since)
 
-    async def missed(self, since: float, channels: Sequence[str]) -> list[Message]:
+    async def reread(self, thread: ThreadRef, since: float, watched: Sequence[str]) -> Reading:
         async with self._lifetime.call():
-            return await self._history.missed(since, channels, knows=self.client.knows)
+            return await self._history.reread(thread, since, watched)
+
+    async def survey(self, since: float, channels: Sequence[str], skip: Collection[str] = ()) -> Survey:
+        async with self._lifetime.call():
+            return await self._history.survey(since, channels, skip, knows=self.client.knows)
 
     async def reactions(self, message_id: str) -> list[Reaction]:
         async with self._lifetime.call():
             return await self._history.reactions(message_id)
 
-    async def download(self, file: Attachment) -> bytes:
-        async with self._lifetime.call(), self.client.calling(needs_sign_in=False):
-            return await files.download(file, self._config.api_url)
+    async def download_to(self, file: Attachment, into: BinaryIO) -> None:
+        async with self._lifetime.call():
+            await files.download(file, into, self._config.api_url)
+
+    async def files_of(self, sent: Sent) -> list[Attachment]:
+        async with self._lifetime.call():
+            return await self._outbound.files_of(sent)
 
     async def _sign_in(self) -> None:
         """Tries until Discord answers. discord.py cannot log in again once closed, so each try has its own client."""

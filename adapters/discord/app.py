@@ -16,6 +16,7 @@ PORTAL = "https://discord.com/developers/applications"
 TOKEN_HELP = f"{PORTAL} > your app > Bot > Reset Token"
 TOKEN_FIX = f"Set DISCORD_BOT_TOKEN to a token from {TOKEN_HELP}."
 INTENT_FIX = f"Turn on Message Content Intent at {PORTAL} > your app > Bot."
+INTERACTIONS_FIX = f"Clear Interactions Endpoint URL at {PORTAL} > your app > General Information."
 CREATE_APP_HELP = f"""\
 1. Open {PORTAL} and choose New Application.
 2. Under Installation, set Install Link to None.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import discord
 
-from adapters.discord.app import INTENT_FIX, PERMISSIONS, PORTAL, invite_link
+from adapters.discord.app import INTENT_FIX, INTERACTIONS_FIX, PERMISSIONS, PORTAL, invite_link
 from adapters.discord.client import Client
 from adapters.discord.config import read_config
 from bot.chat.platform import Check
@@ -55,8 +55,7 @@ def _application_mistakes(app: discord.AppInfo) -> list[Check]:
         fix = f"At {PORTAL} > your app, set Installation > Install Link to None, then turn off Bot > Public Bot."
         checks.append(Check("Discord Public Bot", "on: anyone can add it to a server and so become a member", fix))
     if app.interactions_endpoint_url:
-        fix = f"Clear Interactions Endpoint URL at {PORTAL} > your app > General Information."
-        checks.append(Check("Discord interactions", "buttons and commands go to another address", fix))
+        checks.append(Check("Discord interactions", "buttons and commands go to another address", INTERACTIONS_FIX))
     return checks
 
 

@@ -12,7 +12,7 @@ import discord
 from adapters.discord.addresses import use_addresses
 from adapters.discord.app import INTENT_FIX, INTENTS, PERMISSIONS, TOKEN_FIX
 from adapters.discord.config import DiscordConfig
-from bot.chat.adapter import RateLimited, Refused, Unreachable
+from bot.chat.adapter import RateLimited, Refused, ShutOut, Unreachable
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -20,9 +20,12 @@ log = logging.getLogger(__name__)
 # Discord's error codes.
 UNKNOWN_CHANNEL = 10003
 UNKNOWN_MESSAGE = 10008
+MISSING_PERMISSIONS = 50013
 ARCHIVED = 50083
-THREAD_EXISTS = 160004
 _LOCKED = 160005
+_MISSING_ACCESS = 50001
+_CLOSED_DM = 50007
+_SHUT_OUT = (UNKNOWN_CHANNEL, _LOCKED, _MISSING_ACCESS, _CLOSED_DM)
 _AUTHENTICATION_FAILED = 4004  # closes the gateway
 
 FIRST_PAUSE = 5.0  # seconds before trying again; Discord allows one identify in that time
@@ -47,13 +50,17 @@ class DiscordRefused(Refused):
         self.code = error.code
 
 
+class DiscordShutOut(DiscordRefused, ShutOut):
+    pass
+
+
 class Client(discord.Client):
     def __init__(self, config: DiscordConfig, pause: float = FIRST_PAUSE) -> None:
         super().__init__(
             intents=discord.Intents(**dict.fromkeys(INTENTS, True)),
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
-            max_ratelimit_timeout=30,
+            # No `max_ratelimit_timeout`: it fails on any window longer than itself, however much is left in it.
         )
         self.pause = pause
         self._config = config
@@ -80,14 +87,12 @@ class Client(discord.Client):
                 if self.is_closed():
                     raise Unreachable(_CLOSED)
                 yield
-        except discord.RateLimited as error:
-            raise RateLimited(error.retry_after) from error
         except discord.HTTPException as error:
             if error.status == 429:
                 raise RateLimited(float(error.response.headers.get("Retry-After", self.pause))) from error
             if error.status >= 500:
                 raise Unreachable(f"Discord answered with error {error.status}.") from error
-            raise DiscordRefused(error, needs) from error
+            raise (DiscordShutOut if error.code in _SHUT_OUT else DiscordRefused)(error, needs) from error
         except (aiohttp.ClientError, OSError) as error:
             raise Unreachable(f"Discord is out of reach ({type(error).__name__}). Check the network.") from error
         except RuntimeError as error:

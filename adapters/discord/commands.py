@@ -1,19 +1,21 @@
-"""Registers every command of the bot as a slash command."""
+"""Registers every command of the bot as a slash command, and its entry in a message's menu."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import discord
 from discord import app_commands
 
 from adapters.discord.client import Client
-from bot.core.commands import COMMANDS
+from bot.core.commands import COMMANDS, SHORTCUT_NAME
+
+_Declared: TypeAlias = app_commands.Command[Any, ..., None] | app_commands.ContextMenu
 
 
 class SlashCommands(app_commands.CommandTree[Client]):
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self._declared = [_declare(name) for name in COMMANDS]
+        self._declared: list[_Declared] = [*map(_declare, COMMANDS), _declare_menu_entry()]
         for command in self._declared:
             self.add_command(command)
 
@@ -46,6 +48,12 @@ def _declare(name: str) -> app_commands.Command[Any, ..., None]:
     return app_commands.Command(name=name, description=spec.summary, callback=callbacks[spec.text])
 
 
+def _declare_menu_entry() -> app_commands.ContextMenu:
+    async def on_message(interaction: discord.Interaction, message: discord.Message) -> None: ...
+
+    return app_commands.ContextMenu(name=SHORTCUT_NAME, callback=on_message)
+
+
 @dataclass(frozen=True, slots=True)
 class _Outline:
     """What people see of a command or an option."""
@@ -56,7 +64,9 @@ class _Outline:
     options: tuple["_Outline", ...] = ()
 
 
-def _outline(command: app_commands.Command[Any, ..., None] | app_commands.AppCommand) -> _Outline:
+def _outline(command: _Declared | app_commands.AppCommand) -> _Outline:
+    if isinstance(command, app_commands.ContextMenu):
+        return _Outline(command.name, description="")
     options = command.options if isinstance(command, app_commands.AppCommand) else command.parameters
     outlines = [_Outline(each.name, each.description, required=getattr(each, "required", False)) for each in options]
     return _Outline(command.name, command.description, options=tuple(outlines))

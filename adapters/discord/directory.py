@@ -8,9 +8,9 @@ from typing import Any
 
 import discord
 
-from adapters.discord.cache import Cache
 from adapters.discord.client import Client
 from bot.chat.adapter import Unreachable
+from bot.chat.cache import Cache
 from bot.core.inputs import Person, ThreadRef
 
 MEMBER_SECONDS = 60  # how long a lost role can still count where an event does not carry roles
@@ -61,10 +61,10 @@ class Directory:
 
     async def _full_memberships(self, user_id: int, guilds: Sequence[discord.Guild]) -> list[discord.Member]:
         """Leaves out servers where the person is a guest, or has yet to accept the rules."""
-        members = [await self._member(guild, user_id) for guild in guilds]
+        members = [await self.member(guild, user_id) for guild in guilds]
         return [member for member in members if member and not member.pending and not member.flags.guest]
 
-    async def _member(self, guild: discord.Guild, user_id: int) -> discord.Member | None:
+    async def member(self, guild: discord.Guild, user_id: int) -> discord.Member | None:
         known = self._memberships.get((guild.id, user_id))
         if known and time.monotonic() - known.seen_at <= MEMBER_SECONDS:
             return known.member

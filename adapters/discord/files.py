@@ -1,40 +1,45 @@
-"""Reads the files that the bot sends and receives, and fetches only from Discord's own hosts."""
+"""Fetches the files that the bot is sent, and only from Discord's own hosts."""
 
-import asyncio
-from pathlib import Path
+from typing import BinaryIO
 
 import aiohttp
+import discord
 from yarl import URL
 
 from bot.chat.adapter import Refused, Unreachable
-from bot.core.inputs import MAX_FILE_BYTES, Attachment
-from bot.core.posts import Upload
+from bot.chat.files import SILENCE_SECONDS, write_chunks
+from bot.core.inputs import Attachment
 
 _FILE_HOSTS = ("https://cdn.discordapp.com/", "https://media.discordapp.net/")
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
 
 
-async def read_upload(file: Upload) -> bytes:
-    try:
-        return await asyncio.to_thread(Path(file.path).read_bytes)
-    except OSError as error:
-        raise Refused(f"The copy of {file.name} cannot be read ({error.strerror}). Ask for it again.") from error
+def attachment_of(file: discord.Attachment) -> Attachment:
+    return Attachment(
+        name=file.filename,
+        url=file.url,
+        size=file.size,
+        media_type=file.content_type or "",
+        is_speech=file.is_voice_message(),
+    )
 
 
-async def download(file: Attachment, api_url: str) -> bytes:
-    own_hosts = (*_FILE_HOSTS, f"{URL(api_url).origin()}/")
-    if not file.url.startswith(own_hosts):
+def is_on_discord(url: str, api_url: str) -> bool:
+    return url.startswith((*_FILE_HOSTS, f"{URL(api_url).origin()}/"))
+
+
+async def download(file: Attachment, into: BinaryIO, api_url: str) -> None:
+    if not is_on_discord(file.url, api_url):
         raise Refused(f"{file.name} is not stored on Discord. Attach the file itself.")
-    too_large = Refused(f"{file.name} is over {MAX_FILE_BYTES // 2**20} MiB. Send a smaller file.")
-    if file.size > MAX_FILE_BYTES:
-        raise too_large
-    async with aiohttp.ClientSession() as session, session.get(file.url, allow_redirects=False) as response:
-        if response.status != 200:
-            is_transient = response.status >= 500 or response.status == 429
-            failure = Unreachable if is_transient else Refused
-            raise failure(f"Discord did not hand over {file.name} ({response.status}). Attach it again.")
-        content = bytearray()
-        async for chunk in response.content.iter_any():
-            content += chunk
-            if len(content) > MAX_FILE_BYTES:
-                raise too_large
-    return bytes(content)
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=_TIMEOUT) as session,
+            session.get(file.url, allow_redirects=False) as response,
+        ):
+            if response.status != 200:
+                is_transient = response.status >= 500 or response.status == 429
+                failure = Unreachable if is_transient else Refused
+                raise failure(f"Discord did not hand over {file.name} ({response.status}). Attach it again.")
+            await write_chunks(response.content.iter_any(), into)
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unreachable(f"The download from Discord broke off ({type(error).__name__}). Attach it again.") from None

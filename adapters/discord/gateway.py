@@ -11,18 +11,18 @@ from weakref import WeakValueDictionary
 
 import discord
 
-from adapters.discord import render
-from adapters.discord.cache import Cache
+from adapters.discord import interactions
 from adapters.discord.client import Client
 from adapters.discord.commands import SlashCommands
 from adapters.discord.config import DiscordConfig
+from adapters.discord.content import Content
 from adapters.discord.directory import Directory
-from adapters.discord.ids import emoji_text, id_of, opens_threads, thread_of
+from adapters.discord.ids import emoji_text, id_of, opens_threads
 from adapters.discord.reader import Reader
 from bot.chat.adapter import Port
-from bot.chat.pages import paginate
+from bot.chat.cache import Cache
 from bot.core.errors import SteerbotError
-from bot.core.inputs import Click, Deletion, Person, Reaction, SlashCommand, ThreadRef
+from bot.core.inputs import Closure, Deletion, Previews, Reaction, ThreadRef
 from bot.core.posts import Post, notice
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,13 @@ class Gateway(Client):
     def __init__(self, config: DiscordConfig, pause: float) -> None:
         super().__init__(config, pause)
         self.directory = Directory(self)
-        self.reader = Reader(self, self.directory)
+        self.reader = Reader(self, self.directory, Content(config.api_url))
         self.online = False  # events are flowing, and the servers have arrived
         self._socket_is_open = False
         self._commands_are_registered = False
         self._gap_is_reported = False
+        self._has_lost_events = False  # since the engine was last told to catch up
+        self._storing: set[asyncio.Task[Any]] = set()  # handlers of events
         self._awaited_guilds: set[int] = set()
         self._thread_locks = WeakValueDictionary[int, asyncio.Lock]()
         self._edit_times = Cache[int, datetime | None]()  # by message
@@ -64,6 +66,7 @@ class Gateway(Client):
 
     async def on_connect(self) -> None:
         self._socket_is_open = True
+        self._has_lost_events = True  # a new session replays nothing
         # `on_ready` comes 2 s after the last server has arrived, so they are counted here instead.
         self._awaited_guilds = {guild.id for guild in self.guilds if guild.unavailable}
         if not self._awaited_guilds:
@@ -74,6 +77,7 @@ class Gateway(Client):
             return
         self._awaited_guilds.remove(guild.id)
         # If the bot is online already, the server is back from an outage, and the engine has to catch up on it.
+        self._has_lost_events = True
         if self.online or not self._awaited_guilds:
             self._go_online()
 
@@ -86,8 +90,17 @@ class Gateway(Client):
             self._go_online()
 
     async def on_resumed(self) -> None:
+        """Discord has replayed what was missed, so once that is stored there is nothing to catch up on."""
         self._socket_is_open = True
-        self._go_online()
+        if self._storing:
+            await asyncio.wait(self._storing)
+        if not self._socket_is_open:
+            return
+        if self._has_lost_events:
+            self._go_online()
+        else:
+            self.online = True
+            self.port.resumed()
 
     async def on_disconnect(self) -> None:
         self._socket_is_open = False
@@ -95,21 +108,47 @@ class Gateway(Client):
         self.port.disconnected()
 
     async def on_message(self, message: discord.Message) -> None:
+        self.port.heard("post" if message.author == self.user else None)
+        await self._submit_message(message)
+
+    async def _submit_message(self, message: discord.Message, *, previews_only: bool = False) -> None:
         if not self.reader.is_spoken(message):
             return
         async with self._handling(message.channel.id, message.id):
             channel = await self.directory.channel(message.channel.id) if message.guild else message.channel
             thread = self.reader.thread(message, channel)
             if thread.direct or self.reader.names_bot(message) or await self.knows(thread):
-                await self.port.submit(await self.reader.message(message, channel))
+                read = await self.reader.message(message, channel, as_background=previews_only)
+                await self.port.submit(Previews(read.id, read.quotes) if previews_only else read)
 
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
         message = event.message
+        self.port.heard("edit" if message.author == self.user else None)
         # Previews, pins and new threads update a message too, but leave its edit time alone.
         was_edited = message.edited_at != self._edit_times.get(message.id)
         if was_edited and self.reader.is_spoken(message):
             self._edit_times[message.id] = message.edited_at
-            await self.on_message(message)
+            await self._submit_message(message)
+        elif message.embeds:
+            await self._submit_message(message, previews_only=True)
+
+    async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
+        await self._submit_closure(Closure(str(channel.id), "The channel was deleted."))
+
+    async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
+        await self._submit_closure(Closure(str(event.parent_id), "The thread was deleted.", str(event.thread_id)))
+
+    async def on_thread_update(self, before: discord.Thread, after: discord.Thread) -> None:
+        if after.locked and not before.locked:
+            await self._submit_closure(Closure(str(after.parent_id), "The thread was locked.", str(after.id)))
+
+    async def on_guild_remove(self, guild: discord.Guild) -> None:
+        for channel in guild.channels:
+            await self._submit_closure(Closure(str(channel.id), "I was removed from the server."))
+
+    async def _submit_closure(self, closure: Closure) -> None:
+        async with self._handling(int(closure.thread_id or closure.channel), 0):
+            await self.port.submit(closure)
 
     async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
         await self._submit_deletion(event.channel_id, event.message_id)
@@ -120,6 +159,7 @@ class Gateway(Client):
 
     async def on_raw_reaction_add(self, event: discord.RawReactionActionEvent) -> None:
         is_ours = self.user is not None and event.user_id == self.user.id
+        self.port.heard("reaction" if is_ours else None)
         if is_ours or event.emoji.is_custom_emoji():
             return
         received = time.time()
@@ -140,7 +180,7 @@ class Gateway(Client):
         is_command = interaction.type is discord.InteractionType.application_command
         if not is_click and not is_command:
             return
-        submitting = self._spawn(self._submit_interaction(interaction, is_click=is_click))
+        submitting = self._spawn(self._submit_interaction(interaction))
         await asyncio.wait([submitting], timeout=self.defer_after)
         try:
             async with self.calling():
@@ -149,26 +189,14 @@ class Gateway(Client):
                 reply = await asyncio.shield(submitting)
                 if reply is None and is_command:  # Discord shows a command that gets no reply as failed
                     reply = notice("Received.")
-                await self._answer(interaction, reply)
+                await interactions.answer(interaction, reply, self.guilds)
         except SteerbotError as error:
             log.warning("Could not answer a click or a command. %s", error)
 
-    async def _answer(self, interaction: discord.Interaction, reply: Post | None) -> None:
-        pages = paginate(reply, render.LIMITS, render.size) if reply else []
-        for page in pages:
-            arguments = render.message(page, self.guilds)
-            if interaction.response.is_done():
-                await interaction.followup.send(**arguments, ephemeral=True, suppress_embeds=True)
-            else:
-                await interaction.response.send_message(**arguments, ephemeral=True, suppress_embeds=True)
-        if not interaction.response.is_done():
-            await interaction.response.defer()  # acknowledges a click silently
-
-    async def _submit_interaction(self, interaction: discord.Interaction, *, is_click: bool) -> Post | None:
+    async def _submit_interaction(self, interaction: discord.Interaction) -> Post | None:
         async with self._handling(interaction.channel_id or 0, interaction.id):
             author = await self.directory.person(interaction.user, interaction.guild)
-            item = _to_click(interaction, author) if is_click else _to_command(interaction, author)
-            return await self.port.submit(item)
+            return await self.port.submit(await interactions.to_input(interaction, author, self, self.reader))
         return notice("That could not be saved. Try again.")  # `_handling` has swallowed an error
 
     async def _submit_deletion(self, channel_id: int, message_id: int) -> None:
@@ -184,6 +212,8 @@ class Gateway(Client):
         task = asyncio.current_task()
         assert task
         self._cancel_on_close(task)
+        self._storing.add(task)
+        task.add_done_callback(self._storing.discard)
         thread_id = message_id if opens_threads(self.get_channel(channel_id)) else channel_id
         async with self._thread_locks.setdefault(thread_id, asyncio.Lock()):
             try:
@@ -194,6 +224,7 @@ class Gateway(Client):
 
     def _report_gap(self) -> None:
         """Discord never sends an event twice, so the engine has to catch up, which it does on each reconnection."""
+        self._has_lost_events = True
         if not self._gap_is_reported:
             self._gap_is_reported = True
             self.port.disconnected()
@@ -203,10 +234,11 @@ class Gateway(Client):
         await asyncio.sleep(self.pause)
         self._gap_is_reported = False
         if self.online:
-            self.port.connected()
+            self._go_online()
 
     def _go_online(self) -> None:
         self.online = True
+        self._has_lost_events = False
         self.port.connected()
         if not self._commands_are_registered:
             self._spawn(self._register_commands())
@@ -226,22 +258,3 @@ class Gateway(Client):
     def _cancel_on_close(self, task: asyncio.Task[Any]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-def _to_click(interaction: discord.Interaction, author: Person) -> Click:
-    data: Any = interaction.data
-    return Click(action=data["custom_id"], author=author, at=interaction.created_at.timestamp())
-
-
-def _to_command(interaction: discord.Interaction, author: Person) -> SlashCommand:
-    data: Any = interaction.data
-    arguments = [str(option["value"]) for option in data.get("options", ())]
-    here = thread_of(interaction.channel)
-    return SlashCommand(
-        id=str(interaction.id),
-        channel=here.channel,
-        thread=None if opens_threads(interaction.channel) else here,
-        author=author,
-        text=" ".join([data["name"], *arguments]),
-        at=interaction.created_at.timestamp(),
-    )

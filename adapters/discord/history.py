@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -11,9 +11,9 @@ import discord
 
 from adapters.discord.client import UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, Client, DiscordRefused
 from adapters.discord.directory import Directory
-from adapters.discord.ids import emoji_text, is_whole_channel, partial_message
+from adapters.discord.ids import emoji_text, id_of, is_whole_channel, partial_message
 from adapters.discord.reader import Reader
-from bot.chat.adapter import Refused
+from bot.chat.adapter import Reading, Refused, Survey
 from bot.core.inputs import Message, Reaction, ThreadRef
 
 log = logging.getLogger(__name__)
@@ -34,33 +34,56 @@ class History:
         self._reader = reader
 
     async def of_thread(self, thread: ThreadRef, since: float) -> list[Message]:
+        return await self._spoken(await self._in_thread(thread, since), since, as_background=True)
+
+    async def reread(self, thread: ThreadRef, since: float, watched: Sequence[str]) -> Reading:
+        """Messages come with a count of their reactions, so only those that somebody has reacted to cost more."""
+        in_thread = [each for each in map(self._partial, watched) if str(each.channel.id) == thread.id]
+        found = await self._in_thread(thread, min([since, *(each.created_at.timestamp() for each in in_thread)]))
+        by_id = {id_of(each.channel.id, each.id): each for each in found}
+        reactions = {id: await self._reactions_on(by_id[id]) for id in watched if id in by_id}
+        return Reading(await self._spoken(found, since, as_background=False), reactions)
+
+    async def survey(self, since: float, known: Sequence[str], skip: Collection[str], knows: KnowsThread) -> Survey:
+        active, quiet = await self._channels(since, known)
+        active -= {int(id) for id in skip if id not in known}  # a thread, and not a channel that is one
+        addressed: set[ThreadRef] = set()  # the engine may not know these yet, but will once it has the messages
+        messages = []
+        for message in await self._spoken_in(active, since):
+            thread = self._reader.thread(message, message.channel)
+            if thread in addressed or thread.direct or self._reader.names_bot(message) or await knows(thread):
+                addressed.add(thread)
+                messages.append(await self._reader.message(message, message.channel))
+        return Survey(messages, covered={str(id) for id in active | quiet})
+
+    async def reactions(self, message_id: str) -> list[Reaction]:
+        async with self._client.calling(_TO_READ):
+            message = await self._partial(message_id).fetch()
+        return await self._reactions_on(message)
+
+    def _partial(self, message_id: str) -> discord.PartialMessage:
+        return partial_message(self._client, message_id)
+
+    async def _in_thread(self, thread: ThreadRef, since: float) -> list[discord.Message]:
         found = await self.recent(int(thread.id), since)
         if not is_whole_channel(thread) and _made_since(int(thread.id), since):
             starter = await self.starter(thread)
             if starter and starter not in found[:1]:
                 found.insert(0, starter)
-        return [await self._reader.message(each, each.channel) for each in found if self._reader.is_spoken(each)]
+        return found
 
-    async def missed(self, since: float, known: Sequence[str], knows: KnowsThread) -> list[Message]:
-        channel_ids = await self._active_channels(since, known)
-        addressed: set[ThreadRef] = set()  # the engine may not know these yet, but will once it has the messages
-        messages = []
-        for message in await self._spoken_in(channel_ids, since):
-            thread = self._reader.thread(message, message.channel)
-            if thread in addressed or thread.direct or self._reader.names_bot(message) or await knows(thread):
-                addressed.add(thread)
-                messages.append(await self._reader.message(message, message.channel))
-        return messages
+    async def _spoken(self, found: Sequence[discord.Message], since: float, *, as_background: bool) -> list[Message]:
+        new = [each for each in found if self._reader.is_spoken(each) and _made_since(each.id, since)]
+        return [await self._reader.message(each, each.channel, as_background=as_background) for each in new]
 
-    async def reactions(self, message_id: str) -> list[Reaction]:
-        target = partial_message(self._client, message_id)
-        channel = await self._directory.channel(target.channel.id)
+    async def _reactions_on(self, message: discord.Message) -> list[Reaction]:
+        channel = await self._directory.channel(message.channel.id)
         guild = getattr(channel, "guild", None)
         found = []
-        for user, emoji in await self._reactors(target):
+        for user, emoji in await self._reactors(message):
             author = await self._directory.person(user, guild)
             # Discord does not say when a reaction was added.
-            found.append(Reaction(message_id=message_id, author=author, emoji=emoji, at=time.time()))
+            found.append(Reaction(id_of(channel.id, message.id), author=author, emoji=emoji, at=time.time()))
         return found
 
     async def recent(self, channel_id: int, since: float) -> list[discord.Message]:
@@ -94,11 +117,10 @@ class History:
             return None
         return message
 
-    async def _reactors(self, target: discord.PartialMessage) -> list[tuple[discord.User | discord.Member, str]]:
+    async def _reactors(self, message: discord.Message) -> list[tuple[discord.User | discord.Member, str]]:
         """Everyone but the bot who has reacted with a standard emoji, and that emoji."""
         found = []
         async with self._client.calling(_TO_READ):
-            message = await target.fetch()
             for reaction in message.reactions:
                 is_only_ours = reaction.me and reaction.count == 1
                 if is_only_ours or reaction.is_custom_emoji():
@@ -127,8 +149,11 @@ class History:
             found += filter(self._reader.is_spoken, batch)
         return sorted(found, key=lambda message: message.id)
 
-    async def _active_channels(self, since: float, known: Sequence[str]) -> set[int]:
-        """Channels that may have messages from `since` on. Discord lists neither DMs nor archived threads unasked."""
+    async def _channels(self, since: float, known: Sequence[str]) -> tuple[set[int], set[int]]:
+        """Those that may have messages from `since` on, and those that have none.
+
+        Discord lists neither DMs nor archived threads unasked.
+        """
         active = set()
         candidates: list[Any] = []
         for guild in self._client.guilds:
@@ -142,7 +167,7 @@ class History:
                     async with self._client.calling(_TO_READ):
                         candidates += [each async for each in channel.archived_threads(limit=_MAX_ARCHIVED_THREADS)]
         active.update(channel.id for channel in candidates if _has_news(channel, since) and _may_read(channel))
-        return active
+        return active, {channel.id for channel in candidates} - active
 
 
 def _has_news(channel: Any, since: float) -> bool:

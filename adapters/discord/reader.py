@@ -1,22 +1,30 @@
 """Discord's messages as the engine's: who spoke, in which thread, and whether to the bot."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import discord
 
-from adapters.discord.cache import Cache
+from adapters.discord.client import Client
+from adapters.discord.content import Content, previews
 from adapters.discord.directory import Directory
 from adapters.discord.ids import id_of, opens_threads, thread_of
-from bot.core.inputs import Attachment, Message, Quote, ThreadRef
+from adapters.discord.links import Link, links_in, may_all_read
+from bot.chat import links
+from bot.chat.cache import Cache
+from bot.core.inputs import PREVIEW, Message, Quote, ThreadRef
+from bot.core.titles import title_of
 
 _MENTION = re.compile(r"<(?P<sigil>@[!&]?|#)(?P<id>[0-9]+)>")
 
 
 class Reader:
-    def __init__(self, client: discord.Client, directory: Directory) -> None:
+    def __init__(self, client: Client, directory: Directory, content: Content) -> None:
         self._client = client
         self._directory = directory
+        self._content = content
         self.titles = Cache[str, str]()  # of threads that are yet to be made, by id
 
     def is_spoken(self, message: discord.Message) -> bool:
@@ -36,31 +44,69 @@ class Reader:
         named = {int(mention["id"]) for mention in _MENTION.finditer(message.content)}
         return bool(named & self._own_ids(message) or self._our_post_replied_to(message))
 
-    async def message(self, message: discord.Message, channel: Any) -> Message:
-        """Also notes the title for the thread that this message would open."""
-        guild = getattr(channel, "guild", None)
-        text = self._decode(_all_text(message), message, guild).strip()
-        quotes = []
-        if quoted := self._speech_replied_to(message):
-            quoted_author = await self._directory.person(quoted.author, guild)
-            quotes.append(Quote(author=quoted_author, text=self._decode(_all_text(quoted), message, guild)))
-        thread = self.thread(message, channel)
-        would_open_thread = thread.id == str(message.id) and not self._client.get_channel(message.id)
+    async def message(self, message: discord.Message, channel: Any, *, as_background: bool = False) -> Message:
+        """Also notes the title for the thread that this would open. `as_background`, it costs no other message."""
+        read = await self._alone(message, channel)
+        quotes = list(read.quotes)
+        unreadable = list(read.unreadable)
+        if not as_background:
+            if earlier := self._speech_replied_to(message):
+                quotes += await self._quotes_of(earlier, channel, unreadable)
+            follow = partial(self._follow, sender=message.author, here=channel, unreadable=unreadable)
+            quotes += await links.follow_all(links_in(message.content), follow, unreadable)
+        read = replace(read, quotes=tuple(quotes), unreadable=tuple(unreadable))
+        would_open_thread = read.thread.id == str(message.id) and not self._client.get_channel(message.id)
         if would_open_thread:
-            self.titles[thread.id] = text
+            self.titles[read.thread.id] = title_of(read)
+        return read
+
+    async def _alone(self, message: discord.Message, channel: Any) -> Message:
+        guild = getattr(channel, "guild", None)
+        author = await self._directory.person(message.author, guild)
+        content = self._content
+        walk = content.new_walk()
+        text = message.content
+        beside = content.beside_text(walk, message)
+        quotes = []
+        if author.bot:
+            text = f"{text}\n{beside}"
+        elif beside:  # apart, so that a command stays one
+            quotes.append(Quote(author, beside))
+        for forwarded in message.message_snapshots:  # Discord does not say whose it was
+            with walk.apart() as files:
+                parts = [forwarded.content, content.beside_text(walk, forwarded), *previews(forwarded)]
+            words = "\n".join(filter(None, ["(forwarded)", *parts]))
+            quotes.append(Quote(author, self._decode(words, message, guild), tuple(files)))
+        quotes += [Quote(PREVIEW, words) for words in previews(message)]
         return Message(
-            thread=thread,
+            thread=self.thread(message, channel),
             id=id_of(channel.id, message.id),
-            author=await self._directory.person(message.author, guild),
-            text=text,
+            author=author,
+            text=self._decode(text, message, guild).strip(),
             at=message.created_at.timestamp(),
             names_bot=self.names_bot(message),
             opens_with_other=self._opens_with_other(message),
             has_earlier=isinstance(channel, discord.Thread) and message.id != channel.id,
-            files=tuple(map(_attachment, message.attachments)),
+            files=tuple(walk.files),
             edited_at=message.edited_at.timestamp() if message.edited_at else None,
             quotes=tuple(quotes),
+            unreadable=tuple(walk.unreadable),
         )
+
+    async def _quotes_of(self, message: discord.Message, channel: Any, unreadable: list[str]) -> list[Quote]:
+        quoted = await self._alone(message, channel)
+        unreadable += quoted.unreadable
+        return list(quoted.as_quotes())
+
+    async def _follow(self, link: Link, *, sender: Any, here: Any, unreadable: list[str]) -> list[Quote] | None:
+        source = await self._directory.channel(link.channel)
+        guild = self._client.get_guild(source.guild.id) if getattr(source, "guild", None) else None
+        member = await self._directory.member(guild, sender.id) if guild else None
+        if not may_all_read(source, here=here, sender=member):
+            return None
+        async with self._client.calling():
+            linked = await self._client.get_partial_messageable(link.channel).fetch_message(link.message)
+        return await self._quotes_of(linked, source, unreadable)
 
     def _decode(self, text: str, message: discord.Message, guild: discord.Guild | None) -> str:
         """Names in place of mentions, and nothing in place of the bot's own."""
@@ -104,18 +150,3 @@ def _replied_to(message: discord.Message) -> discord.Message | None:
     """None also if the earlier message has been deleted."""
     earlier = message.reference.resolved if message.reference else None
     return earlier if isinstance(earlier, discord.Message) else None
-
-
-def _all_text(message: discord.Message) -> str:
-    lines = [message.content]
-    for forwarded in message.message_snapshots:
-        lines.append("> " + forwarded.content.replace("\n", "\n> "))
-    if message.author.bot:  # a person's embeds are only link previews
-        for embed in message.embeds:
-            fields = [f"{field.name}: {field.value}" for field in embed.fields]
-            lines += filter(None, [embed.author.name, embed.title, embed.description, *fields, embed.footer.text])
-    return "\n".join(lines)
-
-
-def _attachment(file: discord.Attachment) -> Attachment:
-    return Attachment(name=file.filename, url=file.url, size=file.size, media_type=file.content_type or "")

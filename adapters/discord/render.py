@@ -6,25 +6,34 @@ from typing import Any
 
 import discord
 
+from adapters.discord.app import INTERACTIONS_FIX
 from adapters.discord.ids import is_snowflake
 from bot.chat.adapter import Limits, Rate
 from bot.core.posts import Block, Button, Post
 
 MAX_CONTENT = 2000
+# One is left unused: discord.py sleeps to the window's end before it returns from the request that takes the last.
+_FIVE_IN_FIVE_SECONDS = Rate(per_second=1, burst=4, shared_by="thread", quota=4, window=5.1)
 LIMITS = Limits(
     max_size=MAX_CONTENT - 200,  # the rest is for mentions
     rates={
-        "send": Rate(per_second=1, burst=4, shared_by="thread"),
-        "edit": Rate(per_second=1, burst=4, shared_by="thread"),
-        "delete": Rate(per_second=1, burst=4, shared_by="thread"),
-        "react": Rate(per_second=4, burst=1, shared_by="thread"),
-        "read": Rate(per_second=10, burst=20),
+        "send": _FIVE_IN_FIVE_SECONDS,
+        "edit": _FIVE_IN_FIVE_SECONDS,
+        "delete": _FIVE_IN_FIVE_SECONDS,
+        "react": Rate(per_second=3.5, burst=1, shared_by="thread"),
+        "read": Rate(per_second=10, burst=5),  # each may take three requests
         "reactions": Rate(per_second=10, burst=20),
         "whisper": Rate(per_second=1, burst=4),
+        "status": Rate(per_second=5, burst=10),  # of the 50 a second that all requests share
     },
     card_interval=2,
     tables=False,
     stop_hint="Reply stop or use /stop to stop.",
+    deaf_hint="Give the bot's role View Channels there, and stop any other program that uses the same token.",
+    click_hint=INTERACTIONS_FIX,
+    max_files=10,
+    activity_seconds=8,  # Discord shows typing for 10
+    sees_gaps=True,
 )
 
 _STYLES = {

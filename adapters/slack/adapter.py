@@ -1,26 +1,32 @@
 """The Slack adapter: Socket Mode if there is an app token, otherwise HTTP."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import BinaryIO
 
 from adapters.slack import render
 from adapters.slack.api import Api
 from adapters.slack.config import SlackConfig
+from adapters.slack.decode import Decoder
+from adapters.slack.files import Files
+from adapters.slack.hearing import Hearing
 from adapters.slack.history import History
+from adapters.slack.ids import ts_of
 from adapters.slack.inbound import Inbound
-from adapters.slack.manifest import ADD_SCOPES, REQUIRED_SCOPES
+from adapters.slack.manifest import ADD_SCOPES, ENABLE_EVENTS, REQUIRED_SCOPES
 from adapters.slack.outbound import Outbound
 from adapters.slack.people import People, is_user_id
-from adapters.slack.threads import ThreadRoots
-from adapters.slack.transport import keep_trying, serve_http, serve_socket
-from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Sent
+from adapters.slack.threads import Threads
+from adapters.slack.transport import Sockets, keep_trying, serve_http
+from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Reading, Sent, Survey
 from bot.chat.lifetime import Lifetime
 from bot.core.errors import SetupError
 from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
 
-_FIFTY_A_MINUTE = Rate(per_second=0.75, burst=4)  # a burst and a full minute come to 49
+# Slack counts by the minute and allows bursts within it. The extra second is for requests that are slow to arrive.
+_FIFTY_A_MINUTE = Rate(per_second=1, burst=24, quota=50, window=61)
 
 
 class SlackAdapter(Adapter):
@@ -35,20 +41,27 @@ class SlackAdapter(Adapter):
             "read": _FIFTY_A_MINUTE,
             "reactions": _FIFTY_A_MINUTE,
             "status": _FIFTY_A_MINUTE,
-            "whisper": Rate(per_second=1, burst=10),
+            "whisper": Rate(per_second=2, burst=48, quota=100, window=61),
         },
         card_interval=3,
         stop_hint="Reply stop to stop (Slack does not run slash commands in threads).",
+        deaf_hint=ENABLE_EVENTS,
+        click_hint="Turn on Interactivity & Shortcuts on the app's page at api.slack.com/apps.",
+        max_files=10,
+        whispers_in_place=True,
     )
 
     def __init__(self, config: SlackConfig) -> None:
+        self.limits = replace(self.limits, sees_gaps=bool(config.app_token))  # a proxy's outage cannot be seen
         self._config = config
         self._lifetime = Lifetime("Slack")
         self._api = Api(config)
         self._people = People(self._api)
-        self._roots = ThreadRoots(dms_are_threads=config.agent_status)
-        self._outbound = Outbound(self._api, self._roots, shows_status=config.agent_status)
-        self._history = History(self._api, self._people)
+        self._threads = Threads(is_agent=config.agent_status)
+        self._files = Files(self._api)
+        self._decoder = Decoder(self._api, self._people, self._threads, self._files)
+        self._outbound = Outbound(self._api, self._threads, self._files)
+        self._history = History(self._api, self._people, self._threads, self._decoder)
         self._port: Port | None = None
 
     async def run(self, port: Port) -> None:
@@ -111,17 +124,29 @@ class SlackAdapter(Adapter):
         async with self._lifetime.call():
             return await self._history.of_thread(thread, since)
 
-    async def missed(self, since: float, channels: Sequence[str]) -> list[Message]:
+    async def reread(self, thread: ThreadRef, since: float, watched: Sequence[str]) -> Reading:
         async with self._lifetime.call():
-            return await self._history.missed(since, channels, knows=self._knows)
+            return await self._history.reread(thread, since, watched)
+
+    async def survey(self, since: float, channels: Sequence[str], skip: Collection[str] = ()) -> Survey:
+        async with self._lifetime.call():
+            return await self._history.survey(since, channels, skip, knows=self._knows)
 
     async def reactions(self, message_id: str) -> list[Reaction]:
         async with self._lifetime.call():
             return await self._history.reactions(message_id)
 
-    async def download(self, file: Attachment) -> bytes:
+    async def download_to(self, file: Attachment, into: BinaryIO) -> None:
         async with self._lifetime.call():
-            return await self._api.download(file.url)
+            await self._files.download(file, into)
+
+    async def transcript(self, file: Attachment) -> str:
+        async with self._lifetime.call():
+            return await self._files.transcript(file)
+
+    async def files_of(self, sent: Sent) -> list[Attachment]:
+        async with self._lifetime.call():
+            return [await self._files.described(Attachment(name="", url="", size=0, id=ts_of(sent.id)))]
 
     async def _sign_in(self) -> None:
         me = await keep_trying(self._api.identify)
@@ -133,12 +158,22 @@ class SlackAdapter(Adapter):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._api.watch_token())
             tasks.create_task(self._people.keep_fresh())
+            tasks.create_task(self._people.keep_members())
+            hearing = Hearing(self._api, port)
+            tasks.create_task(hearing.watch())
             inbound = Inbound(
-                config=self._config, api=self._api, people=self._people, roots=self._roots, port=port, tasks=tasks
+                config=self._config,
+                api=self._api,
+                people=self._people,
+                threads=self._threads,
+                decoder=self._decoder,
+                hearing=hearing,
+                port=port,
+                tasks=tasks,
             )
             app = inbound.app()
             if self._config.app_token:
-                await keep_trying(lambda: serve_socket(self._api, app, port, tasks))
+                await keep_trying(Sockets(self._api, app, port, hearing, tasks).serve)
             else:
                 await serve_http(self._config, app, port)
 

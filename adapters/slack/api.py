@@ -14,9 +14,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
 from adapters.slack.config import TOKENS, SlackConfig
-from bot.chat.adapter import RateLimited, Refused, Unreachable
+from bot.chat.adapter import RateLimited, Refused, ShutOut, Unreachable
 from bot.core.errors import SetupError
-from bot.core.inputs import MAX_FILE_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +27,25 @@ sdk_log.setLevel(logging.ERROR)
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _TRANSIENT = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
-_REMEDIES = {
-    "not_in_channel": "Invite the bot to the channel with /invite.",
-    "channel_not_found": "Invite the bot to the channel with /invite.",
-    "missing_scope": "Run steerbot doctor to see which scope to add.",
+_INVITE = "Invite the bot to the channel with /invite."
+_UNARCHIVE = "Unarchive the channel, or ask in another."
+_ASK_AN_ADMIN = "Ask a Slack admin to let the bot post there."
+_SHUT_OUT = {
+    "not_in_channel": _INVITE,
+    "channel_not_found": _INVITE,
+    "is_archived": _UNARCHIVE,
+    "is_inactive": _UNARCHIVE,
+    "restricted_action": _ASK_AN_ADMIN,
+    "restricted_action_read_only_channel": _ASK_AN_ADMIN,
+    "restricted_action_non_threadable_channel": _ASK_AN_ADMIN,
+    "restricted_action_thread_locked": "Start a new thread.",
+    "messages_tab_disabled": "Turn on the Messages Tab under App Home.",
 }
+_REMEDIES = _SHUT_OUT | {"missing_scope": "Run steerbot doctor to see which scope to add."}
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=20)
-_FILE_TIMEOUT = aiohttp.ClientTimeout(total=120)
 _PATIENT_ATTEMPTS = 5
 _LONGEST_WAIT = 60
-_PAGE_SIZE = 500
+PAGE_SIZE = 500
 
 
 class SlackRefused(Refused):
@@ -47,6 +55,10 @@ class SlackRefused(Refused):
         remedy = _REMEDIES.get(code, "")
         super().__init__(f"Slack refused {method} ({cause}). {remedy}".strip())
         self.code = code
+
+
+class SlackShutOut(SlackRefused, ShutOut):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,44 +159,21 @@ class Api:
     async def pages(self, method: str, *, field: str, max_pages: int, **arguments: Any) -> AsyncIterator[list[Json]]:
         cursor = None
         for _ in range(max_pages):
-            page = await self.call_patiently(method, cursor=cursor, limit=_PAGE_SIZE, **arguments)
+            page = await self.call_patiently(method, cursor=cursor, limit=PAGE_SIZE, **arguments)
             yield page[field]
-            cursor = page.get("response_metadata", {}).get("next_cursor")
+            cursor = next_cursor(page)
             if not cursor:
                 return
         log.warning("Stopped reading Slack's %s after %d pages.", method, max_pages)
 
-    async def upload(self, name: str, content: bytes, *, channel: str, root: str | None) -> str:
-        """The steps of the SDK's `files_upload_v2`, each with our error handling. Returns the file's id."""
-        if not content:
-            raise Refused(f"Slack does not accept empty files, and {name} is empty.")
-        slot = await self.call("files.getUploadURLExternal", filename=name, length=len(content))
-        session = self.require_session()
+    async def respond(self, response_url: str, content: Json) -> None:
+        """Answers a shortcut privately. Unlike a call, this works where the bot is no member."""
+        if not response_url.startswith(("https://hooks.slack.com/", f"{URL(self._config.api_url).origin()}/")):
+            raise Refused("A shortcut's reply address is not Slack's.")
+        body = {"response_type": "ephemeral", "replace_original": False, **content}
         with reaching_slack():
-            async with session.post(slot["upload_url"], data=content, timeout=_FILE_TIMEOUT) as response:
+            async with self.require_session().post(response_url, json=body) as response:
                 response.raise_for_status()
-        files = [{"id": slot["file_id"], "title": name}]
-        await self.call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=root)
-        return str(slot["file_id"])
-
-    async def download(self, url: str) -> bytes:
-        own_hosts = ("https://files.slack.com/", f"{URL(self._config.api_url).origin()}/")
-        if not url.startswith(own_hosts):
-            raise Refused("That file is not stored in Slack. Upload the file itself instead of a link to it.")
-        if "files:read" not in self.me.scopes:  # Slack would answer 200 with its login page
-            raise SlackRefused("the download", "missing_scope")
-        headers = {"Authorization": f"Bearer {self._config.bot_token}"}  # aiohttp drops it on a redirect elsewhere
-        session = self.require_session()
-        with reaching_slack():
-            async with session.get(url, headers=headers, timeout=_FILE_TIMEOUT) as response:
-                if response.status != 200:
-                    raise _failure("the download", status=response.status, headers=response.headers)
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MAX_FILE_BYTES:
-                        raise Refused(f"That file is over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-                return bytes(content)
 
     async def _sign_in(self, method: str, *, setting: str, token: str) -> _Response:
         try:
@@ -210,19 +199,23 @@ class Api:
             if isinstance(reply, aiohttp.ClientResponse):
                 raise Unreachable(f"Slack's reply to {method} was cut short.") from None
             code = reply.data.get("error", "") if isinstance(reply.data, dict) else ""
-            raise _failure(method, status=reply.status_code, headers=reply.headers, code=code) from None
+            raise failure(method, status=reply.status_code, headers=reply.headers, code=code) from None
         if not isinstance(response.data, dict):
             raise Unreachable(f"Slack's reply to {method} was not JSON.")
         return _Response(data=response.data, headers=response.headers)
 
 
-def _failure(method: str, *, status: int, headers: Mapping[str, str], code: str = "") -> Exception:
+def next_cursor(page: Json) -> str:
+    return str(page.get("response_metadata", {}).get("next_cursor") or "")
+
+
+def failure(method: str, *, status: int, headers: Mapping[str, str], code: str = "") -> Exception:
     if status == 429 or code in ("ratelimited", "rate_limited"):
         return RateLimited(float(headers.get("Retry-After", 1)))
     is_garbled = status == 200 and not code
     if status >= 500 or code in _TRANSIENT or is_garbled:
         return Unreachable(f"Slack failed on {method} ({code or status}).")
-    return SlackRefused(method, code, status)
+    return (SlackShutOut if code in _SHUT_OUT else SlackRefused)(method, code, status)
 
 
 def _rejected(setting: str, error: SlackRefused) -> SetupError:

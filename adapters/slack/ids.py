@@ -1,10 +1,9 @@
 """The engine's ids for Slack's messages and threads, and Slack's names for the bot's emoji.
 
-A message's id is `channel:ts`. A thread's id is that of its first message, and a DM's is its channel.
+A message's id is `channel:ts`.
 """
 
 from adapters.slack.api import Json
-from bot.core.inputs import ThreadRef
 from bot.core.posts import Emoji
 
 EMOJI_NAMES = {
@@ -38,23 +37,9 @@ def is_direct(channel: str) -> bool:
     return channel.startswith("D")
 
 
-def direct_thread(channel: str) -> ThreadRef:
-    return ThreadRef(platform="slack", id=channel, channel=channel, direct=True)
-
-
-def thread_ref(channel: str, root_ts: str) -> ThreadRef:
-    if is_direct(channel):
-        return direct_thread(channel)
-    return ThreadRef(platform="slack", id=id_of(channel, root_ts), channel=channel)
-
-
 def root_ts_of(raw: Json) -> str:
     """The `ts` of the first message in this one's thread, which may be its own."""
     return str(raw.get("thread_ts") or raw["ts"])
-
-
-def thread_of(channel: str, raw: Json) -> ThreadRef:
-    return thread_ref(channel, root_ts_of(raw))
 
 
 def emoji_of(name: str) -> str | None:

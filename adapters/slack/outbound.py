@@ -1,37 +1,38 @@
 """What the bot does on Slack: posts, edits, reactions, private replies and its status."""
 
-import asyncio
 import logging
 import time
-from pathlib import Path
 
 from adapters.slack import reading
 from adapters.slack.api import Api, Json, SlackRefused
 from adapters.slack.decode import is_ours
-from adapters.slack.ids import EMOJI_NAMES, channel_of, id_of, root_ts_of, thread_ref, ts_of
-from adapters.slack.render import render
-from adapters.slack.threads import ThreadRoots
-from bot.chat.adapter import Activity, Refused, Sent
+from adapters.slack.files import Files
+from adapters.slack.ids import EMOJI_NAMES, channel_of, id_of, root_ts_of, ts_of
+from adapters.slack.render import render, without_markup
+from adapters.slack.threads import Threads, root_of
+from bot.chat.adapter import Activity, Sent
 from bot.core.inputs import Message, ThreadRef
-from bot.core.posts import Emoji, Post, Upload, notice
+from bot.core.posts import Emoji, Post, notice
 
 log = logging.getLogger(__name__)
 
 _STATUS = {"working": "processing", "waiting": "suspended", "idle": "active"}
+_NO_SESSIONS = ("not_authorized", "feature_disabled", "missing_scope", "unknown_method")
 
 
 class Outbound:
-    def __init__(self, api: Api, roots: ThreadRoots, *, shows_status: bool) -> None:
+    def __init__(self, api: Api, threads: Threads, files: Files) -> None:
         self._api = api
-        self._roots = roots
-        self._shows_status = shows_status
+        self._threads = threads
+        self._files = files
+        self._shows_status = threads.is_agent
 
     async def send(self, thread: ThreadRef, post: Post, key: str) -> Sent:
-        return await self._post(post, key, channel=thread.channel, root=self._roots.get(thread))
+        return await self._post(post, key, channel=thread.channel, root=root_of(thread))
 
     async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
         sent = await self._post(post, key, channel=channel, root=None)
-        return thread_ref(channel, ts_of(sent.id))
+        return self._threads.under(channel, ts_of(sent.id))
 
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         me = self._api.me
@@ -77,19 +78,28 @@ class Outbound:
         )
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
-        root = self._roots.get(thread)
+        root = root_of(thread)
         if not self._shows_status or not root:
             return
-        status = _STATUS[activity]
+        opening = self._threads.openings.get(thread.id)
         try:
-            await self._api.call("agents.sessions.setStatus", channel_id=thread.channel, thread_ts=root, status=status)
-        except Refused as error:
+            await self._api.call(
+                "agents.sessions.setStatus",
+                channel_id=thread.channel,
+                thread_ts=root,
+                status=_STATUS[activity],
+                title=opening and without_markup(opening.title),  # Slack takes these only for a new session
+                initiator_user_id=opening and opening.user,
+            )
+        except SlackRefused as error:
+            if error.code not in _NO_SESSIONS:  # it is about this one thread, and others' spinners must still end
+                raise
             self._shows_status = False
             log.warning("Slack's agent status is now off; the card's Stop button remains. %s", error)
 
     async def _post(self, post: Post, key: str, *, channel: str, root: str | None) -> Sent:
         if post.file:
-            file_id = await self._api.upload(post.file.name, await _read(post.file), channel=channel, root=root)
+            file_id = await self._files.upload(post.files, channel=channel, root=root)
             # Slack shares the file a moment later and never names the message, so the file's id stands in.
             return Sent(id=id_of(channel, file_id), at=time.time())
         content = render(post)
@@ -113,13 +123,12 @@ class Outbound:
         """
         if not message.has_earlier:
             return None
-        if message.thread.direct:  # its id does not say in which of the DM's threads the message lies
+        root = root_of(message.thread)
+        if message.thread.direct:  # its id may not say in which of the DM's threads the message lies
             try:
                 root = root_ts_of(await reading.one_message(self._api, message.id))
             except SlackRefused:
                 return None
-        else:
-            root = ts_of(message.thread.id)
         return None if root == ts_of(message.id) else root
 
 
@@ -128,10 +137,3 @@ def _has_key(raw: Json, key: str) -> bool:
     in_blocks = any(block.get("block_id") == key for block in raw.get("blocks", ()))
     in_metadata = raw.get("metadata", {}).get("event_payload", {}).get("key") == key
     return in_blocks or in_metadata
-
-
-async def _read(file: Upload) -> bytes:
-    try:
-        return await asyncio.to_thread(Path(file.path).read_bytes)
-    except OSError as error:
-        raise Refused(f"{file.name} cannot be read ({error.strerror}).") from None

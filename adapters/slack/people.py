@@ -19,6 +19,7 @@ REFRESH_SECONDS = 300.0
 _FORGET_SECONDS = 12 * 3600
 _REFRESH_PAUSE = 1.0  # leaves 40 of the 100 users.info calls a minute for newcomers
 _NAME_SECONDS = 1
+_MAX_MEMBER_PAGES = 40
 _USER_ID = re.compile(r"[UW][A-Z0-9]+")
 _NO_MEMBER_FLAGS = ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted")
 
@@ -40,6 +41,9 @@ class People:
         self._entries: defaultdict[str, _Entry] = defaultdict(_Entry)
         self._groups_by_user: dict[str, list[str]] | None = None
         self._fetching_groups = asyncio.Lock()
+        self._full_members: set[str] = set()
+        self._wants_members = asyncio.Event()
+        self._has_members = asyncio.Event()
 
     async def get(self, user: str) -> Person:
         entry = self._entries[user]
@@ -58,6 +62,24 @@ class People:
         except (SteerbotError, TimeoutError):
             return user
         return person.name
+
+    async def are_full_members(self, users: set[str]) -> bool:
+        """The first answer waits for the workspace's whole list, which few installations ever need."""
+        self._wants_members.set()
+        await self._has_members.wait()
+        return users <= self._full_members
+
+    async def keep_members(self) -> None:
+        """Apart from any one event, since a large workspace takes longer to list than an event may wait."""
+        while True:
+            await self._wants_members.wait()
+            with suppress(SteerbotError):
+                pages = self._api.pages("users.list", field="members", max_pages=_MAX_MEMBER_PAGES)
+                me = self._api.me
+                self._full_members = {info["id"] async for page in pages for info in page if _is_full_member(info, me)}
+            self._has_members.set()
+            self._wants_members.clear()
+            await asyncio.sleep(REFRESH_SECONDS)
 
     async def keep_fresh(self) -> None:
         with suppress(SteerbotError):  # `get` tries again

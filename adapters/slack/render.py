@@ -1,23 +1,31 @@
 """Turns a post into Block Kit. Only `Post.mentions` can ping, and no link is previewed."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 from xml.sax.saxutils import escape
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from adapters.slack.api import Json
+from bot.chat.markdown import may_have_table
 from bot.core.posts import Block, Button, Post
 
 # Slack allows 12,000 characters of Markdown and about 13,200 in all; the rest is for button labels and mentions.
 MAX_SIZE = 11_000
 _BLOCK_COST = MAX_SIZE // 47  # so that whatever fits has at most 50 blocks, with the mentions and buttons
 _NOTIFICATION_LENGTH = 200
+# A table may have 100 rows of 20 columns, and a message 10,000 characters in cells.
+_ROW_COST = MAX_SIZE // 100 + 1
+_MAX_COLUMNS = 20
+_CELL_WEIGHT = MAX_SIZE / 10_000
 
-_MARKDOWN = MarkdownIt("commonmark").disable("inline")
+_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
 _SLACK_ID = re.compile(r"[UWS][A-Z0-9]{2,}")
 _CODE_OR_BRACKET = re.compile(r"`[^`\n]*`|<")
-_TOKEN_START = re.compile(r"<(?=[@#!]|[a-zA-Z]{1,20}:[^:])")
+_TOKEN_START = re.compile(r"<(?=[@#]|!(?:here|channel|everyone|group|subteam|date)|[a-z]{1,20}:[^:])", re.IGNORECASE)
 _BROADCAST = re.compile(r"(?<![\w/])@(?=(here|channel|everyone)\b)", re.IGNORECASE)
 # Slack may turn each heading, rule and table into a block, and what follows it into another.
 _OWN_BLOCK = re.compile(r"^ {0,3}(?:#{1,6} |[|:][|: ]*-[-|: ]*$|[-*_=][-*_=|: ]{2,}$)", re.MULTILINE)
@@ -29,14 +37,27 @@ def size(block: Block) -> int:
         return len(block.text)
     length = 0
     slack_blocks = 0
+    rows = 0
     for piece in _pieces(block):
         slack_blocks += 1
         if piece.style == "markdown":
             length += _utf16_length(_escape_markdown(piece.text))
             slack_blocks += 2 * len(_OWN_BLOCK.findall(piece.text))
+            rows += _table_rows(piece.text)
         else:
             length += _utf16_length(piece.text)
-    return max(length, slack_blocks * _BLOCK_COST)
+    if rows:
+        length = math.ceil(length * _CELL_WEIGHT)
+    return max(length, slack_blocks * _BLOCK_COST, rows * _ROW_COST)
+
+
+def _table_rows(markdown: str) -> int:
+    return sum(token.type == "tr_open" for token in _MARKDOWN.parse(markdown)) if may_have_table(markdown) else 0
+
+
+def without_markup(text: str) -> str:
+    """For a field that Slack may or may not parse."""
+    return _without_broadcasts(_TOKEN_START.sub("<\u2060", text))
 
 
 def render(post: Post, *, editing: bool = False) -> Json:
@@ -63,20 +84,32 @@ def _notification(post: Post, mentions: Sequence[str]) -> str:
 
 
 def _pieces(block: Block) -> Iterator[Block]:
-    """Lifts out code blocks that escaping would alter, since Slack may show the escapes in them."""
-    if block.style != "markdown" or not _needs_escaping(block.text):
+    """Lifts out tables that are too wide for Slack, and code that escaping would alter: it may show the escapes."""
+    if block.style != "markdown" or not (_needs_escaping(block.text) or may_have_table(block.text)):
         yield block
         return
     lines = re.split(r"\r\n?|\n", block.text)
     next_line = 0
-    for token in _MARKDOWN.parse(block.text):
-        is_code = token.type in ("fence", "code_block")
-        if is_code and token.map and _needs_escaping(token.content):
-            start, end = token.map
-            yield Block("markdown", "\n".join(lines[next_line:start]))
-            yield Block("verbatim", token.content.removesuffix("\n"))
-            next_line = end
+    tokens = _MARKDOWN.parse(block.text)
+    for index, token in enumerate(tokens):
+        if not token.map:
+            continue
+        start, end = token.map
+        if token.type in ("fence", "code_block") and _needs_escaping(token.content):
+            lifted = token.content.removesuffix("\n")
+        elif token.type == "table_open" and _columns(tokens, index) > _MAX_COLUMNS:
+            lifted = "\n".join(lines[start:end])
+        else:
+            continue
+        yield Block("markdown", "\n".join(lines[next_line:start]))
+        yield Block("verbatim", lifted)
+        next_line = end
     yield Block("markdown", "\n".join(lines[next_line:]))
+
+
+def _columns(tokens: Sequence[Token], table: int) -> int:
+    header = takewhile(lambda token: token.type != "thead_close", islice(tokens, table, None))
+    return sum(token.type == "th_open" for token in header)
 
 
 def _block(block: Block) -> Json:
@@ -98,8 +131,8 @@ def _escape_markdown(markdown: str) -> str:
 def _escape_brackets(found: re.Match[str]) -> str:
     if found[0] == "<":
         return "&lt;"
-    # Slack may show an escape in a code span as it is, so there only what would be a mention or a link gets one.
-    return _TOKEN_START.sub("&lt;", found[0])
+    # Slack may show an escape in a code span as it is, so there an invisible mark parts a mention or a link.
+    return without_markup(found[0])
 
 
 def _without_broadcasts(text: str) -> str:

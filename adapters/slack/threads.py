@@ -1,29 +1,50 @@
-"""Slack's threads as the bot needs them: where a reply goes, and in which order inputs are handled."""
+"""Slack's threads as the bot needs them: which one a message is in, and in which order inputs are handled."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
-from adapters.slack.ids import ts_of
-from bot.core.inputs import ThreadRef
+from adapters.slack.api import Json
+from adapters.slack.ids import id_of, is_direct, root_ts_of, ts_of
+from bot.chat.cache import Cache
+from bot.core.inputs import Message, ThreadRef
+from bot.core.titles import title_of
 
 
-class ThreadRoots:
-    """A DM is one conversation to the engine, but in an agent app every DM is a thread, and a reply must pick one."""
+@dataclass(frozen=True, slots=True)
+class Opening:
+    title: str
+    user: str
 
-    def __init__(self, dms_are_threads: bool) -> None:
-        self._dms_are_threads = dms_are_threads
-        self._last_written: dict[str, str] = {}  # by DM channel
 
-    def note_message(self, thread: ThreadRef, root_ts: str) -> None:
-        if thread.direct and self._dms_are_threads:
-            self._last_written[thread.channel] = root_ts
+class Threads:
+    """A thread's id is that of its first message. A DM is one thread with its channel's id, except in an agent app."""
 
-    def get(self, thread: ThreadRef) -> str | None:
-        """The `thread_ts` for a reply; None for the top level."""
-        if thread.direct:
-            return self._last_written.get(thread.channel)
-        return ts_of(thread.id)
+    def __init__(self, *, is_agent: bool) -> None:
+        self.is_agent = is_agent
+        self.openings = Cache[str, Opening]()  # by thread, for Slack's agent sessions
+
+    def whole_dm(self, channel: str) -> ThreadRef | None:
+        if is_direct(channel) and not self.is_agent:
+            return ThreadRef(platform="slack", id=channel, channel=channel, direct=True)
+        return None
+
+    def under(self, channel: str, root_ts: str) -> ThreadRef:
+        own = ThreadRef(platform="slack", id=id_of(channel, root_ts), channel=channel, direct=is_direct(channel))
+        return self.whole_dm(channel) or own
+
+    def of(self, channel: str, raw: Json) -> ThreadRef:
+        return self.under(channel, root_ts_of(raw))
+
+    def note_opening(self, message: Message, user: str) -> None:
+        if self.is_agent and message.thread.id not in self.openings:
+            self.openings[message.thread.id] = Opening(title_of(message), user)
+
+
+def root_of(thread: ThreadRef) -> str | None:
+    """The `thread_ts` for a reply; None for the top level."""
+    return ts_of(thread.id) or None
 
 
 class InputOrder:

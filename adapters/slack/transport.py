@@ -18,6 +18,7 @@ from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 
 from adapters.slack.api import Api, Json, reaching_slack
 from adapters.slack.config import SlackConfig
+from adapters.slack.hearing import Hearing
 from adapters.slack.manifest import EVENTS_PATH
 from bot.chat.adapter import Port, RateLimited, Unreachable
 from bot.core.errors import SetupError
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 10.0  # a socket that then misses its pong for half as long again is dead
+_ROUTINE = ("warning", "refresh_requested")
+_RETIREMENT_SECONDS = 30  # Slack closes a socket about 10 s after its warning
 _SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 30.0
 
@@ -46,37 +49,74 @@ async def keep_trying(attempt: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(wait)
 
 
-async def serve_socket(api: Api, app: AsyncApp, port: Port, tasks: asyncio.TaskGroup) -> None:
-    """Serves one connection, and raises when it ends."""
-    url = await api.socket_url()
-    session = api.require_session()
-    timeout = aiohttp.ClientWSTimeout(ws_close=1)
-    with reaching_slack():
-        async with session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=timeout) as socket:
-            try:
-                await _read_socket(socket, app, port, tasks)
-            finally:
-                port.disconnected()
-    raise Unreachable("Slack's socket closed.")
+class Sockets:
+    """Slack replaces a socket every few hours, with warning. The next is opened first, so no event falls between."""
 
+    def __init__(self, api: Api, app: AsyncApp, port: Port, hearing: Hearing, tasks: asyncio.TaskGroup) -> None:
+        self._api = api
+        self._app = app
+        self._port = port
+        self._hearing = hearing
+        self._tasks = tasks
+        self._greeted: set[aiohttp.ClientWebSocketResponse] = set()
 
-async def _read_socket(
-    socket: aiohttp.ClientWebSocketResponse, app: AsyncApp, port: Port, tasks: asyncio.TaskGroup
-) -> None:
-    async for frame in socket:
-        if frame.type is not aiohttp.WSMsgType.TEXT:
-            return
-        envelope = frame.json()
-        if "envelope_id" in envelope:
-            tasks.create_task(_answer(app, socket, envelope))
-        elif envelope.get("type") == "hello":
-            if envelope.get("num_connections", 1) > 1:
-                log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
-            port.connected()
-        elif envelope.get("reason") == "link_disabled":
-            raise SetupError("Socket Mode is off for this Slack app. Turn it on under Socket Mode.")
-        elif envelope.get("type") == "disconnect":
-            return
+    async def serve(self) -> None:
+        """Raises when a socket ends without warning."""
+        while True:
+            url = await self._api.socket_url()
+            session = self._api.require_session()
+            timeout = aiohttp.ClientWSTimeout(ws_close=1)
+            with reaching_slack():
+                socket = await session.ws_connect(url, heartbeat=HEARTBEAT_SECONDS, timeout=timeout)
+            was_warned: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+            self._tasks.create_task(self._keep(socket, was_warned))
+            if not await was_warned:
+                raise Unreachable("Slack's socket closed.")
+
+    async def _keep(self, socket: aiohttp.ClientWebSocketResponse, was_warned: asyncio.Future[bool]) -> None:
+        try:
+            with suppress(aiohttp.ClientError, OSError):
+                async with socket, asyncio.timeout(None) as retirement:
+                    try:
+                        await self._read(socket, was_warned, retirement)
+                    finally:
+                        self._lose(socket)
+        finally:
+            if not was_warned.done():
+                was_warned.set_result(False)
+
+    async def _read(
+        self, socket: aiohttp.ClientWebSocketResponse, was_warned: asyncio.Future[bool], retirement: asyncio.Timeout
+    ) -> None:
+        async for frame in socket:
+            if frame.type is not aiohttp.WSMsgType.TEXT:
+                return
+            envelope = frame.json()
+            if "envelope_id" in envelope:
+                self._tasks.create_task(_answer(self._app, socket, envelope))
+            elif envelope.get("type") == "hello":
+                self._greet(socket, envelope.get("num_connections", 1))
+            elif envelope.get("reason") == "link_disabled":
+                raise SetupError("Socket Mode is off for this Slack app. Turn it on under Socket Mode.")
+            elif envelope.get("reason") in _ROUTINE:
+                if not was_warned.done():
+                    was_warned.set_result(True)
+                    retirement.reschedule(asyncio.get_running_loop().time() + _RETIREMENT_SECONDS)
+            elif envelope.get("type") == "disconnect":
+                return
+
+    def _greet(self, socket: aiohttp.ClientWebSocketResponse, open_at_slack: int) -> None:
+        self._greeted.add(socket)
+        if open_at_slack > len(self._greeted):
+            log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
+        if len(self._greeted) == 1:
+            self._hearing.connected()
+            self._port.connected()
+
+    def _lose(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        if self._greeted == {socket}:
+            self._port.disconnected()
+        self._greeted.discard(socket)
 
 
 async def _answer(app: AsyncApp, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:

@@ -1,9 +1,10 @@
 """The port between the engine and a chat platform."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import BinaryIO, Literal, Protocol, TypeAlias
 
 from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
@@ -12,6 +13,7 @@ from bot.core.posts import Block, Emoji, Post
 
 Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "reactions", "download", "whisper", "status"]
 Activity: TypeAlias = Literal["working", "waiting", "idle"]
+Echo: TypeAlias = Literal["post", "edit", "reaction"]
 CLOCK_SKEW = 120  # seconds by which a platform's clock may differ from ours
 
 
@@ -31,11 +33,17 @@ class Refused(SteerbotError):
     """The platform will not do this, however often it is asked."""
 
 
+class ShutOut(Refused):
+    """Nothing at all can be posted there: the place is archived, locked or gone, or the bot is not in it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Rate:
     per_second: float
     burst: int
     shared_by: Literal["bot", "channel", "thread"] = "bot"
+    quota: int = 0  # if set, also no more than this many in any `window` seconds
+    window: float = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +57,12 @@ class Limits:
     streams: bool = False  # whether drafts go to `Adapter.show_delta`, and not to the card
     stop_hint: str = "Reply stop to stop."
     approve_hint: str = "React ✅ to approve or ❌ to deny."
+    deaf_hint: str = "Check that the platform is set up to send the bot its events."
+    click_hint: str = "Check that the platform is set up to send the bot its clicks."
+    max_files: int = 1  # in one post
+    activity_seconds: float = 0  # how often "working" must be shown again; 0 if it stays
+    whispers_in_place: bool = False  # a whisper shows beside its message, so it can stand in for a reaction
+    sees_gaps: bool = False  # no event is missed between `Port.connected` and `Port.disconnected`
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,13 +71,29 @@ class Sent:
     at: float
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What people did in one thread."""
+
+    messages: Sequence[Message]
+    reactions: Mapping[str, Sequence[Reaction]] = field(default_factory=dict)  # of the messages that came with them
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """What people wrote anywhere."""
+
+    messages: Sequence[Message]
+    covered: Collection[str] = ()  # ids of threads that are known to have no other new message
+
+
 class Port(Protocol):
     """The engine, as an adapter sees it."""
 
     async def submit(self, item: Input) -> Post | None:
         """Store and route one input; acknowledge it only if this returns. Repeats are harmless.
 
-        For a click or a slash command, the result is a reply for that person alone: plain blocks, perhaps buttons.
+        For a click, a command or a shortcut, the result is a reply for that person alone: plain blocks and buttons.
         """
 
     async def knows(self, thread: ThreadRef) -> bool:
@@ -73,6 +103,15 @@ class Port(Protocol):
         """Events are flowing, for the first time or after a gap in which some may have been missed."""
 
     def disconnected(self) -> None: ...
+
+    def resumed(self) -> None:
+        """In place of `connected`, once the platform has replayed all that happened since `disconnected`."""
+
+    def heard(self, echo: Echo | None = None) -> None:
+        """Any event has arrived, whether or not it is for the bot. `echo` is for one of the bot's own doings."""
+
+    def deaf(self) -> None:
+        """Though the connection is up, people have written and no event came."""
 
 
 class Adapter(ABC):
@@ -142,10 +181,30 @@ class Adapter(ABC):
         """Messages from `since` on that may be for the bot, oldest first, in `channels` and any other it can see."""
         return []
 
+    async def reread(self, thread: ThreadRef, since: float, watched: Sequence[str]) -> Reading:
+        """`history`, with the reactions on any `watched` message that the same requests return."""
+        return Reading(await self.history(thread, since))
+
+    async def survey(self, since: float, channels: Sequence[str], skip: Collection[str] = ()) -> Survey:
+        """`missed`, for a platform that can tell which threads are quiet. Those in `skip` are being read already."""
+        return Survey(await self.missed(since, channels))
+
     async def reactions(self, message_id: str) -> list[Reaction]:
         """The reactions that people have on a message now."""
         return []
 
     async def download(self, file: Attachment) -> bytes:
-        """The file's bytes; `Refused` past `MAX_FILE_BYTES`."""
+        """The file's bytes; `Refused` past `MAX_INCOMING_BYTES`."""
         raise Refused(f"{self.name} cannot fetch files.")
+
+    async def download_to(self, file: Attachment, into: BinaryIO) -> None:
+        """`download` that need not hold the file in memory."""
+        await asyncio.to_thread(into.write, await self.download(file))
+
+    async def transcript(self, file: Attachment) -> str:
+        """The platform's own, of a file that `is_speech`; empty if it has none."""
+        return ""
+
+    async def files_of(self, sent: Sent) -> list[Attachment]:
+        """Those of one of the bot's own posts, so that `steerbot doctor --live` can try a download."""
+        return []

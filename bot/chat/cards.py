@@ -6,16 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bot.chat.adapter import CLOCK_SKEW, Refused, Sent
+from bot.chat.adapter import CLOCK_SKEW, Refused, Sent, ShutOut
 from bot.chat.card_text import DRAFT_CHARS, card, stop_button
 from bot.chat.client import ChatClient
 from bot.chat.rate_limits import Urgency
 from bot.core.drafts import Delta, Draft
 from bot.core.events import CardClosed, CardPosted, Record, RunStarted
 from bot.core.posts import Post
+from bot.core.rules.outbox import lose_sight
 from bot.core.spec import UndoJob
 from bot.core.state import Run
-from bot.store.thread import StoredThread
+from bot.store.thread import Interrupted, StoredThread
 
 _BURIED_UNDER = 6  # messages
 _TICK_SECONDS = 15  # keeps the elapsed time moving during a long call
@@ -98,8 +99,12 @@ class Cards:
             await asyncio.sleep(max(self._next_edit - asyncio.get_running_loop().time(), _SOONEST_EDIT_SECONDS))
             if self._must_skip(self._run(run_id)):
                 return False
-            return await self._client.call("edit", self._thread.ref, Urgency.PROGRESS, partial(self._edit, run_id))
-        except Refused:
+            # A card that still says Working after the end misleads, so its last edit is no mere progress.
+            urgency = Urgency.BULK if self._run(run_id).end else Urgency.PROGRESS
+            return await self._client.call("edit", self._thread.ref, urgency, partial(self._edit, run_id))
+        except Refused as refusal:
+            if isinstance(refusal, ShutOut) and not self._run(run_id).end:
+                await self._thread.commit(partial(lose_sight, reason=str(refusal)))
             self._refused.add(run_id)
             self._refreshes.request()
             return was_refused
@@ -124,7 +129,10 @@ class Cards:
         if sent:
             await self._record(run_id, sent)
         elif not self._run(run_id).end:
-            sent = await client.call("send", ref, Urgency.PROGRESS, partial(self._send, run_id, key))
+            until_overtaken = partial(self._thread.cancel_when, lambda: self._run(run_id).end)
+            with suppress(Interrupted):
+                send = partial(self._send, run_id, key)
+                sent = await client.call("send", ref, Urgency.PROGRESS, send, until_overtaken)
         else:
             self._sure.add(run_id)
             self._refreshes.request()

@@ -3,13 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from bot.chat.adapter import Adapter, Operation, Refused, Sent, Unreachable
 from bot.chat.pages import paginate
-from bot.chat.rate_limits import RateLimiter, Urgency
+from bot.chat.rate_limits import RateLimiter, Urgency, Waiting
 from bot.concurrency import Tasks
 from bot.core.inputs import ThreadRef
 from bot.core.masking import Mask, masked
@@ -17,16 +17,12 @@ from bot.core.posts import Post, PostKind
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-_URGENCY = {"notice": Urgency.NOTICE, "question": Urgency.PROMPT, "approval": Urgency.PROMPT}
 _ROOM_FOR_VERDICT = 300
+_PAGINATE_INLINE = 4_000  # characters
 _READ_RETRY_SECONDS = (0.25, 1.0)
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 60.0
 _RACE_SECONDS = 2.0  # within the three that platforms allow for an acknowledgement
-
-
-def urgency_of(post: Post) -> Urgency:
-    return _URGENCY.get(post.kind, Urgency.ANSWER)
 
 
 class OnDemandTask:
@@ -76,8 +72,15 @@ class ChatClient:
     def on_demand(self, work: Callable[[], Awaitable[None]]) -> OnDemandTask:
         return OnDemandTask(work, self._tasks, self.ready)
 
-    async def call(self, operation: Operation, ref: ThreadRef, urgency: Urgency, call: Callable[[], Awaitable[T]]) -> T:
-        return await self.rate_limiter.call(operation, ref, urgency, call)
+    async def call(
+        self,
+        operation: Operation,
+        ref: ThreadRef,
+        urgency: Urgency,
+        call: Callable[[], Awaitable[T]],
+        waiting: Waiting = nullcontext,
+    ) -> T:
+        return await self.rate_limiter.call(operation, ref, urgency, call, waiting)
 
     async def read(self, operation: Operation, ref: ThreadRef, urgency: Urgency, call: Callable[[], Awaitable[T]]) -> T:
         """As `call`, for a request that is safe to repeat."""
@@ -91,17 +94,27 @@ class ChatClient:
     async def look_up(self, ref: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         """A post that may have got through. Where the platform refuses to say, a repeat is better than a loss."""
         with suppress(Refused):
-            return await self.call("read", ref, urgency_of(post), lambda: self.adapter.find(ref, post, key, since))
+            return await self.call("read", ref, Urgency.PROMPT, lambda: self.adapter.find(ref, post, key, since))
         return None
 
     def pages(self, post: Post) -> list[Post]:
         """A card shows more than the journal holds, and a secret may be newer than a post, so this masks too."""
-        if post.file:
-            return [post]
         limits = self.limits
-        if post.kind in ("question", "approval"):
+        if post.is_prompt:
             limits = replace(limits, max_size=limits.max_size - _ROOM_FOR_VERDICT)
-        return paginate(masked(post, self._mask), limits, self.adapter.size)
+        words = replace(post, file=None, more_files=())
+        pages = paginate(masked(words, self._mask), limits, self.adapter.size)
+        if post.file is None:
+            return pages
+        # A page with a file is no prompt: it can take neither a verdict nor a reaction.
+        files = Post("notice" if post.is_prompt else post.kind, file=post.file, more_files=post.more_files)
+        return [*pages, files] if post.kind == "answer" else [files, *pages]
+
+    async def pages_of(self, post: Post) -> list[Post]:
+        """`pages`, for a post of any length."""
+        if sum(len(block.text) for block in post.blocks) < _PAGINATE_INLINE:
+            return self.pages(post)
+        return await asyncio.to_thread(self.pages, post)
 
     @contextmanager
     def sending(self, ref: ThreadRef, kind: PostKind) -> Iterator[None]:

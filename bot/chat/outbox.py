@@ -1,112 +1,179 @@
 """Delivers a thread's outbox in order, each page once: a doubtful one is looked up before it is sent again."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from bot.chat.adapter import CLOCK_SKEW, Refused, Sent
-from bot.chat.client import ChatClient, urgency_of
-from bot.chat.pages import defang
+from bot.chat.adapter import CLOCK_SKEW, RateLimited, Refused, Sent, ShutOut
+from bot.chat.client import ChatClient
+from bot.chat.forms import Forms, Rewrite, SaveUpload
 from bot.chat.rate_limits import Urgency
-from bot.core import reports
-from bot.core.events import PageSent, PostQueued, PromptShown, Record
-from bot.core.posts import Emoji, Post, plain
-from bot.core.rules.outbox import drop_if_closed, drop_refused
-from bot.core.state import Outgoing, Prompt
+from bot.core.errors import StoreError
+from bot.core.events import PageSent, PostQueued, Record
+from bot.core.posts import Post
+from bot.core.rules import outbox as rules
+from bot.core.state import Outgoing, Thread
 from bot.core.transaction import Transaction
-from bot.store.thread import StoredThread
+from bot.store.thread import Interrupted, StoredThread
 
 log = logging.getLogger(__name__)
-_PAGINATE_INLINE = 4_000  # characters
+_MERGED_SHARE = 0.7  # of a message's size; escapes take the rest
+
+
+@dataclass(frozen=True, slots=True)
+class _Head:
+    """The first post in the outbox, as it stood."""
+
+    key: str
+    outgoing: Outgoing
+    pages: Sequence[Post]
+
+    @property
+    def unsent(self) -> Sequence[Post]:
+        return self.pages[self._number :]
+
+    @property
+    def page_key(self) -> str:
+        rewrites = f"r{self.outgoing.rewrites}" if self.outgoing.rewrites else ""
+        return f"{self.key}{rewrites}-{self._number}"
+
+    @property
+    def _number(self) -> int:
+        """A secret that is newer than the post can make it shorter."""
+        return min(self.outgoing.pages_sent, len(self.pages) - 1)
 
 
 class Outbox:
-    def __init__(self, thread: StoredThread, client: ChatClient, found_late: Callable[[], None]) -> None:
+    def __init__(
+        self, thread: StoredThread, client: ChatClient, *, save: SaveUpload, found_late: Callable[[], None]
+    ) -> None:
         """`found_late` hears of a prompt that was in the thread, and could be answered, before we knew it."""
         self._thread = thread
         self._client = client
+        self._forms = Forms(client, save)
         self._found_late = found_late
         self._delivery = client.on_demand(self._deliver_all)
-        self._prompt_updates = client.on_demand(self._update_prompts)
-        self._never_sent: set[str] = set()  # posts that this process queued, and has not yet tried
+        self._untried: set[str] = set()  # posts of which nothing has left any process
+        self._sure: set[str] = set()  # posts that were tried, and have no page in doubt
+        self._paged: tuple[Post, list[Post]] | None = None  # the last post that was cut into pages
 
     def hear(self, records: Sequence[Record]) -> None:
-        self._never_sent |= {record.event.key for record in records if isinstance(record.event, PostQueued)}
+        self._untried |= {record.event.key for record in records if isinstance(record.event, PostQueued)}
         if self._thread.state.outbox:
             self._delivery.request()
-        if any(prompt.outdated for prompt in self._thread.state.prompts.values()):
-            self._prompt_updates.request()
 
     async def _deliver_all(self) -> None:
-        while first := await self._thread.commit(_first_post):
-            key, outgoing = first
-            try:
-                await self._deliver(key, outgoing)
-            except Refused as refusal:
-                log.error("%s", refusal, extra={"thread_key": self._thread.ref.key})
-                await self._thread.commit(partial(drop_refused, key=key, reason=str(refusal)))
-
-    async def _deliver(self, key: str, outgoing: Outgoing) -> None:
-        thread = self._thread
-        is_doubtful = key not in self._never_sent
-        self._never_sent.discard(key)
-        pages = await self._pages(outgoing.post)
-        for number in range(min(outgoing.pages_sent, len(pages) - 1), len(pages)):
-            page = pages[number]
-            page_key = f"{key}-{number}"
-            is_last = number == len(pages) - 1
-            # Pages go in order, so an earlier one with the same text cannot be mistaken for this one.
-            since = max(outgoing.queued_at - CLOCK_SKEW, thread.state.posted_at)
-            found = await self._client.look_up(thread.ref, page, page_key, since) if is_doubtful else None
-            if found:
-                await self._record(key, found, is_last)
-                if key in thread.state.prompts:
-                    self._found_late()
-            elif await thread.commit(partial(drop_if_closed, key=key)):
-                return
+        while head := await self._head():
+            if not head.pages:
+                await self._thread.commit(partial(rules.drop, key=head.key, reason="it has nothing to show"))
+            elif head.key not in self._untried | self._sure:
+                await self._look_up(head)
+            elif rewrite := await self._shorter(head):
+                await self._rewrite(head, rewrite)
             else:
-                send = partial(self._send, key, page, page_key, is_last)
-                await self._client.call("send", thread.ref, urgency_of(page), send)
-            is_doubtful = False
+                with suppress(Interrupted):
+                    await self._send_in_turn(head)
+        self._paged = None
 
-    async def _pages(self, post: Post) -> list[Post]:
-        if sum(len(block.text) for block in post.blocks) < _PAGINATE_INLINE:
-            return self._client.pages(post)
-        return await asyncio.to_thread(self._client.pages, post)
+    async def _head(self, *, merging: bool = False) -> _Head | None:
+        first = await self._thread.commit(partial(self._first, merging=merging))
+        if first is None:
+            return None
+        key, outgoing = first
+        if self._paged is None or self._paged[0] is not outgoing.post:
+            self._paged = outgoing.post, await self._client.pages_of(outgoing.post)
+        return _Head(key, outgoing, self._paged[1])
 
-    async def _send(self, key: str, page: Post, page_key: str, is_last: bool) -> None:
-        with self._client.sending(self._thread.ref, page.kind):
-            sent = await self._client.adapter.send(self._thread.ref, page, page_key)
-            await self._record(key, sent, is_last)
+    def _first(self, tx: Transaction, *, merging: bool) -> tuple[str, Outgoing] | None:
+        outbox = tx.thread.outbox
+        # Posts go in order, so none has been tried that is still behind another.
+        behind = list(outbox.items())[1:]
+        self._untried |= {key for key, outgoing in behind if outgoing.doubtful_since is None}
+        self._untried &= outbox.keys()
+        self._sure &= outbox.keys()
+        for key in [key for key in outbox if key in self._untried or key in self._sure]:
+            rules.drop_if_closed(tx, key)
+        limits = self._client.limits
+        if merging and "send" in limits.rates:
+            rules.merge(tx, self._untried, max_chars=int(_MERGED_SHARE * limits.max_size), max_files=limits.max_files)
+        return next(((key, replace(outgoing)) for key, outgoing in outbox.items()), None)
 
-    async def _record(self, key: str, sent: Sent, is_last: bool) -> None:
-        await self._thread.record(PageSent(key, sent.id, sent.at, is_last))
+    async def _look_up(self, head: _Head) -> None:
+        thread = self._thread
+        outgoing = head.outgoing
+        # Pages go in order, so an earlier one with the same text cannot be mistaken for this one.
+        last_page_at = thread.state.posted_at if outgoing.doubtful_since is None else outgoing.doubtful_since
+        since = max(outgoing.queued_at - CLOCK_SKEW, last_page_at)
+        if found := await self._client.look_up(thread.ref, head.unsent[0], head.page_key, since):
+            await self._record(head, found)
+            if head.key in thread.state.prompts:
+                self._found_late()
+        self._sure.add(head.key)
 
-    async def _update_prompts(self) -> None:
-        while prompt := await self._thread.commit(_first_outdated_prompt):
-            with suppress(Refused):
-                await self._show(prompt)
-            await self._thread.record(PromptShown(prompt.id, prompt.verdict))
+    async def _shorter(self, head: _Head) -> Rewrite | None:
+        with suppress(StoreError):  # with no room for a file, it goes as pages
+            return await self._forms.shorter(head.outgoing, head.pages)
+        return None
 
-    async def _show(self, prompt: Prompt) -> None:
-        client = self._client
-        ref = self._thread.ref
-        if prompt.closed:
-            page = (await self._pages(prompt.post))[-1]
-            page = replace(page, blocks=(*page.blocks, plain(defang(reports.verdict(prompt)))), buttons=())
-            await client.call("edit", ref, Urgency.PROMPT, partial(client.adapter.edit, ref, prompt.message_id, page))
-        elif prompt.opened.kind == "approval":
-            for emoji in (Emoji.APPROVE, Emoji.DENY):
-                await client.call("react", ref, Urgency.PROMPT, partial(client.adapter.react, prompt.message_id, emoji))
+    async def _rewrite(self, head: _Head, rewrite: Rewrite) -> None:
+        await self._thread.commit(partial(rules.rewrite, key=head.key, post=rewrite.post, form=rewrite.form))
+
+    async def _send_in_turn(self, head: _Head) -> None:
+        """Raises `Interrupted` if it should wait for another turn than the one that it asked for."""
+        thread = self._thread
+        urgency = _urgency_of(thread.state)
+
+        def is_outdated() -> bool:
+            prompt = thread.state.prompts.get(head.key)
+            is_closed = prompt is not None and prompt.closed is not None
+            return is_closed or head.key not in thread.state.outbox or _urgency_of(thread.state) is not urgency
+
+        send = partial(self._send, head.key)
+        await self._client.call("send", thread.ref, urgency, send, partial(thread.cancel_when, is_outdated))
+
+    async def _send(self, key: str) -> None:
+        head = await self._head(merging=True)  # more has joined the queue during the wait
+        if head is None or head.key != key:
+            return
+        known_as = self._untried if key in self._untried else self._sure
+        self._untried.discard(key)
+        self._sure.discard(key)
+        page = head.unsent[0]
+        try:
+            with self._client.sending(self._thread.ref, page.kind):
+                await self._record(head, await self._client.adapter.send(self._thread.ref, page, head.page_key))
+        except RateLimited:
+            known_as.add(key)
+            raise
+        except Refused as refusal:
+            await self._fall_back(head, refusal)
+        self._sure.add(key)
+
+    async def _record(self, head: _Head, sent: Sent) -> None:
+        await self._thread.record(PageSent(head.key, sent.id, sent.at, last=len(head.unsent) == 1))
+
+    async def _fall_back(self, head: _Head, refusal: Refused) -> None:
+        rewrite = None
+        if not isinstance(refusal, ShutOut):
+            with suppress(StoreError):
+                rewrite = await self._forms.plainer(head.outgoing, head.unsent)
+        log.log(
+            logging.WARNING if rewrite else logging.ERROR, "%s", refusal, extra={"thread_key": self._thread.ref.key}
+        )
+        if rewrite:
+            await self._rewrite(head, rewrite)
+        else:
+            await self._thread.commit(partial(rules.drop_refused, key=head.key, reason=str(refusal)))
 
 
-def _first_post(tx: Transaction) -> tuple[str, Outgoing] | None:
-    return next(iter(tx.thread.outbox.items()), None)
-
-
-def _first_outdated_prompt(tx: Transaction) -> Prompt | None:
-    """A copy, since its verdict can change while it is being shown."""
-    return next((replace(prompt) for prompt in tx.thread.prompts.values() if prompt.outdated), None)
+def _urgency_of(thread: Thread) -> Urgency:
+    """Posts keep their order, so the first is as urgent as any that waits behind it."""
+    posts = [outgoing.post for outgoing in thread.outbox.values()]
+    if any(post.is_prompt or post.urgent for post in posts):
+        return Urgency.PROMPT
+    unbegun = [outgoing.post for outgoing in thread.outbox.values() if not outgoing.pages_sent]
+    if any(post.kind == "answer" or post.buttons for post in unbegun):
+        return Urgency.ANSWER
+    return Urgency.BULK

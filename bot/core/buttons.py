@@ -12,7 +12,7 @@ from bot.core.inputs import ThreadRef
 
 MAX_LABEL_CHARS = 75
 _OPENING_CHARS = 20
-Verb: TypeAlias = Literal["stop", "interrupt", "steer", "choose", "allow", "run", "discard", "continue"]
+Verb: TypeAlias = Literal["stop", "interrupt", "steer", "choose", "allow", "run", "discard", "continue", "send"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ COMMANDS = {
     "loop": CommandSpec("Work through the project's .agent/tasks.json", "optional", "N"),
     "help": CommandSpec("List the commands"),
 }
+SHORTCUT_NAME = "Ask steerbot"  # in a message's menu
 # The commands whose text is for the model, and how hard each interrupts.
 PRIORITIES = {
     "later": SteeringPriority.NORMAL,

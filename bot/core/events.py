@@ -19,6 +19,8 @@ Fate: TypeAlias = Literal[
 CallOutcome: TypeAlias = Literal["ok", "failed", "held", "denied", "killed", "never started", "may have run"]
 Verdict: TypeAlias = Literal["answered", "approved", "denied", "expired", "withdrawn", "asked again"]
 RunOutcome: TypeAlias = Literal["completed", "stopped", "failed", "blocked", "out of budget"]
+# How a queued post is sent: as it was written, as its opening and a file, or as the rest of it after a refusal.
+Form: TypeAlias = Literal["as written", "opening", "all pages", "plain", "file"]
 # What a run that is out of budget ran out of, or that a blocked one awaits a decision.
 Cause: TypeAlias = Literal[
     "", "steps", "time", "cost", "daily cost", "tokens", "daily tokens", "iterations", "decision"
@@ -391,6 +393,26 @@ class PostDropped:
 
 
 @dataclass(frozen=True, slots=True)
+class PostRewritten:
+    """What is unsent of a queued post goes as `post`, which also carries the posts whose keys are in `ids`."""
+
+    key: str
+    post: Post
+    form: Form = "as written"
+    ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PostsWithheld:
+    ids: tuple[str, ...]  # their keys
+
+
+@dataclass(frozen=True, slots=True)
+class PostsReleased:
+    """All that were withheld are queued again."""
+
+
+@dataclass(frozen=True, slots=True)
 class CardPosted:
     run: str
     message_id: str
@@ -431,7 +453,17 @@ RunEvent: TypeAlias = (
 )
 ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Corrected | Trimmed | Compacted
 CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
-OutboxEvent: TypeAlias = PostQueued | PageSent | PostDropped | PromptShown | CardPosted | CardClosed
+OutboxEvent: TypeAlias = (
+    PostQueued
+    | PageSent
+    | PostDropped
+    | PostRewritten
+    | PostsWithheld
+    | PostsReleased
+    | PromptShown
+    | CardPosted
+    | CardClosed
+)
 Event: TypeAlias = InboxEvent | ThreadEvent | RunEvent | ContextEvent | CallEvent | OutboxEvent
 
 

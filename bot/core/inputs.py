@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-MAX_FILE_BYTES = 10 * 1024 * 1024
+MAX_FILE_BYTES = 10 * 2**20  # of a file that the bot sends
+MAX_INCOMING_BYTES = 100 * 2**20  # of one that it is sent
 TERMINAL = "terminal"  # the channel of every thread in a terminal
 
 
@@ -36,14 +37,20 @@ class Attachment:
     url: str  # whatever the adapter needs to download it
     size: int
     media_type: str = ""
+    id: str = ""  # the platform's, if the adapter needs that too
+    is_speech: bool = False  # a voice note or a clip, whose words are the message
 
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """Another message that a message replies to or forwards."""
+    """What comes with a message besides its author's words: another message, a table or a link's preview."""
 
     author: Person
     text: str
+    files: tuple[Attachment, ...] = ()
+
+
+PREVIEW = Person("", "a link's preview", member=False, bot=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +68,18 @@ class Message:
     files: tuple[Attachment, ...] = ()
     edited_at: float | None = None
     quotes: tuple[Quote, ...] = ()
+    unreadable: tuple[str, ...] = ()  # each part that was left out and why, continuing "I could not read ..."
+
+    def as_quotes(self) -> tuple[Quote, ...]:
+        return Quote(self.author, self.text, self.files), *self.quotes
+
+
+@dataclass(frozen=True, slots=True)
+class Previews:
+    """What the platform added to a message a moment after it was sent."""
+
+    message_id: str
+    quotes: tuple[Quote, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +112,26 @@ class SlashCommand:
     author: Person
     text: str  # the command's name and its text, such as "later run the tests"
     at: float
+    bot_is_present: bool = True  # commands also work where the bot can neither read nor post
 
 
-Input: TypeAlias = Message | Deletion | Reaction | Click | SlashCommand
+@dataclass(frozen=True, slots=True)
+class Shortcut:
+    """Someone handed a message to the bot from that message's menu."""
+
+    id: str
+    author: Person
+    at: float
+    target: Message | None  # None where the bot can neither read nor post
+
+
+@dataclass(frozen=True, slots=True)
+class Closure:
+    """The bot can no longer be seen in a channel, or in one of its threads."""
+
+    channel: str
+    reason: str  # a sentence
+    thread_id: str = ""
+
+
+Input: TypeAlias = Message | Previews | Deletion | Reaction | Click | SlashCommand | Shortcut | Closure

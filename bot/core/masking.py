@@ -14,7 +14,7 @@ _FIELDS_LEFT_ALONE = frozenset(
     {"id", "ids", "key", "source", "about", "message_id", "provider_id", "session_id", "context", "run", "owner"}
     | {"thread", "ref", "channel", "groups", "mentions", "action", "url", "images", "path", "folder", "sandbox"}
     | {"topic", "fate", "kind", "style", "outcome", "cause", "verdict", "then", "mode", "busy_mode", "effect"}
-    | {"command", "model", "tools", "toolkit"}
+    | {"command", "model", "tools", "toolkit", "form"}
 )
 _KEYS_LEFT_ALONE = frozenset({"id", "role", "type"})  # of a model's message
 

@@ -47,17 +47,28 @@ class Button:
 class Upload:
     name: str
     path: str  # a private copy on the host, which no tool can change
+    size: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    """One message. A post with a `file` has nothing else."""
+    """One message. An adapter is given either files or the rest, never both."""
 
     kind: PostKind
     blocks: tuple[Block, ...] = ()
     buttons: tuple[Button, ...] = ()  # at most 25
     mentions: tuple[str, ...] = ()  # the only people, roles or groups to ping; ids of another platform are left out
     file: Upload | None = None
+    more_files: tuple[Upload, ...] = ()  # only as many as `Limits.max_files` allows
+    urgent: bool = False  # a notice that must not wait behind other threads' posts
+
+    @property
+    def files(self) -> tuple[Upload, ...]:
+        return (self.file, *self.more_files) if self.file else ()
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.kind in ("question", "approval")
 
     @property
     def text(self) -> str:

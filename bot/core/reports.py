@@ -15,6 +15,8 @@ While it runs, a reply in its thread steers it or answers its question, whoever 
 In a thread that I was called into later, and between runs, mention me once to join in.
 A reply that opens by addressing someone else is only overheard."""
 
+NOT_PRESENT = "I cannot read and post here, so nobody could follow or stop a run. Add me first, or send me a DM."
+
 
 def help_text() -> str:
     lines = [f"{commands.usage(name)}: {spec.summary}" for name, spec in commands.COMMANDS.items()]

@@ -11,6 +11,7 @@ from bot.core.events import (
     CallPlanned,
     Fate,
     FilesSaved,
+    Form,
     PromptClosed,
     PromptOpened,
     PromptShown,
@@ -175,6 +176,7 @@ class Run:
     card_id: str = ""
     cards_posted: int = 0
     below_card: int = 0  # messages since the card
+    has_posted: bool = False  # its card, or anything else
 
     @property
     def id(self) -> str:
@@ -205,7 +207,11 @@ class Run:
 class Outgoing:
     post: Post
     queued_at: float
-    pages_sent: int = 0
+    original: Post  # as it was queued
+    form: Form = "as written"
+    rewrites: int = 0
+    pages_sent: int = 0  # since it was last rewritten
+    doubtful_since: float | None = None  # a page may have been on its way when it was withheld
 
 
 @dataclass(frozen=True, slots=True)
@@ -267,6 +273,7 @@ class Thread:
     agent_session: AgentSession = field(default_factory=AgentSession)
     sequence: TaskSequence | None = None
     outbox: dict[str, Outgoing] = field(default_factory=dict)
+    withheld: dict[str, Outgoing] = field(default_factory=dict)  # by a stop, until someone asks for them
     prompts: dict[str, Prompt] = field(default_factory=dict)  # the live run's, and any whose message is outdated
     cards: dict[str, Run] = field(default_factory=dict)  # runs whose card is not final
     runs_started: int = 0

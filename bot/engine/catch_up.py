@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -10,11 +10,12 @@ from bot.chat.adapter import CLOCK_SKEW, Refused, Unreachable
 from bot.chat.client import ChatClient
 from bot.chat.rate_limits import Urgency
 from bot.concurrency import Tasks
-from bot.core.errors import SteerbotError
+from bot.core.errors import SteerbotError, StoreError
 from bot.core.events import CaughtUp
 from bot.core.inputs import Message, Reaction, ThreadRef
 from bot.core.posts import APPROVING
 from bot.core.rules import prompts
+from bot.core.state import Thread
 from bot.engine.gaps import Gaps
 from bot.engine.intake import Intake
 from bot.engine.shared import DAY, LoadThread, Shared
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 _RECONNECT_SECONDS = 60
 _LOOK_BACK = 7 * DAY  # how old a missed mention may be
 _RECENTLY_IDLE = DAY
+_MARK_EVERY = 60
+_STILL_IN_FLIGHT = 600  # Slack goes on retrying an event for six minutes
 
 
 class CatchUp:
@@ -42,12 +45,29 @@ class CatchUp:
         self._tasks = tasks
         self._sweep: asyncio.Task[None] | None = None
         self._readings: dict[str, asyncio.Task[None]] = {}
+        self._mark = f"caught up {self._platform}"
+        self._sweeps = 0
+        self._marked_at: float | None = None  # None until the latest sweep has found the missed mentions
 
     def sweep(self) -> None:
         """Catches up on everything, in the background. A run that needs its own thread does not wait for that."""
         if self._sweep:
             self._sweep.cancel()
-        self._sweep = self._tasks.spawn(self._everything())
+        self._sweeps += 1
+        self._marked_at = None
+        self._sweep = self._tasks.spawn(self._everything(self._sweeps))
+
+    def keep_up(self) -> None:
+        """Events are arriving, so the next gap need not be read from further back than this."""
+        now = self._clock.now()
+        is_due = self._marked_at is not None and now - self._marked_at > _MARK_EVERY
+        if is_due and self._gaps.online.is_set() and self._client.limits.sees_gaps:
+            self._marked_at = now
+            self._tasks.spawn(self._advance_mark(now - _STILL_IN_FLIGHT))
+
+    async def _advance_mark(self, at: float) -> None:
+        with suppress(StoreError):  # an older mark only costs more reading
+            await self._journal.advance_mark(self._mark, at)
 
     def again(self, thread: StoredThread) -> None:
         self._gaps.fell_behind(thread)
@@ -63,6 +83,8 @@ class CatchUp:
     async def _read_once(self, thread: StoredThread) -> None:
         try:
             await self._wait_for_connection()
+            if not self._gaps.is_behind(thread):  # the connection was resumed
+                return
             period = self._gaps.begin_reading(thread)
             await self._read_or_distrust(thread)
             self._gaps.end_reading(thread, period)
@@ -83,8 +105,10 @@ class CatchUp:
         except SteerbotError as error:
             log.warning("Cannot catch up. %s", error, extra={"thread_key": thread.ref.key})
             await thread.commit(prompts.distrust_approval)
-            if self._gaps.online.is_set():  # otherwise the next connection does it
+            if self._gaps.online.is_set():
                 self._keep_trying(partial(self._read, thread))
+            else:  # so that the next connection does it
+                self._gaps.rule_out_resuming()
 
     def _keep_trying(self, work: Callable[[], Awaitable[None]]) -> None:
         """In the background, since the next connection may be days away."""
@@ -101,19 +125,21 @@ class CatchUp:
         urgency = Urgency.PROMPT if thread.state.run else Urgency.PROGRESS
         unread_since = [entry.at for entry in thread.state.inbox.values()]  # for their edits
         since = min([thread.state.cursor - CLOCK_SKEW, *unread_since])
-        history = partial(self._client.adapter.history, thread.ref, since)
-        await self._submit(await self._client.read("read", thread.ref, urgency, history))
-        await self._read_reactions(thread, urgency)
+        reread = partial(self._client.adapter.reread, thread.ref, since, _watched(thread.state))
+        reading = await self._client.read("read", thread.ref, urgency, reread)
+        await self._submit(reading.messages)
+        await self._read_reactions(thread, urgency, reading.reactions)
         await thread.transact(lambda tx: tx.emit(CaughtUp(until)))
 
-    async def _read_reactions(self, thread: StoredThread, urgency: Urgency) -> None:
-        run = thread.state.run
-        if run is None:
-            return
-        task = next((entry.source for entry in thread.state.entries("task")), "")
-        pages = list(run.prompt.pages) if run.prompt else []
+    async def _read_reactions(
+        self, thread: StoredThread, urgency: Urgency, known: Mapping[str, Sequence[Reaction]]
+    ) -> None:
+        pages = _prompt_pages(thread.state)
         reactions: list[Reaction] = []
-        for message_id in filter(None, (*pages, run.card_id, task)):
+        for message_id in _watched(thread.state):
+            if message_id in known:
+                reactions += known[message_id]
+                continue
             fetch = partial(self._client.adapter.reactions, message_id)
             try:
                 reactions += await self._client.read("reactions", thread.ref, urgency, fetch)
@@ -131,23 +157,32 @@ class CatchUp:
             if not await self._intake.was_refused(message):
                 await self._intake.submit(message)
 
-    async def _everything(self) -> None:
-        mark = f"caught up {self._platform}"
+    async def _everything(self, sweep: int) -> None:
         until = self._clock.now()
-        since = await self._journal.mark(mark)
+        since = await self._journal.mark(self._mark)
         if since is None:  # on a first start, nothing was missed
-            await self._journal.advance_mark(mark, until)
+            await self._journal.advance_mark(self._mark, until)
+            self._marked_at = until
             return
+        live = await self._journal.threads(self._platform, "live")
+        covered: Collection[str] = ()
 
         async def read_mentions() -> None:
+            nonlocal covered
             channels = await self._journal.channels(self._platform)
-            await self._submit(await self._client.adapter.missed(max(since, until - self._look_back), channels))
-            await self._journal.advance_mark(mark, until)
+            start = max(since, until - self._look_back)
+            survey = await self._client.adapter.survey(start, channels, skip={ref.id for ref in live})
+            await self._submit(survey.messages)
+            await self._journal.advance_mark(self._mark, until)
+            covered = survey.covered
+            if sweep == self._sweeps:
+                self._marked_at = until
 
-        live = await self._journal.threads(self._platform, "live")
         await asyncio.gather(self._now_or_later(read_mentions), self._threads(live))
-        for status in ("kept", "idle"):
-            await self._threads(await self._journal.threads(self._platform, status, after=until - _RECENTLY_IDLE))
+        recently = until - _RECENTLY_IDLE
+        await self._threads(await self._journal.threads(self._platform, "kept", after=recently))
+        idle = await self._journal.threads(self._platform, "idle", after=recently)
+        await self._threads([ref for ref in idle if ref.id not in covered])
 
     async def _now_or_later(self, read_mentions: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -161,3 +196,15 @@ class CatchUp:
             thread = await self._load(ref)
             if thread.state.since is not None:
                 await self.thread(thread)
+
+
+def _prompt_pages(thread: Thread) -> list[str]:
+    return list(thread.run.prompt.pages) if thread.run and thread.run.prompt else []
+
+
+def _watched(thread: Thread) -> list[str]:
+    """The messages on which a reaction would stop the run, or decide its prompt."""
+    if thread.run is None:
+        return []
+    task = next((entry.source for entry in thread.entries("task")), "")
+    return list(filter(None, (*_prompt_pages(thread), thread.run.card_id, task)))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from uuid import uuid4
 
-from bot.chat.adapter import Adapter
+from bot.chat.adapter import Adapter, Echo
 from bot.chat.client import ChatClient
 from bot.concurrency import Tasks
 from bot.core.inputs import Input, ThreadRef
@@ -13,6 +13,7 @@ from bot.core.policy import Policy
 from bot.core.posts import Post
 from bot.engine.cache import ThreadCache
 from bot.engine.catch_up import CatchUp
+from bot.engine.deafness import Deafness
 from bot.engine.expiry import Expiry
 from bot.engine.gaps import Gaps
 from bot.engine.intake import Intake
@@ -36,6 +37,7 @@ class Connection:
         self._unresumed: set[str] = set()
         self._gaps = Gaps(shared.clock)
         self.client = ChatClient(adapter, shared.mask, self._tasks)
+        self._deafness = Deafness(shared, self.client, self._tasks)
         self._runners = Runners(shared)
         self.retention = Retention(shared=shared, platform=self.platform, load=self.load)
         self._intake = Intake(
@@ -81,13 +83,14 @@ class Connection:
         """Runs go on, and their posts wait until another adapter has connected."""
         self.client.ready.clear()
         self.disconnected()
+        self._gaps.rule_out_resuming()
 
     def replace_adapter(self, adapter: Adapter) -> None:
         self.client.adapter = adapter
 
     @property
     def is_online(self) -> bool:
-        return self._gaps.online.is_set()
+        return self._gaps.online.is_set() and not self._deafness.is_deaf
 
     async def wait_until_ready(self) -> None:
         await self.client.ready.wait()
@@ -113,6 +116,25 @@ class Connection:
     def disconnected(self) -> None:
         self._gaps.disconnected()
 
+    def resumed(self) -> None:
+        if not self._gaps.resume():
+            self.connected()
+
+    def heard(self, echo: Echo | None = None) -> None:
+        if self._deafness.is_deaf:
+            self._declare_gap()
+        self._deafness.hear()
+        self._catch_up.keep_up()
+
+    def deaf(self) -> None:
+        if self._gaps.online.is_set():  # otherwise the silence has a known cause
+            self._deafness.notice()
+            self._declare_gap()
+
+    def _declare_gap(self) -> None:
+        if self._gaps.online.is_set():
+            self.connected()
+
     async def load(self, ref: ThreadRef) -> StoredThread:
         thread = self._threads.get(ref)
         await thread.stored.load()
@@ -133,5 +155,7 @@ class Connection:
     def _new_thread(self, ref: ThreadRef) -> LiveThread:
         shared = self._shared
         stored = StoredThread(ref, shared.journal, self._policy, shared.clock, shared.mask)
-        chat = ThreadChat(stored, client=self.client, gaps=self._gaps, catch_up=self._catch_up, load=self.load)
+        chat = ThreadChat(
+            stored, client=self.client, journal=shared.journal, gaps=self._gaps, catch_up=self._catch_up, load=self.load
+        )
         return LiveThread(stored, chat, self._runners, self._expiry, shared.listeners)

@@ -1,6 +1,7 @@
 """Knows which threads may have missed something while the platform's connection was down."""
 
 import asyncio
+import itertools
 import math
 from weakref import WeakKeyDictionary
 
@@ -15,18 +16,34 @@ class Gaps:
         self.online = asyncio.Event()
         self._clock = clock
         self._period = 0  # changes whenever the connection goes up or down
+        self._periods = itertools.count(1)
         self._last_gap_ended = math.inf
+        self._before_gap: tuple[int, float] | None = None  # the period and `_last_gap_ended`, while it may be resumed
         self._read_in: WeakKeyDictionary[StoredThread, int] = WeakKeyDictionary()  # the period of its last reading
         self._stale: set[str] = set()  # threads for which a reading that is under way began too early
 
     def connected(self) -> None:
-        self._period += 1
+        self._period = next(self._periods)
         self._last_gap_ended = self._clock.now()
+        self._before_gap = None
         self.online.set()
+
+    def resume(self) -> bool:
+        """Goes on as if there had been no gap. False if something has come to depend on there being one."""
+        if self._before_gap is None:
+            return False
+        self._period, self._last_gap_ended = self._before_gap
+        self._before_gap = None
+        self.online.set()
+        return True
+
+    def rule_out_resuming(self) -> None:
+        self._before_gap = None
 
     def disconnected(self) -> None:
         if self.online.is_set():
-            self._period += 1
+            self._before_gap = self._period, self._last_gap_ended
+            self._period = next(self._periods)
             self._last_gap_ended = math.inf
             self.online.clear()
 

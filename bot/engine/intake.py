@@ -15,12 +15,24 @@ from bot.core.buttons import Action
 from bot.core.commands import Command, parse_command
 from bot.core.errors import StoreError
 from bot.core.events import MessageReceived
-from bot.core.inputs import Click, Deletion, Input, Message, Reaction, SlashCommand, ThreadRef
+from bot.core.inputs import (
+    Click,
+    Closure,
+    Deletion,
+    Input,
+    Message,
+    Previews,
+    Reaction,
+    Shortcut,
+    SlashCommand,
+    ThreadRef,
+)
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Emoji, Post, notice
-from bot.core.rules import channel, controls, destinations, hearing, inbox, routing
+from bot.core.rules import channel, controls, destinations, hearing, inbox, outbox, quoting, routing, shortcuts
 from bot.core.text import brief
+from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, Shared, notes_of
 from bot.store.thread import StoredThread
@@ -50,13 +62,19 @@ class Intake:
         self._refusing = asyncio.Lock()
 
     async def submit(self, item: Input) -> Post | None:
-        """Returns the private reply to a click or a slash command."""
+        """Returns the private reply to a click, a slash command or a shortcut."""
         item = masked(item, self._mask)  # before a rule quotes part of it
         match item:
             case Message():
                 await self._message(item)
+            case Previews():
+                await self._in_thread_of(item.message_id, partial(quoting.add_previews, previews=item))
             case Deletion():
-                await self._deletion(item)
+                await self._in_thread_of(item.message_id, partial(inbox.withdraw, message_id=item.message_id))
+            case Closure():
+                await self._closure(item)
+            case Shortcut():
+                return notice(await self._shortcut(item))
             case Reaction():
                 await self._reaction(item)
             case Click():
@@ -80,7 +98,7 @@ class Intake:
                 thread = await self._load(message.thread)
                 await thread.transact(lambda tx: controls.hear_approver(tx, message))
             case "taken":
-                await self._route(destinations.without_strangers(message, self._policy))
+                await self._route(quoting.screened(message, self._policy))
 
     async def _route(self, message: Message) -> None:
         thread = await self._load(message.thread)
@@ -121,10 +139,23 @@ class Intake:
         with suppress(Refused, Unreachable):
             await self._client.call("whisper", message.thread, Urgency.ANSWER, whisper)
 
-    async def _deletion(self, deletion: Deletion) -> None:
-        if ref := await self._journal.thread_of(self._platform, deletion.message_id):
+    async def _in_thread_of(self, message_id: str, rule: Callable[[Transaction], None]) -> None:
+        if ref := await self._journal.thread_of(self._platform, message_id):
             thread = await self._load(ref)
-            await thread.transact(lambda tx: inbox.withdraw(tx, deletion.message_id), durable=True)
+            await thread.transact(rule, durable=True)
+
+    async def _closure(self, closure: Closure) -> None:
+        for ref in await self._journal.live_threads_in(self._platform, closure.channel):
+            if closure.thread_id in ("", ref.id):
+                thread = await self._load(ref)
+                await thread.transact(partial(outbox.lose_sight, reason=closure.reason), durable=True)
+
+    async def _shortcut(self, shortcut: Shortcut) -> str:
+        if objection := shortcuts.objection(shortcut, self._policy):
+            return objection
+        assert shortcut.target
+        thread = await self._load(shortcut.target.thread)
+        return await thread.transact(partial(shortcuts.take, shortcut=shortcut, target=shortcut.target), durable=True)
 
     async def _reaction(self, reaction: Reaction) -> None:
         if destinations.is_meaningful(reaction) and (ref := await self._thread_of(reaction)):
@@ -163,6 +194,8 @@ class Intake:
                 thread = await self._load(slash.thread)
                 route = partial(routing.route_slash, ref=slash.thread, command=command, received=received)
                 return notice(await thread.transact(route, durable=True) or f"Taken: {typed}")
+            case "absent":
+                return notice(reports.NOT_PRESENT)
             case "nowhere":
                 return notice(f"That works inside a run's thread. Reply there with {typed}")
             case _:

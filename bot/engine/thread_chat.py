@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from typing import BinaryIO, TypeVar
 
 from bot.chat.adapter import Operation, Unreachable
 from bot.chat.cards import Cards
 from bot.chat.client import ChatClient
 from bot.chat.indicator import Indicator
 from bot.chat.outbox import Outbox
-from bot.chat.rate_limits import Urgency
+from bot.chat.prompts import Prompts
+from bot.chat.rate_limits import DOWNLOAD_SECONDS, Urgency
 from bot.chat.receipts import Receipts
 from bot.chat.whispers import Whispers
 from bot.core.drafts import Delta
@@ -20,6 +22,7 @@ from bot.core.inputs import Attachment, Message, Person
 from bot.engine.catch_up import CatchUp
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, notes_of
+from bot.store.journal import Journal
 from bot.store.thread import StoredThread
 
 T = TypeVar("T")
@@ -29,14 +32,23 @@ _LOOK_UP_SECONDS = 10
 
 class ThreadChat:
     def __init__(
-        self, thread: StoredThread, *, client: ChatClient, gaps: Gaps, catch_up: CatchUp, load: LoadThread
+        self,
+        thread: StoredThread,
+        *,
+        client: ChatClient,
+        journal: Journal,
+        gaps: Gaps,
+        catch_up: CatchUp,
+        load: LoadThread,
     ) -> None:
         self._thread = thread
         self._client = client
         self._gaps = gaps
         self._catch_up = catch_up
         self._load = load
-        self._outbox = Outbox(thread, client, found_late=lambda: catch_up.again(thread))
+        save = partial(journal.save_upload, thread.ref)
+        self._outbox = Outbox(thread, client, save=save, found_late=lambda: catch_up.again(thread))
+        self._prompts = Prompts(thread, client)
         self._cards = Cards(thread, client)
         self._receipts = Receipts(thread, client)
         self._indicator = Indicator(thread, client)
@@ -44,7 +56,7 @@ class ThreadChat:
         thread.viewers.append(self._show_delta)
 
     def hear(self, records: Sequence[Record]) -> None:
-        for part in (self._outbox, self._receipts, self._cards, self._indicator, self._whispers):
+        for part in (self._outbox, self._prompts, self._receipts, self._cards, self._indicator, self._whispers):
             part.hear(records)
 
     def resume(self) -> None:
@@ -71,8 +83,17 @@ class ThreadChat:
     async def history(self) -> list[Message]:
         return await self._fetch("read", lambda: self._client.adapter.history(self._thread.ref, 0))
 
-    async def download(self, file: Attachment) -> bytes:
-        return await self._fetch("download", lambda: self._client.adapter.download(file))
+    async def download(self, file: Attachment, into: BinaryIO) -> None:
+        async def attempt() -> None:
+            await asyncio.to_thread(into.truncate, into.seek(0))
+            await self._client.adapter.download_to(file, into)
+
+        await self._fetch("download", attempt, seconds=DOWNLOAD_SECONDS)
+
+    async def transcript(self, file: Attachment) -> str:
+        with suppress(SteerbotError):
+            return await self._fetch("download", lambda: self._client.adapter.transcript(file))
+        return ""
 
     async def channel_notes(self) -> Sequence[str]:
         notes = await self._load(notes_of(self._thread.ref.platform, self._thread.ref.channel))
@@ -85,9 +106,11 @@ class ThreadChat:
                 return await self._client.adapter.current(person, self._thread.ref)
         return person
 
-    async def _fetch(self, operation: Operation, call: Callable[[], Awaitable[T]]) -> T:
+    async def _fetch(
+        self, operation: Operation, call: Callable[[], Awaitable[T]], seconds: float = _FETCH_SECONDS
+    ) -> T:
         try:
-            async with asyncio.timeout(_FETCH_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._client.ready.wait()
                 return await self._client.read(operation, self._thread.ref, Urgency.ANSWER, call)
         except TimeoutError:

@@ -1,7 +1,7 @@
 """What a run needs from the platform that its thread is on. All that it posts goes through the journal."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from bot.core.inputs import Attachment, Message, Person
 
@@ -17,9 +17,12 @@ class Chat(Protocol):
         """Returns once the thread is not behind."""
 
     async def history(self) -> list[Message]:
-        """All the thread's messages. Raises `SteerbotError`, as does `download`."""
+        """The thread's messages; of a very long one, the newest. Raises `SteerbotError`, as does `download`."""
 
-    async def download(self, file: Attachment) -> bytes: ...
+    async def download(self, file: Attachment, into: BinaryIO) -> None: ...
+
+    async def transcript(self, file: Attachment) -> str:
+        """The platform's own; empty if it has none."""
 
     async def channel_notes(self) -> Sequence[str]: ...
 

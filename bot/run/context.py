@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from bot.core.events import Checkpointed, Event
 from bot.core.policy import Spending
@@ -139,6 +139,9 @@ class RunContext:
             if not self.run.checkpointed:
                 await self.workspace.checkpoint(self.run.id)
                 await self.record(Checkpointed())
+
+    def scratch_file(self) -> AbstractAsyncContextManager[BinaryIO]:
+        return self._journal.scratch_file()
 
     async def upload(self, name: str, data: bytes) -> Upload:
         """Keeps a copy to post, with secrets masked. Bytes that are not text stay as they are."""

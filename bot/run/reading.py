@@ -7,6 +7,7 @@ from bot.core.errors import SteerbotError
 from bot.core.events import EarlierRead, FilesSaved, Told
 from bot.core.masking import masked
 from bot.core.posts import notice
+from bot.core.rules import quoting
 from bot.core.state import MAIN, Entry, Thread
 from bot.core.transaction import Transaction
 from bot.run import attachments
@@ -51,9 +52,9 @@ async def _save_files(context: RunContext, entry: Entry) -> None:
 
     def record(tx: Transaction) -> None:
         if entry.id in tx.thread.inbox and not tx.thread.inbox[entry.id].saved:
-            tx.emit(FilesSaved(entry.id, fetched.report, fetched.images))
+            tx.emit(FilesSaved(entry.id, fetched.report, tuple(fetched.images)))
             if fetched.failures and entry.fate != "aside":
-                tx.post(notice(fetched.failures))
+                tx.post(notice("\n".join(fetched.failures)))
 
     await context.commit(record)
 
@@ -69,7 +70,7 @@ async def read_earlier_messages(context: RunContext) -> None:
         await context.record(Told(MAIN, _UNREADABLE), EarlierRead())
         return
     earlier = [
-        masked(message, context.mask)  # before the whole is cut
+        quoting.screened(masked(message, context.mask), context.policy)  # masked before it is cut
         for message in history
         if message.at <= (thread.since or 0) and message.id not in thread.seen
         if context.policy.may_quote(message.author)
@@ -77,7 +78,7 @@ async def read_earlier_messages(context: RunContext) -> None:
     if not earlier:
         await context.record(EarlierRead())
         return
-    files = [file for message in earlier for file in message.files]
+    files = [file for message in earlier for file in briefing.files_of(message)]
     fetched = await attachments.fetch(context, files[-_EARLIER_FILES:])
     text = f"{briefing.earlier_messages(earlier)}\n{fetched.report}".strip()
-    await context.record(Told(MAIN, text, images=fetched.images), EarlierRead())
+    await context.record(Told(MAIN, text, images=tuple(fetched.images)), EarlierRead())

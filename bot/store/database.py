@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import aiosqlite
@@ -39,6 +39,14 @@ def prepare(path: Path) -> None:
             path.touch(mode=0o600)
         with closing(sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
             _migrate(db, path)
+
+
+def is_current(data_dir: Path) -> bool:
+    """Whether there is a file, and opening it would migrate nothing. It blocks."""
+    path = data_dir / FILE_NAME
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as db:
+        return bool(db.execute("PRAGMA user_version").fetchone()[0] == len(MIGRATIONS))
+    return False
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:

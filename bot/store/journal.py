@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from math import inf
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from bot.core.errors import SetupError
 from bot.core.events import Record
@@ -43,6 +43,9 @@ class Journal(Protocol):
 
     async def save_upload(self, thread: ThreadRef, name: str, data: bytes) -> Upload:
         """Keeps a file that is to be posted."""
+
+    def scratch_file(self) -> AbstractAsyncContextManager[BinaryIO]:
+        """An empty file on disk, for what is too large for memory. It goes with the block."""
 
     async def has_thread(self, thread: ThreadRef) -> bool: ...
 

@@ -3,12 +3,13 @@
 import asyncio
 import json
 import sqlite3
+import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import aiosqlite
 
@@ -126,6 +127,19 @@ class SqliteJournal:
             return await asyncio.to_thread(uploads.save, self._data_dir, thread, name, data)
         except OSError as error:
             raise StoreError(f"Cannot keep a copy of {name}: {error.strerror}. Check the data folder's disk.") from None
+
+    @asynccontextmanager
+    async def scratch_file(self) -> AsyncIterator[BinaryIO]:
+        try:
+            # Not in the system's folder for such files, which is often memory.
+            file = await asyncio.to_thread(lambda: tempfile.TemporaryFile(dir=self._data_dir))  # noqa: SIM115
+        except OSError as error:
+            raise StoreError(f"It cannot be saved: {error.strerror}. Check the data folder's disk.") from None
+        try:
+            yield file
+        finally:
+            with suppress(OSError):  # on a full disk, its last bytes cannot be flushed
+                await asyncio.to_thread(file.close)
 
     async def has_thread(self, thread: ThreadRef) -> bool:
         return bool(await self._query("SELECT 1 FROM threads WHERE key = ?", thread.key))

@@ -15,7 +15,7 @@ def save(data_dir: Path, thread: ThreadRef, name: str, data: bytes) -> Upload:
     folder.mkdir(exist_ok=True)
     path = Path(tempfile.mkdtemp(dir=folder), name)
     path.write_bytes(data)
-    return Upload(name, str(path))
+    return Upload(name, str(path), len(data))
 
 
 def remove(data_dir: Path, thread: ThreadRef) -> None:

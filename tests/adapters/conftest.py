@@ -1,7 +1,14 @@
+import io
+
 import aiohttp
 import pytest
 
 from tests.fakes.stages.port import Recorder
+
+
+async def download(adapter, file):
+    await adapter.download_to(file, copy := io.BytesIO())
+    return copy.getvalue()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Once `run` has ended, the engine goes on with a new adapter, and must get every call on the old one back."""
 
 import asyncio
+import io
 
 import aiohttp
 import pytest
@@ -43,9 +44,10 @@ async def test_every_call_on_an_ended_adapter_is_unreachable(chat, port, session
         adapter.whisper(message, "No."),
         adapter.current(message.author, thread),
         adapter.history(thread, 0),
-        adapter.missed(0, []),
+        adapter.survey(0, []),
         adapter.reactions(message.id),
-        adapter.download(Attachment(name="a.txt", url="", size=1)),
+        adapter.download_to(Attachment(name="a.txt", url="", size=1), io.BytesIO()),
+        adapter.reread(thread, 0, []),
     ]
     async with asyncio.timeout(10):
         results = await asyncio.gather(*in_flight, *later, return_exceptions=True)

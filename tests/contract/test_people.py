@@ -3,7 +3,7 @@
 import pytest
 
 from bot.core.events import RunStarted
-from bot.core.inputs import MAX_FILE_BYTES
+from bot.core.inputs import MAX_INCOMING_BYTES
 from tests.contract import in_teams
 from tests.fakes.pictures import picture
 from tests.fakes.slack import BOT_USER
@@ -126,8 +126,8 @@ async def test_files_and_images_reach_the_workspace_and_the_model_even_without_a
 
 
 async def test_a_file_over_the_limit_is_named_to_the_thread_and_the_model(bot, chat, model):
-    thread, request = await bot.begin("read it", files={"huge.log": bytes(MAX_FILE_BYTES + 1)})
-    assert "huge.log" in request.last and "10 MB" in (await bot.post(thread, "could not take huge.log")).text
+    thread, request = await bot.begin("read it", files={"huge.log": bytes(MAX_INCOMING_BYTES + 1)})
+    assert "huge.log" in request.last and "100 MB" in (await bot.post(thread, "could not take huge.log")).text
 
 
 async def test_the_agent_can_send_a_file_back(bot, chat, model):
@@ -157,15 +157,6 @@ async def test_model_text_pings_nobody_previews_nothing_and_shows_no_secret(bot,
     for post in chat.posts(thread):
         assert set(post.pings) <= {chat.ids["alice"]} and not post.previews
         assert model.key[:16] not in post.text + "".join(post.buttons)
-
-
-async def test_a_long_answer_arrives_whole(bot, chat, model):
-    lines = [f"line_{number} = {number}" for number in range(1500)]
-    thread, request = await bot.begin()
-    request.say("Here:\n```python\n" + "\n".join(lines) + "\n```\nThe end.")
-    await bot.idle(thread)
-    pages = bot.said(thread, "line_")
-    assert len(pages) > 1 and [line for page in pages for line in page.text.splitlines() if "line_" in line] == lines
 
 
 async def test_a_buried_card_is_posted_again(bot, chat, model):

@@ -197,7 +197,7 @@ async def test_if_catch_up_fails_the_approval_is_asked_again(bot, chat, model, m
         raise Refused("No history here.")
 
     thread, _ = await gated(bot)
-    monkeypatch.setattr(type(bot.adapter), "history", refuse)
+    monkeypatch.setattr(type(bot.adapter), "reread", refuse)
     await bot.start()
     await bot.post(thread, "I may have missed replies")
     await chat.react(await bot.approval(thread, 2), "✅")

@@ -8,8 +8,10 @@ from collections import Counter
 from aiohttp import web
 
 from tests.fakes import discord_world as d
+from tests.fakes.stages.base import stream
 
 LIMITS = {"send": (5, 5), "edit": (5, 5), "delete": (5, 5), "react": (1, 0.25), "global": (50, 1)}  # calls, seconds
+LIMITS |= {"typing": (5, 5), "start_thread": (50, 300)}
 MAX_UPLOAD = 10 * 1024 * 1024
 MESSAGE_FIELDS = {"content", "components", "allowed_mentions", "flags", "tts", "attachments", "embeds"}
 MESSAGE_FIELDS |= {"nonce", "enforce_nonce", "message_reference"}
@@ -44,6 +46,10 @@ class FakeDiscord(d.World):
         self.failure = None
         self.closed_dms = set()
         self.threads_full = False
+        self.thread_limit = (10_000, 300)  # unless it is `limited`
+        self.typed = Counter()  # by channel
+        self.hidden = set()  # channels that the bot may not see
+        self.blocked_words = None  # a pattern for which AutoMod refuses a message
 
     async def start(self):
         app = web.Application(client_max_size=2 * MAX_UPLOAD)
@@ -64,6 +70,7 @@ class FakeDiscord(d.World):
             ("GET", "/channels/{channel}/threads/archived/public", self.get_archived),
             ("GET", "/channels/{channel}/messages", self.get_messages),
             ("POST", "/channels/{channel}/messages", self.send),
+            ("POST", "/channels/{channel}/typing", self.typing),
             ("GET", message, self.get_message),
             ("PATCH", message, self.edit),
             ("DELETE", message, self.delete),
@@ -100,6 +107,8 @@ class FakeDiscord(d.World):
                 body = await self._body(request)
                 if "channel" in path and path["channel"] not in self.channels:
                     raise Rejected(404, 10003, "Unknown Channel")
+                if path.get("channel") in self.hidden:
+                    raise Rejected(403, 50001, "Missing Access")
                 if "message" in path:
                     path["message"] = self.messages[path["channel"]].get(path["message"])
                     if not path["message"]:
@@ -137,11 +146,12 @@ class FakeDiscord(d.World):
 
     def _spend(self, bucket, channel, headers):
         """Count a call, and return the 429 if it is one too many."""
-        if not self.limited or bucket not in LIMITS:
+        limits = LIMITS if self.limited else {"start_thread": self.thread_limit}
+        if bucket not in limits:
             # Without these headers discord.py makes one call at a time.
             headers.update({"X-RateLimit-Limit": "999", "X-RateLimit-Remaining": "998", "X-RateLimit-Reset-After": "0"})
             return None
-        (limit, seconds), now = LIMITS[bucket], time.monotonic()
+        (limit, seconds), now = limits[bucket], time.monotonic()
         ends, used = self.windows.get((bucket, channel), (0, 0))
         if now >= ends:
             ends, used = now + seconds / self.speed, 0
@@ -192,7 +202,7 @@ class FakeDiscord(d.World):
         if "Authorization" in request.headers:
             self.faults.append("the token was sent to the file host")
         data = self.files.get(request.match_info["id"])
-        return web.Response(status=404) if data is None else web.Response(body=data)
+        return web.Response(status=404) if data is None else await stream(request, data)
 
     async def unknown(self, body, path):
         require(False, "no such route")
@@ -215,11 +225,15 @@ class FakeDiscord(d.World):
         return self.commands
 
     async def put_commands(self, body, application):
-        for entry in body + [option for command in body for option in command["options"]]:
+        slash = [command for command in body if command["type"] == 1]
+        for menu in [command for command in body if command["type"] != 1]:
+            require(len(menu["name"]) <= 32 and not menu.get("description"), "a menu's entry")
+            menu["description"] = ""
+        for entry in slash + [option for command in slash for option in command["options"]]:
             require(re.fullmatch(r"[-_a-z0-9]{1,32}", entry["name"]) and 1 <= len(entry["description"]) <= 100, "name")
             for default in [key for key in ("options", "required") if not entry.get(key, True)]:
                 del entry[default]  # Discord does not echo defaults
-        self.commands = [{**command, "id": self.new_id(), "type": 1, "application_id": application} for command in body]
+        self.commands = [{**command, "id": self.new_id(), "application_id": application} for command in body]
         return self.commands
 
     async def get_member(self, body, guild, user):
@@ -272,6 +286,9 @@ class FakeDiscord(d.World):
         if any(len(data) > MAX_UPLOAD for data in files.values()):
             raise Rejected(413, 40005, "Request entity too large")
         require(len(nonce) <= 25, "nonce over 25")
+        require(len(files) <= 10, "over ten files")
+        if self.blocked_words and re.search(self.blocked_words, body.get("content") or ""):
+            raise Rejected(400, 200000, "Message was blocked by automatic moderation")
         fields = self._fields(body)
         expires, message = self.nonces.get(nonce, (0, None))
         if not (body.get("enforce_nonce") and time.monotonic() < expires):
@@ -281,6 +298,9 @@ class FakeDiscord(d.World):
             self.nonces[nonce] = time.monotonic() + 120 / self.speed, message
             await self.emit_message("MESSAGE_CREATE", message)
         return {**self.payload(message), "nonce": nonce}
+
+    async def typing(self, body, channel):
+        self.typed[channel] += 1
 
     async def edit(self, body, channel, message):
         self._refuse_if_archived(channel)
@@ -345,7 +365,8 @@ class FakeDiscord(d.World):
         if self.channels[channel]["type"] == d.DM:
             event["user"] = self.users[user]
         else:
-            event.update(guild_id=self.guild, member=self.member(user))
+            allowed = 0 if channel in self.hidden else self.permissions
+            event.update(guild_id=self.guild, member=self.member(user), app_permissions=str(allowed))
         if message:
             event["message"] = self.payload(message)
         return record, await self.emit("INTERACTION_CREATE", event)

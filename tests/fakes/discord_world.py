@@ -40,6 +40,7 @@ class World(Watched):
         self.outages = Counter()  # how many more calls of each handler get a 503
         self.content_intent = True
         self.permissions = VIEW | SEND | REACT | ATTACH | HISTORY | MAKE_THREADS | SEND_IN_THREADS
+        self.everyone = 0  # the permissions of the default role
         self.users, self.members, self.channels, self.messages, self.files = {}, {}, {}, {}, {}
         self.guild, self.bot_role, self.oncall = self.new_id(), self.new_id(), self.new_id()
         self.bot = self.add_user("steerbot", bot=True, roles=[self.bot_role])
@@ -68,7 +69,7 @@ class World(Watched):
     def guild_payload(self):
         own = {"permissions": str(self.permissions), "managed": True, "tags": {"bot_id": self.bot}}
         roles = [
-            {"id": self.guild, "name": "@everyone", "permissions": "0"},
+            {"id": self.guild, "name": "@everyone", "permissions": str(self.everyone)},
             {"id": self.oncall, "name": "oncall", "permissions": "0", "position": 1, "mentionable": True},
             {"id": self.bot_role, "name": "steerbot", "position": 2, **own},
         ]

@@ -9,15 +9,19 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from adapters.slack.manifest import SCOPES
+from adapters.slack.manifest import OPTIONAL_SCOPES, SCOPES
 from tests.fakes.slack_blocks import SlackError, require, show
 from tests.fakes.slack_socket import Sockets
-from tests.fakes.stages.base import Seen
+from tests.fakes.stages.base import Seen, stream
 
 BOT_TOKEN, APP_TOKEN = "xoxb-loopback", "xapp-loopback"
 TEAM, BOT_USER, BOT_ID = "T0HOME", "U0STEERBOT", "B0STEERBOT"
-HISTORY = {"C": "channels:history", "G": "groups:history", "D": "im:history"}
-LISTING = {"public_channel": "channels:read", "private_channel": "groups:read", "im": "im:read"}
+SCOPE_OF = {"public_channel": "channels", "private_channel": "groups", "im": "im", "mpim": "mpim"}
+HISTORY = {kind: f"{scope}:history" for kind, scope in SCOPE_OF.items()}
+LISTING = {kind: f"{scope}:read" for kind, scope in SCOPE_OF.items()}
+# Slack publishes no burst sizes. This is half of a minute's allowance at once, and then the advised one a second.
+BURST_SHARE = 0.5
+POST_BURST = 4
 # Method: scope, calls a minute. Scopes that depend on the arguments are checked in the method.
 METHODS = {
     "auth.test": (None, 600),
@@ -31,7 +35,11 @@ METHODS = {
     "reactions.get": ("reactions:read", 50),
     "conversations.history": (None, 50),
     "conversations.replies": (None, 50),
+    "conversations.info": (None, 50),
+    "conversations.members": (None, 100),
     "users.conversations": (None, 20),
+    "users.list": ("users:read", 20),
+    "files.info": ("files:read", 100),
     "users.info": ("users:read", 100),
     "usergroups.list": ("usergroups:read", 20),
     "files.getUploadURLExternal": ("files:write", 100),
@@ -61,10 +69,6 @@ class Stored:
     private: bool = False
 
 
-def thread_id(channel, root):
-    return channel if channel.startswith("D") else f"{channel}:{root}"
-
-
 def is_on(value):
     return value in (True, "1", "true")
 
@@ -73,7 +77,7 @@ class FakeSlack:
     def __init__(self, changed, limited=False, speed=1):
         self.changed, self.limited, self.speed = changed, limited, speed
         self.sockets = Sockets(speed, changed)
-        self.bot_token, self.app_token, self.scopes = BOT_TOKEN, APP_TOKEN, set(SCOPES)
+        self.bot_token, self.app_token, self.scopes = BOT_TOKEN, APP_TOKEN, {*SCOPES, *OPTIONAL_SCOPES}
         self.users, self.groups, self.names = {}, {}, {}
         self.channels = {}  # id: its top-level messages by ts
         self.replies = defaultdict(dict)  # (channel, root ts): replies by ts
@@ -85,8 +89,14 @@ class FakeSlack:
         self.failures = defaultdict(deque)  # method: what befalls its next calls; "before", "after" or an error code
         self.gates = {}  # method: an event that its calls wait for
         self.refuses_posts = False
+        self.refuses_blocks = set()  # kinds of block that get invalid_blocks
+        self.kinds, self.members = {}, defaultdict(set)  # of channels; the kind is otherwise as its id suggests
+        self.outside, self.archived = set(), set()  # channels that the bot is not in, and closed ones
+        self.sends_events = True
+        self.file_info, self.sessions = {}, {}
+        self.file_origin = None  # Enterprise Grid redirects downloads to another host
         self.page_size = 1000
-        self._recent, self._post_credit = defaultdict(deque), {}
+        self._recent, self._credit = defaultdict(deque), {}
         self._last_ts, self._file_ids = 0, itertools.count(1)
 
     async def start(self):
@@ -95,14 +105,20 @@ class FakeSlack:
         app.router.add_get("/socket", self.sockets.serve)
         app.router.add_post("/upload/{id}", self._receive_file)
         app.router.add_get("/files/{id}", self._serve_file)
+        app.router.add_post("/respond/{channel}/{user}", self._respond)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        for _ in range(2):
+            await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url, self.second_url = (f"http://127.0.0.1:{port}" for _, port in self._runner.addresses)
 
     async def close(self):
         self.sockets.cut()
         await self._runner.cleanup()
+
+    def thread_id(self, channel, root):
+        """In an agent app, each message at the top level of a DM opens a session."""
+        return channel if channel.startswith("D") and "assistant:write" not in self.scopes else f"{channel}:{root}"
 
     def ts(self):
         self._last_ts = max(self._last_ts + 1, time.time_ns() // 1000)
@@ -111,11 +127,14 @@ class FakeSlack:
     def add(self, channel, root, raw, text, seen_id=None):
         ts = self.ts()
         raw = {"type": "message", "ts": ts, **raw, **({"thread_ts": root} if root else {})}
-        seen = Seen(seen_id or f"{channel}:{ts}", thread_id(channel, root or ts), text, raw.get("user") == BOT_USER)
+        seen = Seen(
+            seen_id or f"{channel}:{ts}", self.thread_id(channel, root or ts), text, raw.get("user") == BOT_USER
+        )
         stored = self.messages[seen.id] = Stored(channel, raw, seen)
         (self.replies[channel, root] if root else self.channels[channel])[ts] = raw
         if root in self.channels[channel]:
-            self.channels[channel][root].update(thread_ts=root, latest_reply=ts)
+            count = len(self.replies[channel, root])
+            self.channels[channel][root].update(thread_ts=root, latest_reply=ts, reply_count=count)
         if seen.from_bot:
             self.posts[seen.thread][seen.id] = seen
         return stored
@@ -131,7 +150,7 @@ class FakeSlack:
 
     def add_private(self, channel, root, user, arguments):
         ts = self.ts()
-        seen = Seen(f"{channel}:{ts}", thread_id(channel, root or ts), "", from_bot=True)
+        seen = Seen(f"{channel}:{ts}", self.thread_id(channel, root or ts), "", from_bot=True)
         stored = Stored(channel, {"ts": ts, **({"thread_ts": root} if root else {})}, seen, private=True)
         self._display(stored, show(arguments, self.names, 40_000), unfurls=False)
         self.messages[seen.id] = stored
@@ -142,9 +161,23 @@ class FakeSlack:
         file = f"F{next(self._file_ids):08d}"
         self.files[file] = content
         url = f"{self.url}/files/{file}"
-        return {"id": file, "name": name, "size": len(content), "mimetype": media_type, "url_private": url}
+        self.file_info[file] = {"id": file, "name": name, "size": len(content), "mimetype": media_type}
+        self.file_info[file]["url_private"] = url
+        return self.file_info[file]
+
+    def kind_of(self, channel):
+        return self.kinds.get(channel) or {"C": "public_channel", "G": "private_channel", "D": "im"}[channel[0]]
+
+    def _is_subscribed(self, event):
+        if event["type"] == "app_mention":
+            return "app_mentions:read" in self.scopes
+        if event["type"] == "message":
+            return event["channel"] not in self.outside and HISTORY[self.kind_of(event["channel"])] in self.scopes
+        return True
 
     async def event(self, event, wait=True):
+        if not self.sends_events or not self._is_subscribed(event):
+            return
         body = {"type": "event_callback", "team_id": TEAM, "event": {"event_ts": self.ts(), **event}}
         await self.sockets.deliver("events_api", body | {"event_id": f"Ev{self._last_ts}"}, wait)
 
@@ -204,11 +237,13 @@ class FakeSlack:
             recent.popleft()
         if len(recent) >= METHODS[method][1]:
             return recent[0] + 60 - now
-        if method == "chat.postMessage":  # one a second in each channel, with a short burst
-            credit, then = self._post_credit.get(arguments["channel"], (4, now))
-            if (credit := min(4, credit + now - then)) < 1:
-                return 1 - credit
-            self._post_credit[arguments["channel"]] = (credit - 1, now)
+        bucket, burst, per_second = method, BURST_SHARE * METHODS[method][1], max(1, METHODS[method][1] / 50)
+        if method in ("chat.postMessage", "files.completeUploadExternal"):  # one a second in each channel
+            bucket, burst, per_second = arguments.get("channel") or arguments["channel_id"], POST_BURST, 1
+        credit, then = self._credit.get(bucket, (burst, now))
+        if (credit := min(burst, credit + (now - then) * per_second)) < 1:
+            return (1 - credit) / per_second
+        self._credit[bucket] = (credit - 1, now)
         recent.append(now)
         return 0
 
@@ -219,7 +254,14 @@ class FakeSlack:
     def _channel(self, channel):
         if channel not in self.channels:
             raise SlackError("channel_not_found")
+        if channel in self.outside:
+            raise SlackError("not_in_channel" if self.kind_of(channel) == "public_channel" else "channel_not_found")
         return channel
+
+    def _open_channel(self, channel, code="is_archived"):
+        if channel in self.archived:
+            raise SlackError(code)
+        return self._channel(channel)
 
     def _message(self, channel, ts, own=False):
         stored = self.messages.get(f"{self._channel(channel)}:{ts}")
@@ -240,7 +282,7 @@ class FakeSlack:
         require(limit < 1000, "limit too high", "invalid_limit")
         end = start + min(limit, self.page_size)
         page = items[start:end]
-        if not is_on(arguments.get("include_all_metadata")):
+        if name == "messages" and not is_on(arguments.get("include_all_metadata")):
             page = [{key: value for key, value in item.items() if key != "metadata"} for item in page]
         return {name: page, "response_metadata": {"next_cursor": str(end) if end < len(items) else ""}}
 
@@ -251,7 +293,9 @@ class FakeSlack:
         return {"url": self.url.replace("http", "ws") + "/socket"}
 
     async def _chat_postMessage(self, arguments):
-        channel, shown = self._channel(arguments["channel"]), show(arguments, self.names, 40_000)
+        channel, shown = self._open_channel(arguments["channel"]), show(arguments, self.names, 40_000)
+        if any(block["type"] in self.refuses_blocks for block in arguments.get("blocks", ())):
+            raise SlackError("invalid_blocks")
         require("." not in arguments.get("metadata", {}).get("event_type", ""), "dot in event_type", "invalid_metadata")
         content = {name: arguments[name] for name in ("text", "blocks", "metadata") if name in arguments}
         stored = self.add(channel, arguments.get("thread_ts"), {"user": BOT_USER, "bot_id": BOT_ID, **content}, "")
@@ -260,9 +304,12 @@ class FakeSlack:
         return {"channel": channel, "ts": stored.raw["ts"]}
 
     async def _chat_update(self, arguments):
-        stored = self._message(arguments["channel"], arguments["ts"], own=True)
+        stored = self._message(self._open_channel(arguments["channel"], "is_inactive"), arguments["ts"], own=True)
         self._display(stored, show(arguments, self.names, 4_000), unfurls=True)
+        before = dict(stored.raw)
         stored.raw.update(text=arguments.get("text", ""), blocks=arguments.get("blocks", []))
+        changed = {"type": "message", "subtype": "message_changed", "channel": stored.channel, "ts": self.ts()}
+        await self.event(changed | {"message": stored.raw, "previous_message": before}, wait=False)
 
     async def _chat_delete(self, arguments):
         self.remove(self._message(arguments["channel"], arguments["ts"], own=True))
@@ -274,7 +321,10 @@ class FakeSlack:
 
     async def _agents_sessions_setStatus(self, arguments):
         require(arguments["status"] in ("processing", "active", "suspended", "closed"), "status", "invalid_arguments")
-        self.statuses[thread_id(self._channel(arguments["channel_id"]), arguments["thread_ts"])] = arguments["status"]
+        require(len(arguments.get("title", "")) <= 200, "title", "invalid_arguments")
+        session = f"{self._channel(arguments['channel_id'])}:{arguments['thread_ts']}"
+        self.sessions.setdefault(session, arguments)  # the title counts only at first
+        self.statuses[session] = arguments["status"]
 
     async def _reactions_add(self, arguments):
         stored, name = self._message(arguments["channel"], arguments["timestamp"]), arguments["name"]
@@ -289,6 +339,7 @@ class FakeSlack:
         if not (entry := next((each for each in reactions if each["name"] == name), None)):
             reactions.append(entry := {"name": name, "users": []})
         entry["users"] = list(dict.fromkeys([*entry["users"], user]))
+        entry["count"] = len(entry["users"])
         item = {"type": "message", "channel": stored.channel, "ts": stored.raw["ts"]}
         event = {"type": "reaction_added", "user": user, "reaction": name, "item": item}
         await self.event(event | {"item_user": stored.raw.get("user", "")}, wait)
@@ -298,16 +349,17 @@ class FakeSlack:
 
     async def _conversations_history(self, arguments):
         channel = self._channel(arguments["channel"])
-        self._need(HISTORY[channel[0]])
+        self._need(HISTORY[self.kind_of(channel)])
         return self._page("messages", list(reversed(self.channels[channel].values())), arguments)
 
     async def _conversations_replies(self, arguments):
         channel, root, oldest = self._channel(arguments["channel"]), arguments["ts"], float(arguments.get("oldest", 0))
-        self._need(HISTORY[channel[0]])
+        self._need(HISTORY[self.kind_of(channel)])
         if root not in self.channels[channel] and not self.replies[channel, root]:
             raise SlackError("thread_not_found")
         edge = is_on(arguments.get("inclusive"))
-        replies = self.replies[channel, root].items()
+        latest = float(arguments.get("latest", "inf"))
+        replies = [(ts, reply) for ts, reply in self.replies[channel, root].items() if float(ts) <= latest]
         page = self._page(
             "messages", [r for ts, r in replies if float(ts) > oldest or (edge and float(ts) == oldest)], arguments
         )
@@ -315,9 +367,33 @@ class FakeSlack:
         return page
 
     async def _users_conversations(self, arguments):
-        for kind in arguments["types"].split(","):
+        kinds = arguments["types"].split(",") if arguments["types"] else ["public_channel"]
+        for kind in kinds:
             self._need(LISTING[kind])
-        return self._page("channels", [{"id": channel} for channel in self.channels], arguments)
+        listed = [each for each in self.channels if each not in self.outside and self.kind_of(each) in kinds]
+        return self._page("channels", [{"id": channel} for channel in listed], arguments)
+
+    def _described(self, channel):
+        """Anyone in the workspace may ask about a public channel."""
+        if channel not in self.channels or self.kind_of(channel) != "public_channel":
+            self._channel(channel)
+        self._need(LISTING[self.kind_of(channel)])
+        return channel
+
+    async def _conversations_info(self, arguments):
+        kind = self.kind_of(self._described(arguments["channel"]))
+        return {"channel": {"is_private": kind != "public_channel", "is_mpim": kind == "mpim", "context_team_id": TEAM}}
+
+    async def _conversations_members(self, arguments):
+        return self._page("members", sorted(self.members[self._described(arguments["channel"])]), arguments)
+
+    async def _users_list(self, arguments):
+        return self._page("members", [user for user in self.users.values() if user["team_id"] == TEAM], arguments)
+
+    async def _files_info(self, arguments):
+        if arguments["file"] not in self.file_info:
+            raise SlackError("file_not_found")
+        return {"file": self.file_info[arguments["file"]]}
 
     async def _users_info(self, arguments):
         if arguments["user"] not in self.users:
@@ -336,13 +412,22 @@ class FakeSlack:
         return {"file_id": file, "upload_url": f"{self.url}/upload/{file}"}
 
     async def _files_completeUploadExternal(self, arguments):
-        files, channel = arguments["files"], self._channel(arguments["channel_id"])
-        (file,) = json.loads(files) if isinstance(files, str) else files
-        require(self.files[file["id"]], "nothing was uploaded", "file_not_found")
-        raw = {"user": BOT_USER, "text": "", "files": [file]}
-        stored = self.add(channel, arguments.get("thread_ts"), raw, "", seen_id=f"{channel}:{file['id']}")
-        stored.seen.files[file["title"]] = self.files[file["id"]]
-        return {"files": [file]}
+        files, channel = arguments["files"], self._open_channel(arguments["channel_id"])
+        files = json.loads(files) if isinstance(files, str) else files
+        require(len(files) <= 10, "over ten files", "invalid_arguments")
+        require(all(self.files[file["id"]] for file in files), "nothing was uploaded", "file_not_found")
+        raw = {"user": BOT_USER, "text": "", "files": files}
+        stored = self.add(channel, arguments.get("thread_ts"), raw, "", seen_id=f"{channel}:{files[0]['id']}")
+        stored.seen.files.update({file["title"]: self.files[file["id"]] for file in files})
+        return {"files": files}
+
+    async def _respond(self, request):
+        body = await request.json()
+        if body.get("response_type") != "ephemeral":
+            self.faults.append("a reply to a shortcut was not private")
+        self.add_private(request.match_info["channel"], None, request.match_info["user"], body)
+        self.changed()
+        return web.Response(text="ok")
 
     async def _receive_file(self, request):
         self.files[request.match_info["id"]] = await request.read()
@@ -350,7 +435,9 @@ class FakeSlack:
 
     async def _serve_file(self, request):
         self.calls["download"] += 1
+        if self.file_origin and str(request.url.origin()) != self.file_origin:
+            raise web.HTTPFound(f"{self.file_origin}{request.path}")
         if request.headers.get("Authorization") != f"Bearer {self.bot_token}" or "files:read" not in self.scopes:
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
         content = self.files.get(request.match_info["id"])
-        return web.Response(status=404) if content is None else web.Response(body=content)
+        return web.Response(status=404) if content is None else await stream(request, content)

@@ -7,6 +7,8 @@ from xml.sax.saxutils import unescape
 TOKEN = re.compile(r"<(?:@(\w+)|!subteam\^(\w+)|!(channel|here|everyone))(?:\|[^>]*)?>")
 BARE_BROADCAST = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
 HEADING = re.compile(r"^#+ ", re.MULTILINE)
+TABLE = re.compile(r"^(\|.*)\n\|[-|: ]+\n?((?:\|.*\n?)*)", re.MULTILINE)
+CODE_SPAN = re.compile(r"(`[^`\n]*`)")
 URL = re.compile(r"https?://|\bwww\.")
 
 
@@ -53,7 +55,9 @@ def show(arguments, names, text_limit):
         require(set(block) <= {"type", "block_id", "text" if kind == "markdown" else "elements"}, f"fields of {kind}")
         if kind == "markdown":
             require(block.get("text"), "empty markdown block")
-            shown.lines.append(shown.parse(block["text"], bare_names=True))
+            _check_tables(block["text"])
+            shown.parse(block["text"], bare_names=True)
+            shown.lines.append(_as_markdown(block["text"]))
         else:
             require(kind in ("rich_text", "actions") and block.get("elements"), f"unknown or empty {kind} block")
             (_rich_text if kind == "rich_text" else _actions)(block["elements"], shown, names)
@@ -61,6 +65,18 @@ def show(arguments, names, text_limit):
     shown.lines = shown.lines if blocks else [fallback]
     shown.pings = list(dict.fromkeys(shown.pings))
     return shown
+
+
+def _as_markdown(text):
+    """A code span shows an entity letter for letter."""
+    parts = CODE_SPAN.split(text)
+    return "".join(part if odd % 2 else unescape(part) for odd, part in enumerate(parts)).replace("\u2060", "")
+
+
+def _check_tables(text):
+    for header, body in TABLE.findall(text):
+        require(1 + len(body.splitlines()) <= 100, "a table of over 100 rows")
+        require(header.strip().strip("|").count("|") < 20, "a table of over 20 columns")
 
 
 def _rich_text(parts, shown, names):

@@ -31,6 +31,7 @@ class Sockets:
         self.open_for_business.set()
         self._ids = itertools.count(1)
         self._transport = None
+        self._retiring = {}  # sockets that were warned, and their transports
         self._retries = set()
 
     async def serve(self, request):
@@ -39,12 +40,13 @@ class Sockets:
         if request.transport is None:  # the bot died while it waited
             return web.Response(status=503)
         await socket.prepare(request)
-        self.cut()
+        if self.current not in self._retiring:
+            self.cut()
         self.current, self._transport = socket, request.transport
         self.connections += 1
         try:
-            await socket.send_json({"type": "hello", "num_connections": 1})
-            for envelope in list(self.unacked):
+            await socket.send_json({"type": "hello", "num_connections": 1 + len(self._retiring)})
+            for envelope in [] if self._retiring else list(self.unacked):
                 await self._send(envelope)
             self.changed()
             async for frame in socket:
@@ -61,6 +63,18 @@ class Sockets:
             if self.current is socket:
                 self.cut()
         return socket
+
+    async def warn(self):
+        """Slack announces a refresh about ten seconds ahead, and uses the old socket until there is a new one."""
+        self._retiring[self.current] = self._transport
+        await self.current.send_json({"type": "disconnect", "reason": "warning"})
+
+    async def retire(self):
+        for socket, transport in list(self._retiring.items()):
+            with suppress(ConnectionError):
+                await socket.send_json({"type": "disconnect", "reason": "refresh_requested"})
+            transport.close()
+        self._retiring.clear()
 
     def cut(self):
         if self.current is not None:

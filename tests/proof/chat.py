@@ -1,8 +1,9 @@
 """One thread on a platform in memory: what people did and what it shows, and an adapter that can fail or die."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from bot.chat.adapter import Adapter, Limits, RateLimited, Refused, Sent, Unreachable
+from bot.chat.adapter import Adapter, Limits, Rate, RateLimited, Refused, Sent, ShutOut, Unreachable
 from bot.core.inputs import Person, ThreadRef
 from bot.core.posts import Post
 
@@ -10,6 +11,8 @@ THREAD = ThreadRef("memory", "thread", "channel")
 PEOPLE = {name: Person(name, name) for name in ("alice", "bob", "carol", "mallory")}
 ALLOWED = ("alice", "bob", "carol")
 SECRET = "hunter2-token"
+MAX_SIZE = 2_500
+_SCARCE = {operation: Rate(per_second=2, burst=2) for operation in ("send", "react")}
 
 
 def text_of(post):
@@ -23,10 +26,11 @@ class Shown:
     at: float
     first: Post
     post: Post  # after edits
+    attached: str = ""  # the text of its files or, for a prompt, of the file that it points to
 
     @property
     def text(self):
-        return text_of(self.post)
+        return self.attached + text_of(self.post)
 
     @property
     def open(self):
@@ -47,10 +51,12 @@ class Chat:
 
 class MemoryAdapter(Adapter):
     name = THREAD.platform
-    limits = Limits(max_size=100_000)
+    limits = Limits(max_size=MAX_SIZE)
 
     def __init__(self, life):
         self._life, self._world, self._chat = life, life.world, life.world.chat
+        if life.world.is_paced:
+            self.limits = replace(self.limits, rates=_SCARCE, max_files=3, whispers_in_place=True, sees_gaps=True)
 
     async def run(self, port):
         """The world delivers the inputs."""
@@ -67,8 +73,13 @@ class MemoryAdapter(Adapter):
         if world.fails("rate"):
             raise RateLimited(1)
         if world.fails("refusal"):
-            raise Refused("Not in this channel.")
-        shown = Shown(f"post{len(self._chat.shown)}", key, world.now, post, post)
+            raise Refused("Not in that form.")
+        if world.fails("shut out"):
+            raise ShutOut("Not in this channel.")
+        attached = "".join(Path(file.path).read_text() + "\n" for file in post.files)
+        if post.is_prompt and ".txt, above" in post.text:
+            attached = next(each.attached for each in reversed(self._chat.shown) if each.post.file)
+        shown = Shown(f"post{len(self._chat.shown)}", key, world.now, post, post, attached)
         world.promises.posted(shown)
         self._chat.shown.append(shown)
         self._chat.buttons += post.buttons

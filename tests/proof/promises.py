@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bot.core import events as e
-from bot.core.inputs import Click, Deletion, Message, Reaction
+from bot.core.inputs import Click, Deletion, Message, Reaction, Shortcut
 from tests.fakes.model_wires import Fault, check_pairing
-from tests.proof.chat import ALLOWED, SECRET, text_of
+from tests.proof.chat import ALLOWED, MAX_SIZE, SECRET, text_of
 
 WORD = re.compile(r"word\d+x")
 _IN_FLIGHT = 0.25  # seconds from the gate's decision, through the disk, to the tool
@@ -49,6 +49,7 @@ class Promises:
         self._denied, self._discarded = set(), set()
         self._stopped, self._stop_sent, self._restart_sent = {}, 0, 0
         self._overtaken = set()  # waiting messages that a stop was meant for too
+        self._withheld = {}  # long answers that were unsent at a stop, and when that was stored
 
     def need(self, promise, kept, what):
         if not kept:
@@ -98,6 +99,8 @@ class Promises:
                 self.need(1, id not in self.owed or id in ledger.fates, f"{id} was acknowledged but is not stored")
                 if unread and item.edited_at and (words := WORD.findall(item.text)):
                     self._banned.update(self.words[id][: self.words[id].index(words[0])])
+            case Shortcut() if self._is_allowed(item.author):
+                self.need(1, id in ledger.fates, f"{id} was acknowledged but is not stored")
             case Reaction() | Click() if self._is_allowed(item.author):
                 emoji, pressed = getattr(item, "emoji", ""), getattr(item, "action", "")
                 if emoji == "❌":
@@ -115,7 +118,7 @@ class Promises:
     def _steers_if_on_the_team(self, event):
         thread = self._ledger.thread
         is_open_to_all = thread.run and not thread.muted and not self._world.joined_later
-        if event.fate == "aside" and is_open_to_all:
+        if event.fate == "aside" and is_open_to_all and event.source:
             self.need(2, self._written[event.source].opens_with_other, f"{event.id} was only overheard")
 
     def _may_work(self, what):
@@ -158,6 +161,12 @@ class Promises:
                     self._stop(event.at)
                 elif event.text.startswith("!restart") and not late:
                     self._overtaken, self._restart_sent = set(), max(self._restart_sent, event.at)
+            case e.StopRequested(then="park") if run := thread.run or thread.last_run:
+                long = [key for key, outgoing in thread.outbox.items() if len(outgoing.post.text) > MAX_SIZE]
+                if run.start.requested_at <= event.at and not (run.stop and run.stop.at > event.at):
+                    self._withheld |= dict.fromkeys(long, self._world.now)
+            case e.PostsReleased():
+                self._withheld = {}
             case e.MessageMoved(fate="task"):
                 self.need(4, event.id not in self._overtaken, f"{event.id} was started after a later stop")
             case e.MessageMoved(fate="parked"):
@@ -262,8 +271,11 @@ class Promises:
 
     def posted(self, shown):
         self._world.note("posted", f"{shown.id} {shown.post.kind} {shown.text[:100]!r}")
+        for key, withheld_at in self._withheld.items():
+            is_late = shown.key.startswith(key) and withheld_at < self._world.now - _IN_FLIGHT
+            self.need(4, not is_late, f"{shown.key} was posted after a stop")
         for earlier in self._chat.shown:
-            twin = shown.post.kind == "answer" and earlier.text == shown.text
+            twin = shown.post.kind == "answer" and earlier.text == shown.text and earlier.post.file == shown.post.file
             self.need(5, earlier.key != shown.key and not twin, f"posted twice: {shown.text}")
 
     def after_step(self, live):
@@ -272,6 +284,17 @@ class Promises:
         for run, at in self._stopped.items():
             if live and max(at, self._world.life.born) < self._world.now - _TIME_TO_STOP:
                 self.need(4, not self._busy(run), "work goes on after a stop")
+
+    def _all_was_posted(self, dropped):
+        """Every line of every post, in whichever form, under its own key or that of the post that it joined."""
+        carrier = {key: event.key for event in self._ledger.of_kind(e.PostRewritten) for key in event.ids}
+        for queued in self._ledger.of_kind(e.PostQueued):
+            key = queued.key
+            while key in carrier:
+                key = carrier[key]
+            pages = [each.attached + text_of(each.first) for each in self._chat.shown if each.key.startswith(key)]
+            lost = set(text_of(queued.post).splitlines()) - {"", *"\n".join(pages).splitlines()}
+            self.need(5, (pages and not lost) or key in dropped, f"never posted: {sorted(lost)[:3]}")
 
     def at_rest(self):
         ledger, read = self._ledger, set().union(*self.requests)
@@ -286,9 +309,7 @@ class Promises:
                 cleared = versions & ledger.told and ledger.of_kind(e.ContextCleared)
                 refused = dropped and ledger.fates.get(id) in ("declined", "answer")
                 self.need(1, read & set(words) or told or cleared or refused, f"{id} met no fate that anyone saw")
-        keys = {each.key for each in self._chat.shown}
-        for queued in ledger.of_kind(e.PostQueued):
-            self.need(5, f"{queued.key}-0" in keys or queued.key in dropped, f"never posted: {text_of(queued.post)}")
+        self._all_was_posted(dropped)
         self.need(4, not self.running(), "a tool is still running")
         self.need(6, not any(each.open for each in self._chat.shown), "a prompt still looks open")
         self.need(6, not any(each.post.buttons for each in self._chat.of_kind("card")[-1:]), "a card still looks live")

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
-from bot.core.rules import calls, hearing, parking, prompts
+from bot.core.rules import calls, hearing, parking, prompts, withholding
 from bot.engine.gaps import Gaps
 from bot.run.context import RunContext
 from bot.run.slots import Slot
@@ -42,6 +42,7 @@ BREAKS = [
     (3, "anyone may approve", Policy, "may_approve", lambda policy, person, requester: True),
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
     (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),
+    (4, "a stop lets a long answer go on", withholding, "withhold", _nothing),
     (5, "a doubtful post is not looked up", ChatClient, "look_up", _find_nothing),
     (5, "tools do not wait for catch-up", Gaps, "is_behind", _nothing),
     (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from bot.core.inputs import SlashCommand
+from bot.core.inputs import Closure, SlashCommand
 from tests.proof.chat import PEOPLE, SECRET, THREAD
 from tests.proof.world import WAIT_TIMEOUT, World
 
@@ -25,6 +25,7 @@ COMMANDS += [f"!remember {SECRET}", "!forget it", "!undo it"]
 COMMANDS += [f"!mode {mode}" for mode in ("steer", "queue", "interrupt")]
 REVISITS = ["{}", "{}", "!now {}", "!later {}", "stop", "!remember it", "", "delete", "delete", "repeat"]
 FAULTS = ["write", "write", "send", "send's reply", "send's reply", "read", "edit", "rate", "refusal", "checkpoint"]
+FAULTS += ["refusal", "shut out"]
 
 
 def recent(items, ago):
@@ -44,10 +45,11 @@ class Schedule(RuleBasedStateMachine):
         mode=one_of(["steer", "steer", "queue", "interrupt"]),
         approver=one_of([None, "bob"]),
         joined_later=one_of([False, False, True]),
+        is_paced=st.booleans(),
         then=THEN,
     )
-    def begin(self, chance, mode, approver, joined_later, then):
-        self.world = World(chance, mode, approver, joined_later=joined_later)
+    def begin(self, chance, mode, approver, joined_later, is_paced, then):
+        self.world = World(chance, mode, approver, joined_later=joined_later, is_paced=is_paced)
         self.world.say("{}", names_bot=True)
         self.world.run(*then)
 
@@ -78,6 +80,15 @@ class Schedule(RuleBasedStateMachine):
                 world.react(target, "🛑", who, late)
         world.run(*then)
 
+    @rule(lines=one_of([400, 700]), side=one_of(["before", "after"]), late=LATE, then=THEN)
+    def stop_a_long_answer(self, lines, side, late, then):
+        world = self.world
+        world.answer_lines = lines
+        world.say("{}", names_bot=True)
+        world.run(3, until=("after", "model"))
+        world.run(3, until=(side, "send"))
+        self.stop("message", "alice", 1, late, then)
+
     @rule(how=one_of(REVISITS), ago=AGO, late=LATE, then=THEN)
     def revisit(self, how, ago, late, then):
         for message in recent(self.world.chat.messages.values(), ago):
@@ -100,6 +111,18 @@ class Schedule(RuleBasedStateMachine):
         for button in recent(self.world.chat.buttons, ago):
             self.world.click(button.action, who, late)
         self.world.run(*then)
+
+    @rule(what=one_of(["shortcut", "preview", "preview", "closure"]), who=WHO, ago=AGO, late=LATE, then=THEN)
+    def something_rarer(self, what, who, ago, late, then):
+        world = self.world
+        if what == "shortcut":
+            world.hand_over(who, late)
+        elif what == "closure":
+            world.deliver(Closure(THREAD.channel, "It was archived."), late)
+        else:
+            for message in recent(world.chat.messages.values(), ago):
+                world.unfurl(message, late)
+        world.run(*then)
 
     @rule(rounds=one_of([1, 2, 3]), then=THEN)
     def cooperate(self, rounds, then):
@@ -124,6 +147,11 @@ class Schedule(RuleBasedStateMachine):
         world.cut_off = not world.cut_off
         (world.disconnect if world.cut_off else world.connect)()
         world.run(*then)
+
+    @rule(seconds=one_of([0.01, 1, 70]), then=THEN)
+    def drop_and_resume(self, seconds, then):
+        self.world.blip(seconds)
+        self.world.run(*then)
 
     @rule(point=one_of([None, *POINTS]), ahead=one_of([1, 1, 2, 3]), downtime=one_of([0, 0.5, 4, 200]), then=THEN)
     def crash(self, point, ahead, downtime, then):
@@ -205,6 +233,8 @@ def test_the_six_promises_hold_in_shuffled_schedules():
         "Compacted",
         "MessageEdited",
         "MessageMoved parked",
+        "PostRewritten",
+        "PostsReleased",
     ]
     reached += [f"CallFinished {outcome}" for outcome in ("held", "denied", "killed", "may have run")]
     assert not [name for name in reached if not seen[name]]

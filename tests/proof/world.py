@@ -16,7 +16,7 @@ from pathlib import Path
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
-from bot.core.inputs import Click, Deletion, Message, Reaction
+from bot.core.inputs import PREVIEW, Click, Deletion, Message, Person, Previews, Quote, Reaction, Shortcut
 from bot.core.policy import Budget, Policy
 from bot.core.spec import UndoJob
 from bot.engine.engine import Engine
@@ -41,6 +41,16 @@ _POLICY = Policy(max_steers=3, max_waiting=6, wait_timeout=WAIT_TIMEOUT, budget=
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 _REDELIVERY_SECONDS = 3
 _PATIENCE = 60  # the engine's, with a connection that is down
+
+
+def _at_any_length(world, request):
+    """As `whim`, but some answers take several messages, or a file."""
+    text, calls, cut_off = (world.name("answer"), [], False) if world.answer_lines else whim(world, request)
+    if text.startswith("answer") and not world.calm:
+        lines = world.answer_lines or world.chance.choice((1, 1, 1, 200, 700))
+        world.answer_lines = 0
+        text = "\n".join([text, *(f"{text} line {number}" for number in range(1, lines))])
+    return text, calls, cut_off
 
 
 class Life:
@@ -116,7 +126,10 @@ class Life:
 class World:
     """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
 
-    def __init__(self, seed=0, mode="steer", approver=None, script=whim, joined_later=False):
+    def __init__(self, seed=0, mode="steer", approver=None, script=None, joined_later=False, is_paced=False):
+        self.is_paced = is_paced
+        self.answer_lines = 0  # if set, the next reply is an answer of that length
+        script = script or _at_any_length
         self.joined_later = joined_later
         self.loop, self.chance, self.script, self.approver = Loop(), random.Random(seed), script, approver
         self.chat, self.ledger, self.trace = Chat(), Ledger(self), []
@@ -229,6 +242,19 @@ class World:
             self.online = True
             self.loop.call_soon(self.life.connection.connected)
 
+    def blip(self, seconds):
+        """The connection drops and is resumed. Nobody wrote meanwhile, and nothing was on its way."""
+        life = self.life
+        if not self.online or self._deliveries:
+            return
+        self.disconnect()
+        self.run(seconds)
+        if self.life is life and not life.dead:
+            self.note("resumed")
+            self._trouble = self.now if self.trouble_since(self.now) else self._trouble
+            self.online = True
+            self.loop.call_soon(life.connection.resumed)
+
     def disconnect(self):
         if self.online:
             self.note("disconnected")
@@ -252,6 +278,7 @@ class World:
         while True:
             await asyncio.sleep(late)
             with suppress(SteerbotError), self.promises.delivery(item):
+                self.life.connection.heard()
                 await self.life.connection.submit(item)
                 return
             late = _REDELIVERY_SECONDS
@@ -282,6 +309,14 @@ class World:
         self.chat.reactions.append(Reaction(target, PEOPLE[who], emoji, self.now))
         self.deliver(self.chat.reactions[-1], late)
 
+    def hand_over(self, who="alice", late=0):
+        """From the menu of another bot's alert. Like a click, it is lost if the bot is not there to take it."""
+        alert = Message(THREAD, self.name("alert"), Person("alertbot", "alertbot", bot=True), "It broke.", self.now)
+        self.deliver(Shortcut(self.name("shortcut"), PEOPLE[who], self.now, alert), late)
+
+    def unfurl(self, message, late=0):
+        self.deliver(Previews(message.id, (Quote(PREVIEW, f"{self.name('preview')} {SECRET}"),)), late)
+
     def click(self, pressed, who="alice", late=0):
         self.deliver(Click(pressed, PEOPLE[who], self.now), late)
 
@@ -301,9 +336,11 @@ class World:
         self.connect()
         self.run(SHUTDOWN_SECONDS + self.downtime + 70)  # the longest back-off
         for _ in range(60):
-            if self.ledger.thread.status == "idle":
+            if self.ledger.thread.status == "idle" and not self.ledger.thread.withheld:
                 break
             self.cooperate()
+            if self.ledger.thread.withheld:
+                self.click(action("send", "", THREAD))
             if self.ledger.thread.status == "kept":
                 self._run_parked()
             self.run(5)

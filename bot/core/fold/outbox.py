@@ -14,6 +14,13 @@ def apply_to_outbox(thread: Thread, event: e.OutboxEvent, at: float) -> None:
             _page_sent(thread, event)
         case e.PostDropped():
             del thread.outbox[event.key]
+        case e.PostRewritten():
+            _rewrite(thread, event)
+        case e.PostsWithheld():
+            _withhold(thread, event)
+        case e.PostsReleased():
+            thread.outbox |= thread.withheld
+            thread.withheld = {}
         case e.PromptShown():
             if event.id in thread.prompts:
                 thread.prompts[event.id].shown = event
@@ -22,6 +29,7 @@ def apply_to_outbox(thread: Thread, event: e.OutboxEvent, at: float) -> None:
             run.card_id = event.message_id
             run.cards_posted += 1
             run.below_card = 0
+            run.has_posted = True
         case e.CardClosed():
             del thread.cards[event.run]
         case _:
@@ -30,19 +38,42 @@ def apply_to_outbox(thread: Thread, event: e.OutboxEvent, at: float) -> None:
 
 def _queue(thread: Thread, queued: e.PostQueued, at: float) -> None:
     thread.posts_queued += 1
-    thread.outbox[queued.key] = Outgoing(queued.post, at)
+    thread.outbox[queued.key] = Outgoing(queued.post, at, original=queued.post)
     if queued.post.kind == "answer":
         thread.contexts[MAIN].answer = None
         thread.live_run.answer = queued.post.text
 
 
+def _rewrite(thread: Thread, rewritten: e.PostRewritten) -> None:
+    outgoing = thread.outbox[rewritten.key]
+    outgoing.post = rewritten.post
+    outgoing.form = rewritten.form
+    outgoing.rewrites += 1
+    outgoing.pages_sent = 0
+    for key in rewritten.ids:
+        del thread.outbox[key]
+    if prompt := thread.prompts.get(rewritten.key):
+        prompt.post = rewritten.post
+
+
+def _withhold(thread: Thread, withheld: e.PostsWithheld) -> None:
+    first_key, first = next(iter(thread.outbox.items()))
+    if first_key in withheld.ids and first.doubtful_since is None:
+        first.doubtful_since = thread.posted_at
+    for key in withheld.ids:
+        thread.withheld[key] = thread.outbox.pop(key)
+
+
 def _page_sent(thread: Thread, page: e.PageSent) -> None:
-    thread.outbox[page.key].pages_sent += 1
+    queue = thread.withheld if page.key in thread.withheld else thread.outbox
+    queue[page.key].pages_sent += 1
+    queue[page.key].doubtful_since = None
     thread.posted_at = page.at
     if thread.run:
         thread.run.below_card += 1
+        thread.run.has_posted = True
     if page.last:
-        del thread.outbox[page.key]
+        del queue[page.key]
     if prompt := thread.prompts.get(page.key):
         prompt.pages.append(page.message_id)
         if page.last:

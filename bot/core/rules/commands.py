@@ -6,11 +6,13 @@ from bot.core import reports
 from bot.core.commands import COMMANDS, Command, usage
 from bot.core.events import ContextCleared, MessageReceived, ModeSet, MuteSet, StopRequested
 from bot.core.posts import notice
-from bot.core.rules import inbox, runs, undo
+from bot.core.rules import inbox, runs, undo, withholding
 from bot.core.spec import DEFAULT_ITERATIONS, BusyMode, LoopJob
+from bot.core.text import duration
 from bot.core.transaction import Transaction
 
 _NEED_AN_IDLE_THREAD = ("new", "undo", "loop")
+_STARTING_WORK = ("restart", "undo", "loop")
 _MAX_ITERATION_DIGITS = 5
 _MODES: dict[BusyMode, str] = {
     "steer": "A reply now steers the run.",
@@ -31,6 +33,8 @@ def run(tx: Transaction, command: Command, message: MessageReceived) -> str:
         return f"!{name} needs text after it: {usage(name)}"
     if tx.thread.run and name in _NEED_AN_IDLE_THREAD:
         return f"!{name} needs an idle thread. Wait for the run to end, or stop it first."
+    if name in _STARTING_WORK and inbox.is_stale(tx, message):
+        return f"I found that !{name} only {duration(tx.now - message.at)} after it was sent. Send it again to run it."
     match name:
         case "stop":
             return _stop(tx, message)
@@ -56,7 +60,9 @@ def run(tx: Transaction, command: Command, message: MessageReceived) -> str:
 def _stop(tx: Transaction, message: MessageReceived) -> str:
     if runs.request_stop(tx, StopRequested(message.author, message.at)):
         return ""
-    return "That stop was sent before this run began, so it goes on." if tx.thread.run else "Nothing is running."
+    if tx.thread.run:
+        return "That stop was sent before this run began, so it goes on."
+    return "" if withholding.withhold(tx, message.at) else "Nothing is running."
 
 
 def _restart(tx: Transaction, message: MessageReceived, text: str) -> str:

@@ -6,7 +6,7 @@ from bot.core.events import SteerRaised, StopRequested
 from bot.core.inputs import Click, Message, Reaction
 from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.priority import SteeringPriority
-from bot.core.rules import inbox, parking, prompts, runs
+from bot.core.rules import inbox, parking, prompts, runs, withholding
 from bot.core.state import Entry, Prompt, Thread
 from bot.core.transaction import Transaction
 
@@ -16,8 +16,9 @@ _STALE = "That button no longer applies: it has been used, or its run has moved 
 def react(tx: Transaction, reaction: Reaction) -> None:
     run = tx.thread.run
     if run is None:
-        return
-    if reaction.emoji == Emoji.STOP:
+        if reaction.emoji == Emoji.STOP and tx.policy.allows(reaction.author):
+            withholding.withhold(tx, reaction.at)
+    elif reaction.emoji == Emoji.STOP:
         _react_stop(tx, reaction)
     elif run.prompt and run.prompt.opened.kind == "approval" and reaction.message_id in run.prompt.pages:
         _react_to_approval(tx, run.prompt, reaction)
@@ -67,6 +68,8 @@ def click(tx: Transaction, action: Action, click: Click) -> str:
         return reports.not_allowed(click.author)
     if action.verb in ("run", "discard"):
         applied = _click_on_parked(tx, action, click)
+    elif action.verb == "send":
+        applied = withholding.release(tx)
     elif tx.thread.run:
         applied = _click_on_live_run(tx, action, click)
     else:
@@ -95,8 +98,10 @@ def _click_on_live_run(tx: Transaction, action: Action, click: Click) -> bool:
 
 def _click_on_last_run(tx: Transaction, action: Action, click: Click) -> bool:
     last = tx.thread.last_run
-    if action.verb != "continue" or last is None or last.id != action.target:
+    if last is None or last.id != action.target:
         return False
+    if action.verb != "continue":
+        return action.verb == "stop" and withholding.withhold(tx, click.at)
     runs.carry_on(tx, last, click.author, click.at)
     return True
 

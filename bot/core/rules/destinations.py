@@ -1,11 +1,10 @@
 """Where an input goes before any thread's routing table sees it: nowhere, to its thread, or to its whole channel."""
 
-from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from bot.core.commands import Command, parse_command
 from bot.core.events import MessageReceived
-from bot.core.inputs import Message, Reaction, SlashCommand
+from bot.core.inputs import TERMINAL, Message, Reaction, SlashCommand
 from bot.core.policy import MAX_MESSAGE_CHARS, Policy
 from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.rules import hearing
@@ -29,16 +28,14 @@ def screen(message: Message, policy: Policy, *, in_our_thread: bool) -> Screenin
     return "only an approver" if policy.names_as_approver(message.author) else "ignored"
 
 
-def without_strangers(message: Message, policy: Policy) -> Message:
-    return replace(message, quotes=tuple(quote for quote in message.quotes if policy.may_quote(quote.author)))
-
-
 def of_command(thread: Thread, message: Message, command: Command) -> Destination:
     if len(message.text) > MAX_MESSAGE_CHARS:
         return "thread"  # which declines it
     if command.name in _ABOUT_NOTES:
         return "channel notes"
-    is_at_top_level = thread.since is None and not message.has_earlier and not message.thread.direct
+    ref = message.thread
+    is_the_only_thread = ref.direct and ref.channel in (ref.id, TERMINAL)
+    is_at_top_level = thread.since is None and not message.has_earlier and not is_the_only_thread
     return "channel runs" if is_at_top_level and command.name in _ABOUT_RUNS else "thread"
 
 
@@ -50,11 +47,13 @@ def read_slash(slash: SlashCommand) -> tuple[Command, MessageReceived]:
     return command, hearing.as_command(received, command)
 
 
-def of_slash(slash: SlashCommand, command: Command) -> Destination | Literal["help", "nowhere"]:
+def of_slash(slash: SlashCommand, command: Command) -> Destination | Literal["help", "absent", "nowhere"]:
     if command.name == "help":
         return "help"
     if command.name in _ABOUT_NOTES:
         return "channel notes"
+    if not slash.bot_is_present and command.name not in _ABOUT_RUNS:
+        return "absent"
     if slash.thread:
         return "thread"
     return "channel runs" if command.name in _ABOUT_RUNS else "nowhere"

@@ -7,7 +7,7 @@ from bot.core.commands import COMMANDS, PRIORITIES
 from bot.core.events import MessageEdited, MessageReceived
 from bot.core.inputs import Message
 from bot.core.policy import MAX_MESSAGE_CHARS
-from bot.core.rules import hearing, inbox, parking, prompts
+from bot.core.rules import hearing, inbox, quoting
 from bot.core.state import Entry, Thread, Version
 from bot.core.text import brief
 from bot.core.transaction import Transaction
@@ -81,11 +81,7 @@ def _can_be_read(edit: MessageReceived) -> bool:
 
 def rewrite(tx: Transaction, edit: MessageReceived) -> None:
     entry = tx.thread.inbox[tx.thread.versions[edit.source].id]
-    tx.emit(MessageEdited(entry.id, edit.text, edit.edited_at))
-    if entry.fate == "followup":
-        prompts.ask_again(tx, "a follow-up was edited")
-    elif entry.fate == "parked":  # whoever presses Run must see what would run
-        parking.announce(tx)
+    quoting.reword(tx, MessageEdited(entry.id, edit.text, edit.edited_at))
 
 
 def steer(tx: Transaction, edit: MessageReceived) -> None:

@@ -7,7 +7,7 @@ from bot.core import briefing, reports
 from bot.core.buttons import action
 from bot.core.events import Cause, RunEnded, RunOutcome, StopRequested, Told
 from bot.core.posts import Block, Button, Post, notice
-from bot.core.rules import calls, parking, prompts, runs, sequences
+from bot.core.rules import calls, parking, prompts, runs, sequences, withholding
 from bot.core.spec import Job
 from bot.core.state import MAIN, Run, Thread
 from bot.core.text import brief
@@ -87,8 +87,11 @@ def _go_on_from(tx: Transaction, run: Run, ending: Ending) -> None:
 
 
 def _announce(tx: Transaction, run: Run, ended: RunEnded) -> None:
+    if run.stop and run.stop.then == "park":  # a call that was just finishing may have queued a file
+        withholding.withhold(tx, run.stop.at)
     if ended.outcome == "stopped":
-        tx.post(notice(f"🛑 Stopped {ended.text}.\n{reports.calls_at_stop(list(run.calls.values()))}"))
+        text = f"🛑 Stopped {ended.text}.\n{reports.calls_at_stop(list(run.calls.values()))}"
+        tx.post(replace(notice(text), urgent=True))
         return
     buttons = []
     if ended.outcome == "out of budget":

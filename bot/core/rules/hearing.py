@@ -56,10 +56,11 @@ def received(message: Message) -> MessageReceived:
         names_bot=message.names_bot,
     )
     command = parse_command(message.text)
+    whole = replace(plain, files=briefing.files_of(message))
     if command is None:
-        return replace(plain, text=(message.text + briefing.quotes(message.quotes)).strip())
-    if command.is_for_the_model and command.text:
-        command = replace(command, text=command.text + briefing.quotes(message.quotes))
+        return replace(whole, text=(message.text + briefing.extras(message)).strip())
+    if command.is_for_the_model:
+        return as_command(whole, replace(command, text=(command.text + briefing.extras(message)).strip()))
     return as_command(plain, command)
 
 

@@ -9,8 +9,10 @@ from bot.core.posts import Button, notice
 from bot.core.rules import parking, prompts, runs
 from bot.core.spec import BusyMode, UndoJob
 from bot.core.state import Entry, Thread
-from bot.core.text import brief, count
+from bot.core.text import brief, count, duration
 from bot.core.transaction import Transaction
+
+STALE_SECONDS = 30 * 60
 
 
 def record(tx: Transaction, message: MessageReceived, fate: Fate) -> None:
@@ -23,6 +25,10 @@ def put_to_work(tx: Transaction, message: MessageReceived, mode: BusyMode) -> No
     if message.at < tx.thread.stopped_at:  # it was overtaken by the stop that was meant for it
         record(tx, message, "followup")
         parking.park(tx, [tx.thread.inbox[message.id]])
+    elif run is None and is_stale(tx, message):
+        record(tx, message, "followup")
+        why = f"I found this only {duration(tx.now - message.at)} after it was sent, so I have not started on it."
+        parking.park(tx, [tx.thread.inbox[message.id]], why)
     elif run is None:
         runs.start(tx, message.author, message.at, runs.new_task(tx.thread))
         record(tx, message, "task")
@@ -38,6 +44,11 @@ def put_to_work(tx: Transaction, message: MessageReceived, mode: BusyMode) -> No
     else:
         _follow_up(tx, replace(message, capped=True))
         _announce_cap(tx)
+
+
+def is_stale(tx: Transaction, message: MessageReceived) -> bool:
+    """Whoever asked so long ago may have done the work some other way."""
+    return tx.now - max(message.at, message.edited_at) > STALE_SECONDS
 
 
 def steer(tx: Transaction, message: MessageReceived) -> None:

@@ -1,25 +1,94 @@
-"""When a queued post is given up, and what follows."""
+"""What becomes of queued posts before they are sent: they are merged, rewritten or given up."""
 
-from bot.core.events import PostDropped
-from bot.core.posts import notice
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import takewhile
+
+from bot.core.events import Form, PostDropped, PostRewritten
+from bot.core.inputs import MAX_FILE_BYTES
+from bot.core.posts import Post, notice
 from bot.core.rules import runs
+from bot.core.state import Outgoing
+from bot.core.text import brief
 from bot.core.transaction import Transaction
 
 
+def merge(tx: Transaction, untried: Collection[str], *, max_chars: int, max_files: int) -> None:
+    """Makes one post of the notices, or of the files, at the head of the outbox."""
+    waiting = takewhile(lambda item: item[0] in untried and _can_be_merged(item[1]), tx.thread.outbox.items())
+    first_key, first = next(waiting, ("", None))
+    if first is None:
+        return
+    merged = first.post
+    keys = []
+    for key, outgoing in waiting:
+        larger = _joined(merged, outgoing.post)
+        if larger is None or len(larger.text) > max_chars or len(larger.files) > max_files:
+            break
+        if sum(file.size for file in larger.files) > MAX_FILE_BYTES:  # a request's size is limited too
+            break
+        merged = larger
+        keys.append(key)
+    if keys:
+        tx.emit(PostRewritten(first_key, merged, ids=tuple(keys)))
+
+
+def _can_be_merged(outgoing: Outgoing) -> bool:
+    return outgoing.post.kind == "notice" and outgoing.form == "as written" and not outgoing.pages_sent
+
+
+def _joined(first: Post, second: Post) -> Post | None:
+    if first.file and second.file:
+        return replace(first, more_files=(*first.more_files, *second.files))
+    if first.file or second.file or first.buttons:  # buttons belong to the words just above them
+        return None
+    return Post(
+        "notice",
+        blocks=tuple(dict.fromkeys(first.blocks + second.blocks)),
+        buttons=second.buttons,
+        mentions=tuple(dict.fromkeys(first.mentions + second.mentions)),
+        urgent=first.urgent or second.urgent,
+    )
+
+
+def rewrite(tx: Transaction, key: str, post: Post, form: Form) -> None:
+    if key in tx.thread.outbox:  # or a stop has withheld it meanwhile
+        tx.emit(PostRewritten(key, post, form))
+
+
 def drop_refused(tx: Transaction, key: str, reason: str) -> None:
-    post = tx.thread.outbox[key].post
+    """For a post that has no plainer form left."""
+    if key not in tx.thread.outbox:
+        return
+    outgoing = tx.thread.outbox[key]
     tx.emit(PostDropped(key, reason))
-    if post.file:
-        tx.post(notice(f"I could not attach {post.file.name}. {reason}"))
-    elif tx.thread.run:  # people can no longer follow or control it
-        runs.fail(tx, f"I cannot post here. {reason}")
-    elif post.kind == "answer":
+    if outgoing.original.file:
+        names = ", ".join(brief(file.name) for file in outgoing.post.files)
+        tx.post(notice(f"I could not attach {names}. {reason}"))
+    elif tx.thread.run:
+        lose_sight(tx, reason)
+    elif outgoing.post.kind == "answer":
         tx.post(notice(f"I could not post my answer; `steerbot runs` has it. {reason}"))
 
 
-def drop_if_closed(tx: Transaction, key: str) -> bool:
+def lose_sight(tx: Transaction, reason: str) -> None:
+    """No run works where people can neither follow nor stop it."""
+    run = tx.thread.run
+    if run is None or run.stop:
+        return
+    runs.fail(tx, f"I cannot post here. {reason}")
+    if source := next((entry.source for entry in tx.thread.entries("task")), ""):
+        text = f"I cannot post in that thread, so I ended your run. {reason}"
+        tx.whisper_once(run.requester, text, about=source, topic=run.id)
+
+
+def drop_if_closed(tx: Transaction, key: str) -> None:
     """A prompt that nobody can answer any more must not keep a stop notice waiting."""
     prompt = tx.thread.prompts.get(key)
     if prompt and prompt.closed:
-        tx.emit(PostDropped(key, "closed before all of it was sent"))
-    return key not in tx.thread.outbox
+        drop(tx, key, "closed before all of it was sent")
+
+
+def drop(tx: Transaction, key: str, reason: str) -> None:
+    if key in tx.thread.outbox:
+        tx.emit(PostDropped(key, reason))

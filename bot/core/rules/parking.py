@@ -13,20 +13,20 @@ from bot.core.text import brief, count
 from bot.core.transaction import Transaction
 
 
-def park(tx: Transaction, entries: Sequence[Entry]) -> None:
+def park(tx: Transaction, entries: Sequence[Entry], why: str = "") -> None:
     for entry in entries:
         tx.emit(MessageMoved(entry.id, "parked"))
     if entries:
-        announce(tx)
+        announce(tx, why)
 
 
-def announce(tx: Transaction) -> None:
+def announce(tx: Transaction, why: str = "") -> None:
     parked = tx.thread.entries("parked")
     quotes = reports.listed([reports.quote(entry) for entry in parked])
     latest = repr(parked[-1].at)  # so that the buttons act only on what this notice lists
     run = Button("Run", action("run", latest, tx.thread.ref), "primary")
     discard = Button("Discard", action("discard", latest, tx.thread.ref))
-    tx.post(notice(f"{count(len(parked), 'message')} parked, unread:\n{quotes}", run, discard))
+    tx.post(notice(f"{why} {count(len(parked), 'message')} parked, unread:\n{quotes}".strip(), run, discard))
 
 
 def queue(tx: Transaction, entries: Sequence[Entry]) -> None:

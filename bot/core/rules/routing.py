@@ -9,7 +9,7 @@ from bot.core.events import MessageMoved, MessageReceived, ThreadOpened
 from bot.core.inputs import Message, ThreadRef
 from bot.core.policy import MAX_ASIDES, MAX_MESSAGE_CHARS
 from bot.core.posts import Post, notice
-from bot.core.rules import commands, edits, hearing, inbox, prompts
+from bot.core.rules import commands, edits, hearing, inbox, prompts, quoting
 from bot.core.state import Prompt, Thread
 from bot.core.transaction import Transaction
 
@@ -29,6 +29,7 @@ def route(tx: Transaction, message: Message, channel_reply: Post | None = None) 
         if tx.thread.since is None:
             tx.emit(ThreadOpened(message.thread, message.at, message.has_earlier))
         _by_the_table(tx, message, hearing.received(message), channel_reply)
+        quoting.name_unreadable(tx, message)
         return
     match fate := edits.fate_of(tx.thread, message):
         case "rerouted":
@@ -44,6 +45,8 @@ def route(tx: Transaction, message: Message, channel_reply: Post | None = None) 
             pass
         case _:
             assert_never(fate)
+    if fate not in ("too late", "nothing"):
+        quoting.name_unreadable(tx, message)
 
 
 def _by_the_table(tx: Transaction, message: Message, received: MessageReceived, channel_reply: Post | None) -> None:

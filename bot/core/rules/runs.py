@@ -8,7 +8,7 @@ from bot.core import briefing
 from bot.core.events import ContextCleared, MessageMoved, RunStarted, StopRequested, Told
 from bot.core.inputs import TERMINAL, Person
 from bot.core.posts import notice
-from bot.core.rules import prompts
+from bot.core.rules import prompts, withholding
 from bot.core.spec import RunSpec, TaskJob
 from bot.core.state import MAIN, Entry, Run, Thread
 from bot.core.text import brief
@@ -57,6 +57,8 @@ def request_stop(tx: Transaction, stop: StopRequested) -> bool:
     if not tx.thread.run or tx.run.stop is None:
         return False
     prompts.withdraw(tx, "the run was stopped")
+    if stop.then == "park":
+        withholding.withhold(tx, stop.at)
     return True
 
 

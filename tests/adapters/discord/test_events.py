@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from bot.core.commands import COMMANDS
+from bot.core.commands import COMMANDS, SHORTCUT_NAME
 from bot.core.errors import StoreError
 from bot.core.inputs import Deletion, Person, ThreadRef
 from bot.core.posts import Button, Emoji, notice
@@ -105,7 +105,7 @@ async def test_a_button_works_after_a_restart_and_commands_are_registered_once(s
         assert await stage.click(private, "Yes") is None
         await adapter.client.commands.register()
     assert [click.action for click in port.inputs[1:]] == ["pick:1", "sure"]
-    assert [command["name"] for command in stage.fake.commands] == list(COMMANDS)
+    assert [command["name"] for command in stage.fake.commands] == [*COMMANDS, SHORTCUT_NAME]
     for command, spec in zip(stage.fake.commands, COMMANDS.values(), strict=True):
         options = [(each["name"], each["description"], "required" in each) for each in command.get("options", ())]
         assert command["description"] == spec.summary
@@ -137,7 +137,7 @@ async def test_an_event_that_was_not_stored_is_reported_as_a_gap_and_found_again
     port.refuse(StoreError("The disk is full."))
     seen = await stage.mention("go")
     await port.until(lambda: port.links == ["up", "down", "up"])
-    assert [message.id for message in await adapter.missed(0, [])] == [seen.id]
+    assert [message.id for message in (await adapter.survey(0, [])).messages] == [seen.id]
     assert "Try again" in (await stage.slash("stop")).text
 
 
@@ -145,7 +145,7 @@ async def test_a_resume_replays_what_happened_meanwhile(stage, port, adapter):
     await stage.fake.cut(resumable=True)
     await stage.mention("go")
     await stage.restore()
-    await port.until(lambda: port.inputs and port.links == ["up", "down", "up"])
+    await port.until(lambda: port.inputs and port.links == ["up", "down", "resumed"])
     assert stage.fake.identifies == 1
 
 
@@ -162,11 +162,11 @@ async def test_catching_up_covers_channels_threads_archived_threads_and_known_dm
     await stage.dm("new dm")
     await stage.restore()
     await port.until(lambda: port.links[-1] == "up" and stage.fake.identifies == 2)
-    found = await adapter.missed(port.inputs[0].at, [stage.channel, direct.thread, "1"])
+    found = (await adapter.survey(port.inputs[0].at, [stage.channel, direct.thread, "1"])).messages
     texts = [message.text for message in found if message.text != "fix the build"]
     assert texts == ["old", "new task", "steer", "join us", "and this", "new dm"]
     assert found[-4].author.groups == (stage.ids["oncall"],)
-    assert await adapter.missed(found[-1].at + 1, [stage.channel, direct.thread]) == []
+    assert (await adapter.survey(found[-1].at + 1, [stage.channel, direct.thread])).messages == []
 
 
 async def test_history_starts_with_the_alert_that_the_thread_grew_from(stage, port, adapter):

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from adapters.discord import render
+from adapters.discord import outbound, render
 from bot.chat.adapter import Refused, Unreachable
 from bot.chat.pages import paginate
-from bot.core.inputs import MAX_FILE_BYTES
 from bot.core.posts import Block, Button, Emoji, Post, Upload, notice
+from tests.adapters.conftest import download
 from tests.adapters.discord.conftest import running
 from tests.fakes import discord_world as d
 
@@ -76,6 +76,19 @@ async def test_the_first_send_makes_the_thread_even_after_a_restart_or_in_a_race
     assert stage.fake.channels[thread.id]["name"].startswith("fix the 😀")
 
 
+async def test_a_long_window_with_room_in_it_delays_no_thread_and_a_full_one_loses_no_post(
+    stage, port, adapter, monkeypatch
+):
+    monkeypatch.setattr(outbound, "MAKE_THREAD_SECONDS", 0.5)
+    stage.fake.thread_limit = 3, 300
+    sent = []
+    for number in range(5):
+        await stage.mention(f"task {number}")
+        sent.append(await adapter.send(port.inputs[-1].thread, notice("on it"), f"key{number}"))
+    places = [each.id.partition("/")[0] for each in sent]
+    assert places == [*(message.thread.id for message in port.inputs[:3]), stage.channel, stage.channel]
+
+
 async def test_a_channel_that_allows_no_threads_is_one_conversation(stage, port):
     stage.fake.permissions &= ~d.MAKE_THREADS
     async with running(stage, port) as adapter:
@@ -130,20 +143,21 @@ async def test_an_archived_thread_is_reopened_and_a_locked_one_says_what_to_do(s
         await adapter.send(thread, notice("more"), "k2")
 
 
-async def test_files_go_both_ways_within_the_limit(stage, port, adapter, thread, tmp_path):
+async def test_files_go_both_ways_within_the_limit(stage, port, adapter, thread, tmp_path, monkeypatch):
+    monkeypatch.setattr("bot.chat.files.MAX_INCOMING_BYTES", 1000)
     (tmp_path / "copy").write_bytes(b"\x00report")
     post = Post("answer", file=Upload("report.bin", str(tmp_path / "copy")))
     sent = await adapter.send(thread, post, "k")
     assert stage.posts(thread.id)[0].files == {"report.bin": b"\x00report"}
     assert await adapter.find(thread, post, "k", 0) == sent
-    await stage.say(thread.id, "", files={"a.txt": b"hello", "big": bytes(MAX_FILE_BYTES + 1)})
+    await stage.say(thread.id, "", files={"a.txt": b"hello", "big": bytes(1001)})
     small, big = port.inputs[0].files
-    assert await adapter.download(small) == b"hello"
+    assert await download(adapter, small) == b"hello"
     for file in big, replace(big, size=1):
-        with pytest.raises(Refused, match="over 10 MiB"):
-            await adapter.download(file)
+        with pytest.raises(Refused, match="The limit is 100 MB"):
+            await download(adapter, file)
     with pytest.raises(Refused, match="not stored on Discord"):
-        await adapter.download(replace(small, url=small.url.replace("127.0.0.1", "localhost")))
+        await download(adapter, replace(small, url=small.url.replace("127.0.0.1", "localhost")))
     stage.fake.permissions &= ~d.ATTACH
     with pytest.raises(Refused, match="Attach Files"):
         await adapter.send(thread, post, "k2")

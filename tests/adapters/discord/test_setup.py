@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from adapters.discord import app, platform
-from bot.core.commands import COMMANDS
+from bot.core.commands import COMMANDS, SHORTCUT_NAME
 from bot.core.errors import SetupError
 from tests.fakes import discord_world as d
 
@@ -26,7 +26,8 @@ async def test_the_manifest_is_in_step_with_the_code(stage, adapter):
     assert manifest["install_params"] == {"scopes": list(app.SCOPES), "permissions": str(stage.fake.permissions)}
     assert stage.fake.permissions == sum(app.PERMISSIONS.values())
     assert manifest["permission_names"] == list(app.PERMISSIONS)
-    assert manifest["commands"] == list(COMMANDS)
+    registered = [command["name"] for command in await stage.until(lambda: stage.fake.commands)]
+    assert manifest["commands"] + manifest["message_commands"] == registered == [*COMMANDS, SHORTCUT_NAME]
 
 
 @pytest.mark.parametrize(

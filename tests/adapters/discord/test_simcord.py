@@ -50,7 +50,7 @@ async def test_a_task_from_mention_to_answer(port, tmp_path):
         assert reply.response.content == "Queued." and reply.response.ephemeral
         assert [each.author for each in await adapter.reactions(sent.id)] == [task.author]
         assert [each.text for each in await adapter.history(task.thread, 0)] == ["fix the build", "use production"]
-        assert [each.id for each in await adapter.missed(0, [task.thread.channel])] == [task.id, said.id]
+        assert [each.id for each in (await adapter.survey(0, [task.thread.channel])).messages] == [task.id, said.id]
 
         await adapter.edit(task.thread, sent.id, notice("Chosen."))
         assert [(m.content, m.components) for m in thread.history() if m.id == prompt.id] == [("Chosen.", [])]

@@ -8,7 +8,8 @@ import aiohttp
 import pytest
 from slack_sdk.signature import SignatureVerifier
 
-from adapters.slack import platform, transport
+from adapters.slack import hearing, platform, transport
+from adapters.slack.manifest import OPTIONAL_EVENTS, OPTIONAL_SCOPES
 from bot.chat.adapter import Unreachable
 from bot.core.errors import SetupError, StoreError
 from bot.core.posts import notice
@@ -23,10 +24,52 @@ async def test_every_loss_and_reconnection_is_reported(stage, port, adapter):
     stage.fake.failures["apps.connections.open"].extend(["before", "ratelimited"])
     await stage.restore()
     await port.until(lambda: port.links == ["up", "down", "up"])
-    await stage.fake.sockets.current.send_json({"type": "disconnect", "reason": "refresh_requested"})
+    await stage.fake.sockets.current.send_json({"type": "disconnect", "reason": "too_many_websockets"})
     await port.until(lambda: port.links == ["up", "down", "up", "down", "up"])
     await stage.mention("still there?")
     assert port.inputs[0].text == "still there?"
+
+
+async def test_a_refresh_opens_the_next_socket_first_and_is_no_gap(stage, port, adapter, caplog):
+    stage.fake.sockets.open_for_business.clear()
+    await stage.fake.sockets.warn()
+    await stage.mention("on the old socket")
+    await stage.restore()
+    await stage.until(lambda: stage.fake.sockets.connections == 2)
+    await stage.mention("on the new one")
+    await stage.fake.sockets.retire()
+    await stage.mention("after the old has gone")
+    assert (port.links, len(port.inputs), caplog.text) == (["up"], 3, "")
+
+
+async def test_a_socket_that_closes_before_the_next_is_open_leaves_a_gap(stage, port, adapter):
+    stage.fake.sockets.open_for_business.clear()
+    await stage.fake.sockets.warn()
+    await stage.fake.sockets.retire()
+    await port.until(lambda: port.links == ["up", "down"])
+    await stage.restore()
+    await port.until(lambda: port.links == ["up", "down", "up"])
+
+
+async def test_a_quiet_workspace_is_not_taken_for_a_deaf_app(stage, port, launch, monkeypatch):
+    monkeypatch.setattr(hearing, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(hearing, "DELIVERY_SECONDS", 0)
+    await launch()
+    await stage.chatter("this event arrives")
+    looks = stage.fake.calls["conversations.history"]
+    await stage.until(lambda: stage.fake.calls["conversations.history"] > looks + 2)
+    assert port.links == ["up"]
+    stage.fake.sends_events = False
+    await stage.chatter("this one does not")
+    await port.until(lambda: "deaf" in port.links)
+
+
+async def test_an_app_without_the_optional_scopes_passes_and_is_told_of_them(stage):
+    stage.fake.scopes -= set(OPTIONAL_SCOPES)
+    checks = await platform.check(stage.env)
+    assert not any(check.fix for check in checks)
+    said = " ".join(check.finding for check in checks)
+    assert all(name in said for name in (*OPTIONAL_SCOPES, *OPTIONAL_EVENTS))
 
 
 async def test_a_silent_socket_is_replaced(stage, port, launch, monkeypatch):

@@ -6,6 +6,7 @@ from adapters.slack import inbound, people
 from bot.core.errors import StoreError
 from bot.core.inputs import Click, Deletion, Message, Person, Reaction, SlashCommand
 from bot.core.posts import Button, notice
+from tests.adapters.conftest import download
 from tests.fakes.slack import BOT_USER
 
 
@@ -150,7 +151,8 @@ async def test_only_real_edits_and_deletions_count(stage, port, thread):
     await stage.change(stage.fake.messages[thread.id].seen, reply_count=1)
     await stage.delete(stage.fake.messages[thread.id].seen)
     await stage.delete(seen)
-    original, edit, *deletions = port.inputs
+    original, edit, previews, *deletions = port.inputs
+    assert [quote.text for quote in previews.quotes] == ["An unfurl"]
     assert (edit.id, edit.text, edit.at, original.edited_at) == (seen.id, "two", original.at, None)
     assert edit.edited_at > edit.at
     assert deletions == [Deletion(thread.id), Deletion(seen.id)]
@@ -211,6 +213,6 @@ async def test_a_file_needs_no_caption(stage, port, adapter, thread):
     await stage.say(thread.id, "", files={"plot.png": b"\x89PNG"})
     (message,) = port.inputs
     assert isinstance(message, Message)
-    assert [(file.name, file.media_type, await adapter.download(file)) for file in message.files] == [
+    assert [(file.name, file.media_type, await download(adapter, file)) for file in message.files] == [
         ("plot.png", "image/png", b"\x89PNG")
     ]

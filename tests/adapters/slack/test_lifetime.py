@@ -13,7 +13,7 @@ async def test_a_read_that_waits_out_a_rate_limit_is_cut_short(stage, port):
     running = asyncio.create_task(adapter.run(port))
     await stage.ready()
     stage.fake.failures["users.conversations"].append("ratelimited")
-    reading = asyncio.create_task(adapter.missed(0, []))
+    reading = asyncio.create_task(adapter.survey(0, []))
     await stage.until(lambda: stage.fake.calls["users.conversations"])
     await stage.mention("by now the refusal has arrived")
     running.cancel()

@@ -11,7 +11,7 @@ from adapters.slack import platform
 from adapters.slack.adapter import SlackAdapter
 from adapters.slack.inbound import HANDLERS
 from adapters.slack.manifest import manifest
-from tests.fakes.slack import HISTORY, LISTING, METHODS
+from tests.fakes.slack import BURST_SHARE, HISTORY, LISTING, METHODS
 
 ROOT = Path(__file__).parents[3]
 
@@ -31,7 +31,7 @@ def test_the_manifest_asks_for_exactly_what_the_code_uses():
     methods = set(re.findall(r'(?:call|call_patiently|pages|_sign_in)\(\s*"([a-z]+\.[\w.]+)"', source))
     assert methods == set(METHODS)
     needed = {METHODS[method][0] for method in methods} - {None}
-    needed |= {*HISTORY.values(), *LISTING.values(), "commands", "files:read"}
+    needed |= {*HISTORY.values(), *LISTING.values(), "commands", "app_mentions:read"}
     agent = manifest("agent")
     assert set(agent["oauth_config"]["scopes"]["bot"]) == needed
     assert set(manifest()["oauth_config"]["scopes"]["bot"]) == needed - {"assistant:write"}
@@ -60,7 +60,8 @@ def test_the_docs_name_every_setting_and_scope():
 def test_a_burst_and_a_full_minute_stay_within_slacks_allowance(operation, method):
     rate = SlackAdapter.limits.rates[operation]
     assert rate.shared_by == "bot"
-    assert rate.burst + 60 * rate.per_second <= METHODS[method][1]
+    assert 0 < rate.quota <= METHODS[method][1] and rate.window >= 60
+    assert rate.burst <= BURST_SHARE * METHODS[method][1]
 
 
 def test_importing_the_platform_loads_no_sdk():

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters.slack import render
+from adapters.slack import files, render
 from bot.chat.adapter import RateLimited, Refused, Unreachable
-from bot.core.inputs import MAX_FILE_BYTES, Attachment
+from bot.chat.pages import paginate
+from bot.core.inputs import Attachment
 from bot.core.posts import Block, Button, Emoji, Post, Upload, notice
+from tests.adapters.conftest import download
 from tests.fakes.slack import FakeSlack
 from tests.fakes.slack_blocks import SlackError, show
 
@@ -126,16 +128,20 @@ async def test_an_empty_or_missing_file_is_refused_by_name(adapter, thread, tmp_
             await adapter.send(thread, Post("answer", file=Upload(name, str(tmp_path / name))), "key")
 
 
-async def test_downloads_are_capped_and_the_token_goes_to_slack_alone(stage, adapter):
+async def test_downloads_are_capped_and_the_token_goes_to_slack_alone(stage, adapter, monkeypatch):
+    monkeypatch.setattr("bot.chat.files.MAX_INCOMING_BYTES", 1000)
     elsewhere = FakeSlack(lambda: None)
     await elsewhere.start()
     try:
         for server, content, reason in (
             (elsewhere, b"x", "not stored"),
-            (stage.fake, bytes(MAX_FILE_BYTES + 1), "MiB"),
+            (stage.fake, bytes(1001), "The limit is 100 MB"),
         ):
             with pytest.raises(Refused, match=reason):
-                await adapter.download(Attachment("file", server.add_file("file", content)["url_private"], 1))
+                await download(adapter, Attachment("file", server.add_file("file", content)["url_private"], 1))
+        stage.fake.file_origin = elsewhere.url
+        with pytest.raises(Refused, match="sign-in"):
+            await download(adapter, Attachment("file", stage.fake.add_file("file", b"x")["url_private"], 1))
         assert not elsewhere.calls
     finally:
         await elsewhere.close()
@@ -144,7 +150,38 @@ async def test_downloads_are_capped_and_the_token_goes_to_slack_alone(stage, ada
 async def test_a_login_page_is_never_taken_for_a_file(stage, launch):
     stage.fake.scopes.remove("files:read")
     with pytest.raises(Refused, match="missing_scope"):
-        await (await launch()).download(Attachment("file", stage.fake.add_file("file", b"x")["url_private"], 1))
+        await download(await launch(), Attachment("file", stage.fake.add_file("file", b"x")["url_private"], 1))
+
+
+async def test_a_login_page_in_place_of_a_file_is_refused_and_a_real_page_is_not(stage, adapter):
+    url = stage.fake.add_file("file", b"x")["url_private"]
+    stage.fake.scopes.remove("files:read")  # after the adapter has signed in
+    with pytest.raises(Refused, match="sign-in"):
+        await download(adapter, Attachment("a.pdf", url, 1, "application/pdf"))
+    assert await download(adapter, Attachment("a.html", url, 20, "text/html")) == b"<html>Sign in</html>"
+
+
+async def test_the_token_follows_a_redirect_to_slacks_other_file_host(stage, adapter, monkeypatch):
+    stage.fake.file_origin = stage.fake.second_url
+    monkeypatch.setattr(files, "FILE_HOSTS", (*files.FILE_HOSTS, f"{stage.fake.second_url}/"))
+    assert await download(adapter, Attachment("a", stage.fake.add_file("a", b"it")["url_private"], 2)) == b"it"
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(150, 2), (99, 20), (3, 21), (400, 30)])
+async def test_a_table_of_any_shape_arrives_whole(stage, adapter, thread, rows, columns):
+    lines = ["|" + "|".join(f"r{row}c{column}" for column in range(columns)) + "|" for row in range(rows)]
+    table = "\n".join([lines[0], "|" + "-|" * columns, *lines[1:]])
+    for number, page in enumerate(paginate(Post("answer", (Block("markdown", table),)), adapter.limits, adapter.size)):
+        await adapter.send(thread, page, f"key{number}")
+    shown = "\n".join(seen.text for seen in stage.posts(thread.id))
+    assert [line for line in lines if line not in shown] == []
+
+
+async def test_a_code_span_shows_no_entity(stage, adapter, thread):
+    text = "Begin with `<!DOCTYPE html>`, and not `<!here>`, `<@U0BOB>` or `<svg:rect>`."
+    await adapter.send(thread, Post("answer", (Block("markdown", text),)), "key")
+    assert [(seen.text, seen.pings) for seen in stage.posts(thread.id)] == [(text, [])]
+    assert "`<!DOCTYPE html>`" in render.render(Post("answer", (Block("markdown", text),)))["blocks"][0]["text"]
 
 
 async def test_agent_status_is_off_by_default(stage, adapter, thread):

@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from adapters.slack import reading
 from bot.core.posts import notice
 
@@ -38,7 +40,7 @@ async def test_catching_up_finds_what_was_for_the_bot_and_nothing_else(stage, po
     await stage.chatter("nor this", user="mallory")
     wanted.append(await stage.say(old.thread, "but this is", mention=True))
     stage.fake.failures["conversations.history"].append("ratelimited")
-    missed = await adapter.missed(since, ["C0LEFT"])
+    missed = (await adapter.survey(since, ["C0LEFT"])).messages
     assert [each.id for each in missed] == [seen.id for seen in wanted]
     assert (port.inputs, stage.fake.calls["users.info"]) == ([], 1)
 
@@ -46,12 +48,40 @@ async def test_catching_up_finds_what_was_for_the_bot_and_nothing_else(stage, po
 async def test_without_the_listing_scopes_catching_up_covers_the_given_channels(stage, adapter):
     stage.fake.scopes.remove("im:read")
     seen = await stage.mention("hello")
-    assert [each.id for each in await adapter.missed(0, [stage.channel])] == [seen.id]
+    assert [each.id for each in (await adapter.survey(0, [stage.channel])).messages] == [seen.id]
+
+
+@pytest.mark.parametrize("replies", [1_200, 20_000])
+async def test_of_a_long_thread_the_newest_messages_are_read_in_few_requests(stage, port, adapter, replies):
+    root = await stage.chatter("an incident")
+    channel, _, ts = root.id.partition(":")
+    for number in range(replies):
+        stage.fake.add(channel, ts, {"user": stage.ids["bob"], "text": str(number)}, "")
+    await stage.say(root.thread, "sum it up", mention=True)
+    texts = [each.text for each in await adapter.history(port.inputs[0].thread, 0)]
+    assert texts[0] == "an incident"
+    assert texts[-200:] == [*map(str, range(replies - 199, replies)), "sum it up"]
+    assert stage.fake.calls["conversations.replies"] <= 12
+
+
+async def test_one_request_rereads_a_thread_with_the_reactions_on_it(stage, adapter, thread):
+    prompt = await adapter.send(thread, notice("Approve?"), "key")
+    await stage.drop()
+    await stage.react(stage.posts(thread.id)[0], "❌", "bob")
+    await stage.react(stage.fake.messages[thread.id].seen, "🛑")
+    reply = await stage.say(thread.id, "wait")
+    read = await adapter.reread(thread, float(reply.id.partition(":")[2]), [prompt.id, thread.id])
+    assert [each.text for each in read.messages] == ["wait"]
+    assert {id: [each.emoji for each in on] for id, on in read.reactions.items()} == {
+        prompt.id: ["❌"],
+        thread.id: ["🛑"],
+    }
+    assert stage.reads() == 1
 
 
 async def test_catching_up_is_bounded_and_says_so(stage, adapter, caplog):
     stage.fake.page_size = 1
     for number in range(30):
         await stage.mention(str(number))
-    assert len(await adapter.missed(0, [])) == reading.MAX_PAGES
+    assert len((await adapter.survey(0, [])).messages) == reading.MAX_PAGES
     assert "Stopped reading" in caplog.text

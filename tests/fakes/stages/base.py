@@ -1,7 +1,10 @@
 """A platform as the people on it see it. The contract suite drives every adapter through this."""
 
 import asyncio
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from aiohttp import web
 
 
 @dataclass
@@ -17,6 +20,27 @@ class Seen:
     pings: list[str] = field(default_factory=list)  # who the platform would really notify ("everyone" included)
     previews: bool = False  # whether the platform would fetch a link in it
     files: dict[str, bytes] = field(default_factory=dict)
+
+
+async def stream(request, data):
+    """Serves a file in pieces, so that the fake holds no second copy of it."""
+    response = web.StreamResponse()
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        for start in range(0, len(data), 2**16):
+            await response.write(data[start : start + 2**16])
+    return response
+
+
+def paced(limits, speed):
+    """The limits on a clock that runs `speed` times as fast; or, for None, no limits."""
+    if speed is None:
+        return replace(limits, rates={}, card_interval=0)
+    rates = {
+        name: replace(rate, per_second=rate.per_second * speed, window=rate.window / speed)
+        for name, rate in limits.rates.items()
+    }
+    return replace(limits, rates=rates, card_interval=limits.card_interval / speed)
 
 
 class Watched:
@@ -78,6 +102,23 @@ class Stage(Watched):
 
     async def slash(self, text, thread=None, user="alice") -> Seen | None:
         """Use the platform's own command ("stop", "later x"), from the thread if it can. Returns the private reply."""
+
+    async def shortcut(self, message, user="alice") -> Seen:
+        """Hand a message to the bot from its menu. Returns the private reply."""
+
+    async def alert(self, text) -> Seen:
+        """Another bot posts at the top level of the channel."""
+
+    async def voice_note(self, thread, audio) -> Seen: ...
+
+    async def refresh(self):
+        """The platform replaces the bot's connection, as it routinely does."""
+
+    async def shut(self, thread, announced):
+        """Nothing more can be posted in the thread. Unless it is `announced`, no event says so."""
+
+    def reads(self) -> int:
+        """How many requests for past messages and reactions the bot has made."""
 
     async def redeliver(self, message):
         """Send the message's event again."""

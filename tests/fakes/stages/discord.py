@@ -7,9 +7,10 @@ from dataclasses import replace
 from adapters.discord import platform
 from tests.fakes import discord_world as d
 from tests.fakes.discord import FakeDiscord
-from tests.fakes.stages.base import Seen, Stage
+from tests.fakes.stages.base import Seen, Stage, paced
 
 GUEST = 1 << 4
+VOICE = 1 << 13
 # Code and URLs are shown as they are; elsewhere a backslash hides before punctuation.
 SHOWN = re.compile(r"```[\w+.-]*\n(.*?)\n```|(https?://[^\s<]+[^\s<.,:;\"')\]])|\\([^\w\s]|_)", re.DOTALL)
 LINK_LINE = re.compile(r"\nhttps://discord\.com/channels/\S+\Z")  # from a whisper to what it is about
@@ -40,6 +41,9 @@ class DiscordStage(Stage):
         self._watched = None  # the gateway session of such an adapter
         self._client = None
 
+    def add_person(self, name):
+        self.ids[name] = self.fake.add_user(name)
+
     async def start(self):
         await self.fake.start()
         self.env = {
@@ -53,12 +57,7 @@ class DiscordStage(Stage):
 
     def adapter(self):
         adapter = platform.adapter(self.env)
-        limits, speed = adapter.limits, self.fake.speed
-        rates = {name: replace(rate, per_second=rate.per_second * speed) for name, rate in limits.rates.items()}
-        if self.fake.limited:
-            adapter.limits = replace(limits, rates=rates, card_interval=limits.card_interval / speed)
-        else:
-            adapter.limits = replace(limits, rates={}, card_interval=0)
+        adapter.limits = paced(adapter.limits, self.fake.speed if self.fake.limited else None)
         adapter.client.pause = 0.01
         self._watch(adapter.client)
         return adapter
@@ -86,7 +85,11 @@ class DiscordStage(Stage):
             go()
             self.changed()
 
-        client._schedule_event, client._go_online = note, go_online
+        async def on_resumed(resume=client.on_resumed):
+            await resume()
+            self.changed()
+
+        client._schedule_event, client._go_online, client.on_resumed = note, go_online, on_resumed
         parsers = client._connection.parsers
         parsers.update({name: watching(name, parse) for name, parse in parsers.items()})
 
@@ -159,6 +162,39 @@ class DiscordStage(Stage):
         options = [{"type": 3, "name": command["options"][0]["name"], "value": rest}] if rest else []
         data = {"id": command["id"], "name": name, "type": 1, "options": options}
         return await self._interact(2, await self._thread(thread, user) if thread else self.channel, user, data)
+
+    async def shortcut(self, message, user="alice"):
+        await self.until(lambda: self.fake.commands)
+        (command,) = (each for each in self.fake.commands if each["type"] == 3)
+        stored = self.stored(message)
+        data = {"id": command["id"], "name": command["name"], "type": 3, "target_id": stored["id"]}
+        data["resolved"] = {"messages": {stored["id"]: self.fake.payload(stored)}}
+        return await self._interact(2, stored["channel_id"], user, data)
+
+    async def alert(self, text):
+        return await self.post(self.channel, text, "alertbot")
+
+    async def voice_note(self, thread, audio):
+        channel = await self._thread(thread, "alice")
+        message = self.fake.add_message(channel, self.ids["alice"], "", files={"voice-message.ogg": audio}, flags=VOICE)
+        message["attachments"][0].update(duration_secs=2.5, waveform="AAEC")
+        await self._taken(await self.fake.emit_message("MESSAGE_CREATE", message))
+        return self._seen(message)
+
+    async def refresh(self):
+        before = self.fake.socket
+        await self.fake.cut(resumable=True)
+        await self.restore()
+        await self.until(lambda: self.fake.socket not in (None, before))
+
+    async def shut(self, thread, announced):
+        if announced:
+            await self.fake.archive(thread, locked=True)
+        else:
+            self.fake.hidden.add(thread)
+
+    def reads(self):
+        return sum(self.fake.calls[name] for name in ("get_messages", "get_message", "get_reactors", "get_archived"))
 
     async def _interact(self, type, channel, user, data, message=None):
         session = self.fake.session

@@ -10,6 +10,7 @@ class Recorder(Watched):
         super().__init__()
         self.inputs, self.links, self.threads = [], [], set()
         self.reply = self.before_submit = None
+        self.echoes = []
 
     def hold_next(self):
         """The next input waits for the event that this returns."""
@@ -46,4 +47,16 @@ class Recorder(Watched):
 
     def disconnected(self):
         self.links.append("down")
+        self.changed()
+
+    def resumed(self):
+        self.links.append("resumed")
+        self.changed()
+
+    def heard(self, echo=None):
+        self.echoes += [echo] if echo else []
+        self.changed()
+
+    def deaf(self):
+        self.links.append("deaf")
         self.changed()

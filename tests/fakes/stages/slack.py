@@ -4,12 +4,11 @@ import asyncio
 import mimetypes
 import re
 from contextlib import suppress
-from dataclasses import replace
 from xml.sax.saxutils import escape
 
 from adapters.slack import platform
 from tests.fakes.slack import APP_TOKEN, BOT_TOKEN, BOT_USER, EMOJI, TEAM, FakeSlack
-from tests.fakes.stages.base import Stage
+from tests.fakes.stages.base import Stage, paced
 
 PEOPLE = {
     "alice": {},
@@ -42,15 +41,19 @@ class SlackStage(Stage):
         super().__init__()
         self.fake = fake = FakeSlack(self.changed, limited, speed)
         self.faults = fake.faults
-        self.ids = {name: f"U0{name.upper()}" for name in PEOPLE} | {"oncall": "S0ONCALL"}
+        self.ids = {"oncall": "S0ONCALL"}
         self.channels = [f"C{index:08d}" for index in range(channels)]
         self.channel = self.channels[0]
         fake.channels.update({channel: {} for channel in self.channels})
-        fake.names.update({who: name for name, who in self.ids.items()})
-        fake.groups[self.ids["oncall"]] = [self.ids["bob"]]
         for name, traits in PEOPLE.items():
-            who = self.ids[name]
-            fake.users[who] = {"id": who, "team_id": TEAM, "name": name, "profile": {"display_name": name}, **traits}
+            self.add_person(name, **traits)
+        fake.names[self.ids["oncall"]] = "oncall"
+        fake.groups[self.ids["oncall"]] = [self.ids["bob"]]
+
+    def add_person(self, name, **traits):
+        who = self.ids[name] = f"U0{name.upper()}"
+        self.fake.names[who] = name
+        self.fake.users[who] = {"id": who, "team_id": TEAM, "name": name, "profile": {"display_name": name}, **traits}
 
     async def start(self):
         await self.fake.start()
@@ -65,12 +68,7 @@ class SlackStage(Stage):
 
     def adapter(self, **settings):
         adapter = platform.adapter(self.env | settings)
-        limits, speed = adapter.limits, self.fake.speed
-        if self.fake.limited:
-            rates = {name: replace(rate, per_second=rate.per_second * speed) for name, rate in limits.rates.items()}
-            adapter.limits = replace(limits, rates=rates, card_interval=limits.card_interval / speed)
-        else:
-            adapter.limits = replace(limits, rates={}, card_interval=0)
+        adapter.limits = paced(adapter.limits, self.fake.speed if self.fake.limited else None)
         return adapter
 
     async def ready(self):
@@ -111,7 +109,7 @@ class SlackStage(Stage):
         stored = self.fake.messages[message.id]
         event = {**stored.raw, "channel": stored.channel}
         await self.fake.event(event | {"channel_type": "im" if stored.channel[0] == "D" else "channel"}, wait)
-        if f"<@{BOT_USER}>" in event["text"] and stored.channel[0] != "D":
+        if f"<@{BOT_USER}>" in event.get("text", "") and stored.channel[0] != "D":
             await self.fake.event(event | {"type": "app_mention"}, wait=False)
 
     async def edit(self, message, text):
@@ -174,6 +172,48 @@ class SlackStage(Stage):
         if reply and reply.get("response_type") != "ephemeral":
             self.faults.append(f"{command}: the reply was not private")
         return self.fake.add_private(channel, None, "slash", reply) if reply else None
+
+    async def shortcut(self, message, user="alice"):
+        stored, replies = self.fake.messages[message.id], self.fake.ephemeral[self.ids[user]]
+        payload = {"type": "message_action", "callback_id": "ask", "trigger_id": self.fake.ts(), "team": {"id": TEAM}}
+        payload |= {"user": {"id": self.ids[user]}, "channel": {"id": stored.channel}, "action_ts": self.fake.ts()}
+        payload |= {"message": stored.raw, "message_ts": stored.raw["ts"]}
+        payload["response_url"] = f"{self.fake.url}/respond/{stored.channel}/{self.ids[user]}"
+        before = len(replies)
+        await self.fake.sockets.deliver("interactive", payload)
+        return (await self.until(lambda: replies[before:]))[0]
+
+    async def alert(self, text):
+        return await self.write(self.channel, None, encode(text), "alertbot")
+
+    async def voice_note(self, thread, audio, transcription=None):
+        file = self.fake.add_file("audio_message.m4a", audio, "audio/mp4")
+        file |= {"subtype": "slack_audio", "transcription": transcription or {"status": "none"}}
+        channel, _, root = thread.partition(":")
+        return await self.send(channel, root, text="", subtype="file_share", files=[file])
+
+    async def send(self, channel, root=None, user="alice", **raw):
+        """A message with exactly these fields."""
+        seen = self.fake.add(channel, root, {"user": self.ids[user], **raw}, raw.get("text", "")).seen
+        await self.redeliver(seen)
+        return seen
+
+    async def refresh(self):
+        sockets, before = self.fake.sockets, self.fake.sockets.connections
+        await sockets.warn()
+        await self.until(lambda: sockets.connections > before)
+        await self.fake.event({"type": "app_home_opened"})  # once that is acknowledged, the greeting has been read
+        await sockets.retire()
+
+    async def shut(self, thread, announced):
+        channel = thread.partition(":")[0]
+        self.fake.archived.add(channel)
+        if announced:
+            await self.send(channel, text="archived the channel", subtype="channel_archive")
+
+    def reads(self):
+        methods = ("conversations.history", "conversations.replies", "reactions.get")
+        return sum(self.fake.calls[method] for method in methods)
 
     async def drop(self):
         self.fake.sockets.open_for_business.clear()

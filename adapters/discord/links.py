@@ -1,0 +1,55 @@
+"""Links to other messages. One is read only if its sender may read it, and quoting it shows it to nobody new."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import discord
+
+_LINK = re.compile(r"https://(?:\w+\.)?discord(?:app)?\.com/channels/(?:\d+|@me)/(\d{15,20})/(\d{15,20})\b")
+_TO_READ = discord.Permissions(view_channel=True, read_message_history=True).value
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    channel: int
+    message: int
+
+
+def links_in(text: str) -> list[Link]:
+    return list(dict.fromkeys(Link(int(channel), int(message)) for channel, message in _LINK.findall(text)))
+
+
+def may_all_read(source: Any, *, here: Any, sender: discord.Member | None) -> bool:
+    """`sender` is as a member of the source's server."""
+    if isinstance(source, discord.DMChannel):
+        return bool(source.id == here.id)
+    if sender is None or _with_permissions(source) is None:
+        return False
+    if _with_permissions(source).permissions_for(sender).value & _TO_READ != _TO_READ:
+        return False
+    if source.id == here.id:
+        return True
+    if isinstance(source, discord.Thread) and source.is_private():
+        return False
+    if isinstance(here, discord.DMChannel):
+        return True
+    if here.guild.id != source.guild.id or _with_permissions(here) is None:
+        return False
+    # Members cannot be listed without a privileged intent, so this goes by the rules that let them in.
+    source_rules = _reading_rules(_with_permissions(source))
+    shuts_nobody_out = not any(denied for _, denied in source_rules.values())
+    is_open_to_all = shuts_nobody_out and source.guild.default_role.permissions.value & _TO_READ == _TO_READ
+    return is_open_to_all or source_rules == _reading_rules(_with_permissions(here))
+
+
+def _with_permissions(channel: Any) -> Any:
+    """A thread has those of its parent."""
+    return channel.parent if isinstance(channel, discord.Thread) else channel
+
+
+def _reading_rules(channel: discord.abc.GuildChannel) -> dict[int, tuple[int, int]]:
+    """What each role or member is allowed and denied there."""
+    pairs = {target.id: overwrite.pair() for target, overwrite in channel.overwrites.items()}
+    rules = {id: (allowed.value & _TO_READ, denied.value & _TO_READ) for id, (allowed, denied) in pairs.items()}
+    return {id: rule for id, rule in rules.items() if any(rule)}

@@ -1,0 +1,51 @@
+"""Links to other messages. One is read only if its sender may read it, and quoting it shows it to nobody new."""
+
+import re
+from dataclasses import dataclass
+
+from adapters.slack.api import PAGE_SIZE, Api
+from adapters.slack.ids import is_direct
+from adapters.slack.people import People
+from bot.core.inputs import Person
+
+_PERMALINK = re.compile(r"https://[\w.-]+\.slack\.com/archives/(?P<channel>[CDG][A-Z0-9]+)/p(?P<ts>\d{16})\b")
+_MAX_MEMBER_PAGES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    channel: str
+    ts: str
+
+
+def links_in(text: str) -> list[Link]:
+    found = (Link(link["channel"], f"{link['ts'][:10]}.{link['ts'][10:]}") for link in _PERMALINK.finditer(text))
+    return list(dict.fromkeys(found))
+
+
+class Audiences:
+    def __init__(self, api: Api, people: People) -> None:
+        self._api = api
+        self._people = people
+
+    async def may_all_read(self, source: str, *, here: str, sender: Person) -> bool:
+        """Whether everyone in the channel `here` may read the channel `source`. Raises if Slack does not say."""
+        if source == here:
+            return True
+        if is_direct(source):
+            return False
+        info = (await self._api.call("conversations.info", channel=source))["channel"]
+        audience = {sender.id} if is_direct(here) else await self._members(here)
+        if len(audience) >= _MAX_MEMBER_PAGES * PAGE_SIZE:  # so there may be more
+            return False
+        others = (audience | {sender.id}) - await self._members(source) - {self._api.me.user}
+        if not others:
+            return True
+        # On Enterprise Grid, a public channel is public only within its own workspace.
+        is_ours = info.get("context_team_id", self._api.me.team) == self._api.me.team
+        is_public = is_ours and not (info.get("is_private") or info.get("is_mpim"))
+        return is_public and await self._people.are_full_members(others)
+
+    async def _members(self, channel: str) -> set[str]:
+        pages = self._api.pages("conversations.members", field="members", max_pages=_MAX_MEMBER_PAGES, channel=channel)
+        return {str(member) async for page in pages for member in page}
