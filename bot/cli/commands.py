@@ -26,6 +26,11 @@ async def _execute(options: Namespace) -> int:
 
     env = read_env()
     export_env(env)
+    if options.command == "doctor" and options.live is not None:
+        from bot.cli.live import live
+
+        return await live(options.live, env)
+
     if options.command == "doctor":
         from bot.cli.doctor import doctor
 

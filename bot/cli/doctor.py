@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from bot.config.file import Config, load_config
 from bot.config.secrets import Masker
 from bot.config.settings import Settings, load_settings
 from bot.core.errors import SetupError
+from bot.engine.deafness import deaf_since
+from bot.store import database
+from bot.store.sqlite import SqliteJournal
 from bot.workspace.base import WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
@@ -45,6 +49,7 @@ async def doctor(env: Mapping[str, str]) -> int:
             _agents(Configuration(settings, config, env)),
             guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
             guarded("Sandbox", check_sandbox(settings)),
+            guarded("Events", _events(settings, env)),
         ]
     masker = Masker(env, config.secrets(env))
     passed = report(checks, masker)
@@ -62,6 +67,30 @@ async def check_platform(platform: Platform, env: Mapping[str, str]) -> list[Che
         if meant := get_close_matches(name, platform.tokens, n=1, cutoff=0.93):
             return [Check(platform.title, f"{name} is not a setting", f"Rename it to {meant[0]}.")]
     return [Check(platform.title, "not set up; steerbot setup adds it")]
+
+
+async def _events(settings: Settings, env: Mapping[str, str]) -> list[Check]:
+    """Only a post can show that events arrive, so this tells what the bot has noticed, and how to find out."""
+    checks = []
+    for name, platform in installed_platforms().items():
+        if not platform.configured(env):
+            continue
+        subject = f"{platform.title} events"
+        how = f"steerbot doctor --live {name}:CHANNEL"
+        if since := await _deaf_since(settings, name):
+            adapter = await asyncio.to_thread(platform.adapter, env)
+            finding = f"none arrived when people wrote, as of {datetime.fromtimestamp(since, UTC):%Y-%m-%d %H:%M} UTC"
+            checks.append(Check(subject, finding, f"{adapter.limits.deaf_hint} Then run {how}."))
+        else:
+            checks.append(Check(subject, f"not tried; {how} shows whether they arrive"))
+    return checks
+
+
+async def _deaf_since(settings: Settings, platform: str) -> float | None:
+    if not await asyncio.to_thread(database.is_current, settings.data_dir):  # a check must not migrate it
+        return None
+    async with SqliteJournal.open(settings.data_dir) as journal:
+        return await deaf_since(journal, platform)
 
 
 async def _agents(configuration: Configuration) -> list[Check]:

@@ -47,7 +47,12 @@ def parser() -> argparse.ArgumentParser:
     shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
     command("tour", "Try steering, questions, approvals and stopping on a scripted model")
     command("setup", "Create the Slack or Discord app and write .env")
-    command("doctor", "Check the tokens, model, sandbox and data folder")
+    doctor = command("doctor", "Check the tokens, model, sandbox and data folder")
+    doctor.add_argument(
+        "--live",
+        metavar="CHANNEL",
+        help="instead, try everything that the bot does in a new thread there: slack:ID or discord:ID",
+    )
     runs = command("runs", "List runs, or show one as an audit trail")
     runs.add_argument("id", nargs="?", default="", metavar="ID", help="a run's id, or the start of it")
     runs.add_argument("--json", action="store_true", help="export as JSON")

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.checks import report
 from bot.cli.doctor import check_platform
+from bot.cli.live import live
 from bot.cli.model_checks import check_models
 from bot.config.env_file import env_values, with_values
 from bot.config.file import Config
@@ -51,6 +52,19 @@ async def setup(env_path: Path) -> int:
         print("\nNot finished: steerbot doctor shows what is left.")
         return 1
     print("\nDone. Start with: steerbot")
+    return await _offer_live_check(guide.env) if in_use else 0
+
+
+async def _offer_live_check(env: Mapping[str, str]) -> int:
+    print("\nFirst, a check can try everything that the bot does in one new thread, in a channel that the bot is in.")
+    try:
+        if channel := _ask("The channel, as slack:ID or discord:ID (Enter skips this)"):
+            return await live(channel, env)
+    except (KeyboardInterrupt, EOFError):
+        print()
+    except SetupError as error:
+        print(error, file=sys.stderr)
+    print("To run that check later: steerbot doctor --live CHANNEL")
     return 0
 
 

@@ -53,6 +53,15 @@ async def test_piped_answers_make_a_private_env_and_no_secret_is_echoed(good, ca
     assert "manifest_json=" in output and "oauth2/authorize" in output
 
 
+async def test_it_ends_by_offering_the_live_check(good, capsys):
+    ENV.write_text("STEERBOT_MODEL=x\n")
+    slack = ["y", good["SLACK_BOT_TOKEN"], good["SLACK_APP_TOKEN"]]
+    assert await answer(slack=slack, rest=["U1", ""]) == 0
+    assert capsys.readouterr().out.endswith("To run that check later: steerbot doctor --live CHANNEL\n")
+    assert await answer(rest=["", "C0NOWHERE"]) == 1
+    assert "FAIL  Post in the channel" in capsys.readouterr().out
+
+
 async def test_a_wrong_token_is_asked_again_and_ctrl_c_keeps_finished_steps(good):
     slack = ["y", "xoxb-wrong", good["SLACK_APP_TOKEN"], "again", good["SLACK_BOT_TOKEN"], ""]
     assert await answer(slack=slack, rest=["^C"]) == 130
