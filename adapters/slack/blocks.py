@@ -9,7 +9,10 @@ from bot.chat.payloads import Handler, Walk, nothing
 from bot.core.inputs import Attachment
 from bot.core.text import brief
 
-_NOT_SHOWN = frozenset({"style", "metadata", "confirm", "options", "option_groups", "icon", "preview", "files"})
+_NOT_SHOWN = frozenset(
+    {"style", "metadata", "confirm", "options", "option_groups", "icon", "preview", "files"}
+    | {"list", "list_schema", "list_view", "schema"}  # how a list is laid out, as opposed to its records
+)
 _NO_PREVIEW = "[no preview available]"
 
 
@@ -29,17 +32,16 @@ def attachment_words(walk: Walk, attachment: Json) -> str:
     rest = {name: value for name, value in attachment.items() if name not in ("blocks", "message_blocks")}
     if is_message(attachment):
         rest.pop("footer", None)  # "Posted in #general"
-    words = with_blocks(walk, walk.fields(rest), blocks)
+    elif rest.get("image_url") and not rest.get("from_url"):  # an alert's graph, and not a page's illustration
+        blocks.append({"type": "image", "block_id": "", "image_url": rest["image_url"], "alt_text": rest.get("title")})
+    text = walk.fields(rest)
+    words = "\n".join(filter(None, [text, *not_repeated(text, [walk.block(block) for block in blocks])]))
     fallback = str(attachment.get("fallback") or "")
     return words or fallback.replace(_NO_PREVIEW, "")
 
 
 def is_message(attachment: Json) -> bool:
     return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))
-
-
-def with_blocks(walk: Walk, text: str, blocks: list[Json]) -> str:
-    return "\n".join(filter(None, [text, *not_repeated(text, [walk.block(block) for block in blocks])]))
 
 
 def not_repeated(text: str, parts: list[str]) -> list[str]:
@@ -103,6 +105,11 @@ def _image(walk: Walk, node: Json) -> str:
     return f"(picture: {escape(description)} <{escape(url)}>)" if "block_id" in node and url else ""
 
 
+def _video(walk: Walk, node: Json) -> str:
+    walk.unreadable.append("a video, apart from its title and description")
+    return walk.fields(node)
+
+
 def _file(walk: Walk, node: Json) -> str:
     file = node.get("file") or {"id": node.get("file_id"), "name": node.get("external_id")}
     add_files(walk, [file])
@@ -115,8 +122,8 @@ def add_files(walk: Walk, files: Any) -> None:
         if file.get("mode") in ("tombstone", "hidden_by_limit"):
             walk.unreadable.append("a file that was deleted, or that the workspace's plan hides")
         elif file.get("is_external") or not file.get("id"):
-            where = f" at {url}" if (url := file.get("external_url") or file.get("url_private")) else ""
-            walk.unreadable.append(f"{name}, which is not stored in Slack but{where or ' elsewhere'}")
+            url = file.get("external_url") or file.get("url_private")
+            walk.unreadable.append(f"{name}, which is not stored in Slack" + (f" but at {url}" if url else ""))
         else:
             walk.files.append(attachment_of(file))
 
@@ -141,6 +148,7 @@ _HANDLERS: dict[str, Handler] = {
     "table": _table,
     "data_table": _table,
     "image": _image,
+    "video": _video,
     "file": _file,
     "button": _button,
     "actions": lambda walk, node: walk.words(node.get("elements")),

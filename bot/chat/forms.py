@@ -1,5 +1,6 @@
 """Other forms for a post: a long answer as its opening and a file, and a plainer one for whatever was refused."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -7,6 +8,7 @@ from typing import TypeAlias
 from bot.chat.client import ChatClient
 from bot.chat.pages import paginate
 from bot.core.events import Form
+from bot.core.masking import Mask
 from bot.core.posts import Block, Post, Upload, plain
 from bot.core.state import Outgoing
 
@@ -24,16 +26,18 @@ class Rewrite:
 
 
 class Forms:
-    def __init__(self, client: ChatClient, save: SaveUpload) -> None:
+    def __init__(self, client: ChatClient, save: SaveUpload, mask: Mask) -> None:
         self._client = client
         self._save = save
+        self._mask = mask
 
     async def shorter(self, outgoing: Outgoing, pages: Sequence[Post]) -> Rewrite | None:
         post = outgoing.post
         is_untouched = outgoing.form == "as written" and not outgoing.pages_sent
         if post.kind != "answer" or not is_untouched or len(pages) <= _MAX_ANSWER_PAGES:
             return None
-        file = await self._save("answer.md", post.text.encode())
+        text = await asyncio.to_thread(self._mask, post.text)  # a secret may be newer than the post
+        file = await self._save("answer.md", text.encode())
         opening, _ = self._split(pages)
         note = plain(f"That is its opening. The whole answer is in {file.name}.")
         return Rewrite(replace(post, blocks=(*opening, note), file=file), "opening")

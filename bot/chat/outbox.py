@@ -52,7 +52,7 @@ class Outbox:
         """`found_late` hears of a prompt that was in the thread, and could be answered, before we knew it."""
         self._thread = thread
         self._client = client
-        self._forms = Forms(client, save)
+        self._forms = Forms(client, save, thread.mask)
         self._found_late = found_late
         self._delivery = client.on_demand(self._deliver_all)
         self._untried: set[str] = set()  # posts of which nothing has left any process

@@ -117,7 +117,8 @@ class Receipts:
             await self._add_in_turn(receipt, Urgency.RECEIPT, waiting)
         except Interrupted:
             about = Message(ref, receipt.message_id, receipt.author, "", 0, has_earlier=True)
-            whisper = partial(client.adapter.whisper, about, f"{receipt.emoji} {_IN_WORDS[receipt.emoji]}")
+            emoji = self._owed[receipt.message_id].emoji  # it may have been read meanwhile
+            whisper = partial(client.adapter.whisper, about, f"{emoji} {_IN_WORDS.get(emoji, '')}".strip())
             with suppress(Refused):
                 await client.call("whisper", ref, Urgency.RECEIPT, whisper)
         self._acknowledged.add(receipt.message_id)

@@ -46,16 +46,20 @@ class CatchUp:
         self._sweep: asyncio.Task[None] | None = None
         self._readings: dict[str, asyncio.Task[None]] = {}
         self._mark = f"caught up {self._platform}"
-        self._sweeps = 0
+        self._holds = 0
         self._marked_at: float | None = None  # None until the latest sweep has found the missed mentions
 
     def sweep(self) -> None:
         """Catches up on everything, in the background. A run that needs its own thread does not wait for that."""
         if self._sweep:
             self._sweep.cancel()
-        self._sweeps += 1
+        self.hold_mark()
+        self._sweep = self._tasks.spawn(self._everything(self._holds))
+
+    def hold_mark(self) -> None:
+        """Something may have been lost, so the mark stays where it is until a later sweep has looked."""
+        self._holds += 1
         self._marked_at = None
-        self._sweep = self._tasks.spawn(self._everything(self._sweeps))
 
     def keep_up(self) -> None:
         """Events are arriving, so the next gap need not be read from further back than this."""
@@ -157,7 +161,7 @@ class CatchUp:
             if not await self._intake.was_refused(message):
                 await self._intake.submit(message)
 
-    async def _everything(self, sweep: int) -> None:
+    async def _everything(self, holds: int) -> None:
         until = self._clock.now()
         since = await self._journal.mark(self._mark)
         if since is None:  # on a first start, nothing was missed
@@ -175,7 +179,7 @@ class CatchUp:
             await self._submit(survey.messages)
             await self._journal.advance_mark(self._mark, until)
             covered = survey.covered
-            if sweep == self._sweeps:
+            if holds == self._holds:
                 self._marked_at = until
 
         await asyncio.gather(self._now_or_later(read_mentions), self._threads(live))

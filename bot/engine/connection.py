@@ -100,7 +100,11 @@ class Connection:
         return await self.client.adapter.open_thread(channel, masked(post, self._shared.mask), uuid4().hex[:24])
 
     async def submit(self, item: Input) -> Post | None:
-        return masked(await self._intake.submit(item), self._shared.mask)
+        try:
+            return masked(await self._intake.submit(item), self._shared.mask)
+        except Exception:
+            self._catch_up.hold_mark()  # the platform's retries may run out
+            raise
 
     async def knows(self, thread: ThreadRef) -> bool:
         loaded = self._threads.peek(thread)

@@ -141,6 +141,7 @@ async def test_a_run_ends_once_its_thread_can_no_longer_be_posted_in(bot, chat, 
 
 @in_teams
 async def test_a_mention_that_is_found_long_after_it_was_sent_is_offered_and_not_run(bot, chat, model, monkeypatch):
+    await bot.connection._catch_up._sweep  # a first start notes the moment from which things can be missed
     await bot.stop()
     task = await chat.mention("restart the database")
     monkeypatch.setattr("bot.core.clock.SystemClock.now", lambda clock: time.time() + STALE_SECONDS + 60)

@@ -134,7 +134,7 @@ async def test_where_reactions_have_run_out_a_receipt_is_a_private_note_and_an_a
     ref = (await bot.state(thread)).ref
     hold(bot, "react", ref)
     steer = await chat.say(thread, "use staging", "bob")
-    assert "has your message" in (await bot.until(lambda: chat.whispers("bob")))[0]
+    assert "your message" in (await bot.until(lambda: chat.whispers("bob")))[0]
     (await model.next()).call("deploy", what="staging")
     prompt = await bot.post(thread, "React ✅")
     await chat.say(thread, "!status")

@@ -1,10 +1,16 @@
 """What the bot has to say arrives in some form, in few messages, and no longer once it is stopped."""
 
 import asyncio
+import time
+from unittest.mock import patch
 
 import pytest
 
+from bot.core.clock import SystemClock
+from bot.core.errors import StoreError
 from bot.core.events import CaughtUp, PostsWithheld
+from bot.core.inputs import Deletion
+from bot.engine.intake import Intake
 from tests.contract import in_teams
 
 pytestmark = in_teams
@@ -163,3 +169,17 @@ async def test_a_real_gap_costs_an_idle_thread_no_request_and_a_live_one_few(bot
     await bot.connection._catch_up._sweep
     # The channel's listing, the live thread and the one with news. Discord also needs the task and who reacted.
     assert chat.reads() - reads <= {"slack": 3, "discord": 6}[chat.name]
+
+
+@pytest.mark.parametrize("lost_one", [False, True])
+async def test_while_events_arrive_and_are_stored_the_next_gap_is_read_from_shortly_before_it(
+    bot, chat, model, monkeypatch, lost_one
+):
+    await bot.connection._catch_up._sweep
+    mark, later = f"caught up {chat.name}", time.time() + 1_000
+    if lost_one:
+        with patch.object(Intake, "submit", side_effect=StoreError("The disk is full.")), pytest.raises(StoreError):
+            await bot.connection.submit(Deletion("a message"))
+    monkeypatch.setattr(SystemClock, "now", lambda clock: later)
+    await bot.begin()
+    assert (await bot.host.journal.mark(mark) > time.time()) != lost_one

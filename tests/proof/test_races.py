@@ -164,8 +164,13 @@ def test_a_worker_does_not_go_on_to_compact_while_a_shutdown_waits_for_anothers_
         return "", [("delegate", {"tasks": ["busy", "long"]})], False
 
     with closing(World(script=script)) as world:
-        durations = iter([0.1, 0.1, 5, 10])  # the leader's reply, each worker's, and the tool
-        world.duration = lambda: next(durations, 0.1)
+
+        def duration():
+            """Either worker may ask first, so this goes by what has just begun."""
+            _, what, detail = world.trace[-1]
+            return 10 if what == "tool starts" else 5 if str(detail).endswith("\\nlong'}]") else 0.1
+
+        world.duration = duration
         world.say("{}", names_bot=True)
         world.run(5, until=("before", "tool"))
         world.shut_down()

@@ -106,7 +106,7 @@ async def test_a_button_works_after_a_restart_and_commands_are_registered_once(s
         await adapter.client.commands.register()
     assert [click.action for click in port.inputs[1:]] == ["pick:1", "sure"]
     assert [command["name"] for command in stage.fake.commands] == [*COMMANDS, SHORTCUT_NAME]
-    for command, spec in zip(stage.fake.commands, COMMANDS.values(), strict=True):
+    for command, spec in zip(stage.fake.commands[:-1], COMMANDS.values(), strict=True):
         options = [(each["name"], each["description"], "required" in each) for each in command.get("options", ())]
         assert command["description"] == spec.summary
         assert options == ([] if spec.text == "none" else [("text", spec.placeholder, spec.text == "required")])

@@ -68,6 +68,13 @@ async def test_an_alerts_blocks_yield_their_words_whatever_their_kind(read):
     assert [("hologram" in part, "graph" in part) for part in message.unreadable] == [(True, False), (False, True)]
 
 
+async def test_an_old_style_alerts_graph_and_a_video_are_named(read):
+    video = {"type": "video", "title": {"type": "plain_text", "text": "The demo"}, "video_url": "https://a.test/v"}
+    message = await read(blocks=[video], attachments=[{"title": "Load", "image_url": "https://a.test/g.png"}])
+    assert message.quotes[0].text == "The demo\nLoad\n(picture: Load https://a.test/g.png)"
+    assert [part.split()[1] for part in message.unreadable] == ["video,", "picture"]
+
+
 async def test_content_that_is_nested_too_deeply_is_named(read):
     block = text("the bottom")
     for _ in range(200):
