@@ -45,11 +45,11 @@ async def crowded(bench, people):
         bot = await stack.enter_async_context(replace(bench, kind=OneChannel).idle())
         for number in range(people + 1):
             bot.stage.add_person(bot.person(number))
-        bot.stage.fake.limited = True
         if bench.platform == "slack":  # the other benchmarks' spare channels would each have to be caught up
             bot.stage.fake.outside.update(bot.stage.channels[1:])
         await bot.launch(allowed_users="*", max_runs=people + 1)
         await bot.warm_up()
+        bot.stage.fake.limited = True  # only now, since Discord allows a channel just 50 new threads in five minutes
         await asyncio.sleep(bench.size(_REST_SECONDS, 0))
         yield bot
         expect(not bot.stage.faults, f"the platform was sent a malformed request: {bot.stage.faults[:1]}")

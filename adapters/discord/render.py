@@ -32,6 +32,7 @@ LIMITS = Limits(
     deaf_hint="Give the bot's role View Channels there, and stop any other program that uses the same token.",
     click_hint=INTERACTIONS_FIX,
     max_files=10,
+    has_indicator=True,
     activity_seconds=8,  # Discord shows typing for 10
     sees_gaps=True,
 )

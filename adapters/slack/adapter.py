@@ -52,7 +52,8 @@ class SlackAdapter(Adapter):
     )
 
     def __init__(self, config: SlackConfig) -> None:
-        self.limits = replace(self.limits, sees_gaps=bool(config.app_token))  # a proxy's outage cannot be seen
+        uses_a_socket = bool(config.app_token)  # over HTTP, a proxy's outage cannot be seen
+        self.limits = replace(self.limits, sees_gaps=uses_a_socket, has_indicator=config.agent_status)
         self._config = config
         self._lifetime = Lifetime("Slack")
         self._api = Api(config)

@@ -41,7 +41,12 @@ _SHUT_OUT = {
     "restricted_action_thread_locked": "Start a new thread.",
     "messages_tab_disabled": "Turn on the Messages Tab under App Home.",
 }
-_REMEDIES = _SHUT_OUT | {"missing_scope": "Run steerbot doctor to see which scope to add."}
+_NO_AGENT = "Use manifests/slack-agent.json on a plan that has agents, or unset SLACK_AGENT_STATUS."
+_REMEDIES = _SHUT_OUT | {
+    "missing_scope": "Run steerbot doctor to see which scope to add.",
+    "not_authorized": _NO_AGENT,
+    "feature_disabled": _NO_AGENT,
+}
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=20)
 _PATIENT_ATTEMPTS = 5
 _LONGEST_WAIT = 60

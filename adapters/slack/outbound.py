@@ -92,10 +92,10 @@ class Outbound:
                 initiator_user_id=opening and opening.user,
             )
         except SlackRefused as error:
-            if error.code not in _NO_SESSIONS:  # it is about this one thread, and others' spinners must still end
-                raise
-            self._shows_status = False
-            log.warning("Slack's agent status is now off; the card's Stop button remains. %s", error)
+            if error.code in _NO_SESSIONS:  # any other is about this one thread, and others' spinners must still end
+                self._shows_status = False
+                log.warning("Slack's agent status is now off; the card's Stop button remains. %s", error)
+            raise
 
     async def _post(self, post: Post, key: str, *, channel: str, root: str | None) -> Sent:
         if post.file:

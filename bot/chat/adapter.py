@@ -60,6 +60,7 @@ class Limits:
     deaf_hint: str = "Check that the platform is set up to send the bot its events."
     click_hint: str = "Check that the platform is set up to send the bot its clicks."
     max_files: int = 1  # in one post
+    has_indicator: bool = False  # whether `Adapter.show_activity` asks the platform for anything
     activity_seconds: float = 0  # how often "working" must be shown again; 0 if it stays
     whispers_in_place: bool = False  # a whisper shows beside its message, so it can stand in for a reaction
     sees_gaps: bool = False  # no event is missed between `Port.connected` and `Port.disconnected`

@@ -124,7 +124,8 @@ class LiveCheck:
         thread = self._thread
         key = _key()
         card = await self._try("Post a card", "send", partial(adapter.send, thread, live_posts.CARD, key))
-        await self._try("Show activity", "status", partial(adapter.show_activity, thread, "working"))
+        if adapter.limits.has_indicator:
+            await self._try("Show activity", "status", partial(adapter.show_activity, thread, "working"))
         for subject, post in live_posts.samples(adapter).items():
             await self._send(subject, post)
         if card:

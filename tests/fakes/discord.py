@@ -152,10 +152,10 @@ class FakeDiscord(d.World):
             headers.update({"X-RateLimit-Limit": "999", "X-RateLimit-Remaining": "998", "X-RateLimit-Reset-After": "0"})
             return None
         (limit, seconds), now = limits[bucket], time.monotonic()
-        ends, used = self.windows.get((bucket, channel), (0, 0))
+        ends, used = self.windows.get((bucket, channel, limit), (0, 0))
         if now >= ends:
             ends, used = now + seconds / self.speed, 0
-        self.windows[bucket, channel] = ends, used + 1
+        self.windows[bucket, channel, limit] = ends, used + 1
         headers.update({"X-RateLimit-Limit": str(limit), "X-RateLimit-Remaining": str(max(0, limit - used - 1))})
         headers.update(
             {"X-RateLimit-Reset-After": f"{ends - now:.6f}", "X-RateLimit-Bucket": bucket, "Via": "1.1 fake"}

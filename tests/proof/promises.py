@@ -307,7 +307,7 @@ class Promises:
             if words and not versions & self._discarded and ledger.fates.get(id) not in ("aside", "command"):
                 told = any(re.search(f"(chose: |Not taken: “).*{word}", shown) for word in words)
                 cleared = versions & ledger.told and ledger.of_kind(e.ContextCleared)
-                refused = dropped and ledger.fates.get(id) in ("declined", "answer")
+                refused = dropped and any(ledger.fates[each] in ("declined", "answer") for each in versions)
                 self.need(1, read & set(words) or told or cleared or refused, f"{id} met no fate that anyone saw")
         self._all_was_posted(dropped)
         self.need(4, not self.running(), "a tool is still running")

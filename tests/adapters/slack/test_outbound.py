@@ -199,7 +199,8 @@ async def test_agent_status_is_shown_until_slack_first_refuses(stage, port, laun
     assert stage.fake.messages[sent.id].raw["thread_ts"] == asked.id.partition(":")[2]
     assert await adapter.find(thread, notice("Done"), "key", sent.at - 1) == sent
     stage.fake.failures["agents.sessions.setStatus"].append("feature_disabled")
-    await adapter.show_activity(thread, "waiting")
+    with pytest.raises(Refused, match="SLACK_AGENT_STATUS"):
+        await adapter.show_activity(thread, "waiting")
     await adapter.show_activity(thread, "idle")
     assert stage.fake.statuses == {thread.id: "processing"}
 
