@@ -62,6 +62,9 @@ async def _store_system_prompt(context: RunContext) -> None:
 
 
 async def undo(context: RunContext, job: UndoJob) -> Ending:
-    was_restored = await context.workspace.restore(job.run, backup=context.run.id)
-    report = await context.commit(partial(undo_rules.finish if was_restored else undo_rules.skip, run=job.run))
-    return Ending("completed", reason=report)
+    restored = await context.workspace.restore(job.run, backup=context.run.id)
+    if restored.changed:
+        rule = partial(undo_rules.finish, run=job.run, restored=restored)
+    else:
+        rule = partial(undo_rules.skip, run=job.run, left=restored.left)
+    return Ending("completed", reason=await context.commit(rule))

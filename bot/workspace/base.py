@@ -9,12 +9,14 @@ from typing import BinaryIO, Generic, Protocol, TypeVar
 
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
+from bot.core.rules.undo import Restored
 
 T = TypeVar("T")
 
 MAX_OUTPUT_BYTES = 32 * 2**20
 MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
+OUTPUTS = f"{SAVED}/outputs"
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
 
@@ -178,15 +180,16 @@ class Workspace(Protocol):
     async def reap(self) -> None:
         """Kills whatever an earlier process left running here."""
 
-    async def checkpoint(self, label: str) -> None: ...
+    async def checkpoint(self, label: str) -> None:
+        """Once cancelled, it ends only when it has stopped writing and given its space back."""
 
     async def has_checkpoint(self, label: str) -> bool: ...
 
-    async def restore(self, label: str, *, backup: str) -> bool:
-        """Checkpoints the present as `backup` first. False if there was nothing to undo."""
+    async def restore(self, label: str, *, backup: str) -> Restored:
+        """Checkpoints the present as `backup` first, as far as it can."""
 
     async def changes(self) -> Changes:
-        """What differs from the first checkpoint."""
+        """What differs from the first checkpoint, among all that an `outside` command can see."""
 
     async def exists(self, path: str) -> bool:
         """False too for a path that is hidden or leads outside."""
@@ -218,7 +221,10 @@ class Workspace(Protocol):
         """Changes a file that a person may be saving at the same moment, without losing what they save."""
 
     async def save(self, name: str, data: bytes | BinaryIO) -> str:
-        """Keeps an attachment or a long output, and returns its path. A file is copied from its start, in pieces."""
+        """Keeps an attachment, and returns its path. A file is copied from its start, in pieces."""
+
+    async def save_output(self, name: str, data: bytes) -> str:
+        """Keeps a long output until later ones need its room, and returns its path."""
 
 
 class Workspaces(Protocol):

@@ -4,29 +4,22 @@ import re
 import stat
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from bot.core.masking import Mask
-from bot.workspace import cuts
-from bot.workspace.base import Changes
+from bot.workspace import cuts, git_files
+from bot.workspace.areas import TMP
+from bot.workspace.base import OUTPUTS, Changes, WorkspaceError
+from bot.workspace.change_list import ChangedFile, list_changes
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.diffs import hunks
-from bot.workspace.trees import Tree, TreeEntry, differing
+from bot.workspace.folder import open_regular, printable
+from bot.workspace.trees import UNREAD, Tree, TreeEntry, caches_in, differing
 
-MAX_NAMED = 40
 MAX_SECONDS = 10
 MAX_DIFF_CHARS = 200_000
 MAX_COMMIT_CHARS = MAX_DIFF_CHARS // 4
+MAX_NAMES_CHARS = 4_000_000
 MAX_COMPARED_BYTES = 2_000_000
-
-_GIT_FOLDER = r"(^|/)\.git/((modules|worktrees)/.+/)?"
-_CONTROLS = r"(hooks(/.*)?|config|config\.worktree|commondir|info/attributes)$"
-_CONTROLS_AMONG_FILES = r"(^|/)\.(git|gitmodules|gitattributes|(husky|githooks)/.*)$"
-_RUN_BY_GIT = re.compile(rf"{_GIT_FOLDER}{_CONTROLS}|{_CONTROLS_AMONG_FILES}", re.DOTALL)
-
-_SAMPLE_HOOK = r"hooks/[a-z0-9-]+\.sample"
-_RECORDS = r"((objects|logs|refs|lfs|rr-cache)/.*|index|[A-Z_]+|packed-refs|description|info/(exclude|refs))"
-_BOOKKEEPING = re.compile(rf"{_GIT_FOLDER}({_SAMPLE_HOOK}|(?!(.*/)?{_CONTROLS}){_RECORDS})$")
 
 # The files show committed work too, except those that were changed again after the commit. This logs their commits.
 LOG_OF_CHANGED_AGAIN = (
@@ -36,30 +29,44 @@ LOG_OF_CHANGED_AGAIN = (
 )
 
 
-class _ChangedFile(NamedTuple):
-    path: str
-    old: TreeEntry | None
-    new: TreeEntry | None
+class _Texts:
+    """A file's text before and after. None if it is binary, too large, or was not kept."""
 
-    def describe(self) -> str:
-        if self.old is None:
-            return f"added {_printable(self.path)}"
-        if self.new is None:
-            return f"deleted {_printable(self.path)}"
-        return f"changed {_printable(self.path)}"
+    def __init__(self, store: Checkpoints) -> None:
+        self._store = store
+
+    def old(self, file: ChangedFile) -> str | None:
+        if file.old is None or not _is_comparable(file.old):
+            return _text_without_content(file.old)
+        return _decode(self._store.pack.read(file.old)) if file.old.is_kept else None
+
+    def new(self, file: ChangedFile) -> str | None:
+        if file.new is None or not _is_comparable(file.new):
+            return _text_without_content(file.new)
+        try:
+            with self._store.areas.locate(file.path) as (parent, name, _), open_regular(name, parent) as opened:
+                return _decode(opened.read(MAX_COMPARED_BYTES))
+        except WorkspaceError:
+            return None
 
 
 def find_changes(store: Checkpoints, mask: Mask) -> Changes:
     first = store.first()
     if first is None:
         return Changes()
-    old = _without_folders(first)
-    new = _without_folders(store.scan())
-    paths = sorted(path for path in differing(old, new) if not _BOOKKEEPING.search(path))
-    files = [_ChangedFile(path, old.get(path), new.get(path)) for path in paths]
-    run_by_git = [file for file in files if _RUN_BY_GIT.search(file.path)]
-    others = [file for file in files if not _RUN_BY_GIT.search(file.path)]
-    return Changes(summary=_summary(run_by_git, others), diff=_diff(store, run_by_git + others, mask))
+    present = store.compare(first)
+    old = _visible_outside(first)
+    new = _visible_outside(present)
+    texts = _Texts(store)
+    files = [ChangedFile(path, old.get(path), new.get(path)) for path in sorted(differing(old, new))]
+    files = [file for file in files if not _is_routine(file, texts)]
+    # Only what is a cache now is summed up as one, and what was one and is gone.
+    caches = caches_in(present) | (caches_in(first) - present.keys())
+    listed = list_changes(files, caches=caches, present=present)
+    diff = _diff(texts, listed.to_show, mask)
+    if not listed.names_all:
+        diff += _all_names(files, mask)
+    return Changes(summary=listed.summary, diff=diff)
 
 
 def with_commits(changes: Changes, log: str, mask: Mask) -> Changes:
@@ -71,19 +78,34 @@ def with_commits(changes: Changes, log: str, mask: Mask) -> Changes:
     return Changes(summary=f"{changes.summary}\n{note}".strip(), diff=f"{changes.diff}[{note}]\n{commits}")
 
 
-def _without_folders(tree: Tree) -> Tree:
-    return {path: entry for path, entry in tree.items() if not stat.S_ISDIR(entry.mode)}
+def _visible_outside(tree: Tree) -> Tree:
+    """The files that an `outside` command can see. It has a /tmp of its own."""
+    return {
+        path: entry
+        for path, entry in tree.items()
+        if (not entry.is_folder or entry.remark == UNREAD) and not path.startswith(f"{TMP}/")
+    }
 
 
-def _summary(run_by_git: list[_ChangedFile], others: list[_ChangedFile]) -> str:
-    lines = [f"{file.describe()} (git hook or configuration)" for file in run_by_git]
-    lines += [file.describe() for file in others[:MAX_NAMED]]
-    if len(others) > MAX_NAMED:
-        lines.append(f"and {len(others) - MAX_NAMED:,} more files")
-    return "\n".join(lines)
+def _is_routine(file: ChangedFile, texts: _Texts) -> bool:
+    if file.new is None and file.path.startswith(f"{OUTPUTS}/"):
+        return True
+    if git_files.is_config(file.path) and file.old and file.new and file.old.mode == file.new.mode:
+        old_text = texts.old(file)
+        new_text = texts.new(file)
+        if old_text is not None and new_text is not None:
+            return git_files.without_routine(old_text) == git_files.without_routine(new_text)
+    return git_files.is_bookkeeping(file.path, executable=bool(file.new and file.new.mode & 0o111))
 
 
-def _diff(store: Checkpoints, files: list[_ChangedFile], mask: Mask) -> str:
+def _all_names(files: list[ChangedFile], mask: Mask) -> str:
+    names = "".join(f"{file.describe()}\n" for file in files)
+    if len(names) > MAX_NAMES_CHARS:
+        names = f"{cuts.head(names, MAX_NAMES_CHARS, mask)}\n[the rest of the list is cut]\n"
+    return f"[All {len(files):,} changed files:]\n{names}"
+
+
+def _diff(texts: _Texts, files: list[ChangedFile], mask: Mask) -> str:
     parts = []
     room = MAX_DIFF_CHARS
     deadline = time.monotonic() + MAX_SECONDS
@@ -91,7 +113,7 @@ def _diff(store: Checkpoints, files: list[_ChangedFile], mask: Mask) -> str:
         if room <= 0 or time.monotonic() > deadline:
             parts.append(f"[{len(files) - index:,} more files are not shown]\n")
             break
-        text = "".join(_file_diff(store, file, mask))
+        text = "".join(_file_diff(texts, file, mask))
         share = min(room, MAX_DIFF_CHARS // min(len(files), 4))  # one long file must not crowd out the others
         if len(text) > share:
             text = f"{cuts.head(text, share, mask)}\n[the rest of this file's diff is cut]\n"
@@ -100,8 +122,8 @@ def _diff(store: Checkpoints, files: list[_ChangedFile], mask: Mask) -> str:
     return "".join(parts)
 
 
-def _file_diff(store: Checkpoints, file: _ChangedFile, mask: Mask) -> Iterator[str]:
-    path = _printable(file.path)
+def _file_diff(texts: _Texts, file: ChangedFile, mask: Mask) -> Iterator[str]:
+    path = printable(file.path)
     old = file.old
     new = file.new
     yield f"diff a/{path} b/{path}\n"
@@ -111,8 +133,11 @@ def _file_diff(store: Checkpoints, file: _ChangedFile, mask: Mask) -> Iterator[s
     if new and not keeps_mode:
         yield f"new mode {new.mode:o}\n"
 
-    old_text = _text(store, old)
-    new_text = _text(store, new)
+    old_text = texts.old(file)
+    new_text = texts.new(file)
+    if old and old_text is None and not old.content and new_text is not None:
+        yield "[no copy of the old file was kept, so all of the new one is shown]\n"
+        old_text = ""
     if old_text is None or new_text is None:
         old_size = old.size if old else 0
         new_size = new.size if new else 0
@@ -129,15 +154,17 @@ def _file_diff(store: Checkpoints, file: _ChangedFile, mask: Mask) -> Iterator[s
     yield from hunks(old_lines, new_lines)
 
 
-def _text(store: Checkpoints, entry: TreeEntry | None) -> str | None:
-    """None if it is binary or too large."""
+def _is_comparable(entry: TreeEntry) -> bool:
+    return stat.S_ISREG(entry.mode) and entry.size <= MAX_COMPARED_BYTES
+
+
+def _text_without_content(entry: TreeEntry | None) -> str | None:
     if entry is None:
         return ""
-    if stat.S_ISLNK(entry.mode):
-        return f"link to {_printable(entry.content)}\n"
-    if entry.size > MAX_COMPARED_BYTES:
-        return None
-    data = b"".join(store.chunks(entry))
+    return f"link to {printable(entry.content)}\n" if stat.S_ISLNK(entry.mode) else None
+
+
+def _decode(data: bytes) -> str | None:
     # A shell runs a script that has a NUL after its first line, so only that line decides what is binary.
     first_line = data.partition(b"\n")[0]
     if b"\0" in first_line or data.startswith(b"\x89PNG"):
@@ -148,7 +175,3 @@ def _text(store: Checkpoints, entry: TreeEntry | None) -> str | None:
 def _lines(text: str) -> list[str]:
     """Split only at line feeds, as git does."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def _printable(path: str) -> str:
-    return path if path.isprintable() else ascii(path)

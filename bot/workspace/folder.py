@@ -7,7 +7,6 @@ command that swaps a folder for a link at any moment gains nothing. All calls bl
 import fcntl
 import os
 import secrets
-import shutil
 import signal
 import stat
 import sys
@@ -16,6 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -24,7 +24,7 @@ from bot.workspace.base import FileTooLargeError, WorkspaceError
 MAX_LINKS = 40
 MAX_DEPTH = 200
 _LEASE_SECONDS = 2
-_AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _editing = threading.Lock()  # workers side by side must not lose one another's edits
 
 SkipFolder = Callable[[str, int], bool]  # given a folder's relative path and its open parent
@@ -58,7 +58,7 @@ class Folder:
         last_name = "."
         links_followed = 0
         try:
-            opened.append(os.open(self.root, _AS_FOLDER))
+            opened.append(os.open(self.root, AS_FOLDER))
             pending = self._steps(path, asked=path)
             while pending:
                 name = pending.pop()
@@ -81,7 +81,7 @@ class Folder:
                     if writing:
                         with suppress(FileExistsError):
                             os.mkdir(name, dir_fd=opened[-1])
-                    opened.append(os.open(name, _AS_FOLDER, dir_fd=opened[-1]))
+                    opened.append(os.open(name, AS_FOLDER, dir_fd=opened[-1]))
                     names.append(name)
                 else:
                     last_name = name
@@ -119,7 +119,7 @@ class Folder:
             mode = None
             with suppress(FileNotFoundError), open_regular(name, parent) as old:
                 mode = os.fstat(old.fileno()).st_mode & 0o777
-            replace(name, parent, [data] if isinstance(data, bytes) else _pieces(data), mode)
+            replace(name, parent, partial(_write, data), mode)
 
     def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
         with _editing:
@@ -156,7 +156,7 @@ class Folder:
         if prefix.count("/") > MAX_DEPTH:
             outermost = "/".join(prefix.split("/")[:3])
             raise WorkspaceError(f"Folders are nested over {MAX_DEPTH} deep in {outermost}. Remove them.")
-        folder = os.open(name, _AS_FOLDER, dir_fd=parent)
+        folder = os.open(name, AS_FOLDER, dir_fd=parent)
         try:
             for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
                 relative = prefix + entry.name
@@ -205,36 +205,92 @@ def size_of(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    file.seek(0)
-    while piece := file.read(2**20):
-        yield piece
+def printable(path: str) -> str:
+    return path if path.isprintable() else ascii(path)
 
 
-def replace(name: str, parent: int, chunks: Iterable[bytes], mode: int | None) -> None:
-    """Put a whole new file under `name`, or leave the old one."""
+def _write(data: bytes | BinaryIO, descriptor: int) -> None:
+    with os.fdopen(descriptor, "wb", closefd=False) as file:
+        if isinstance(data, bytes):
+            file.write(data)
+            return
+        data.seek(0)
+        while piece := data.read(2**20):
+            file.write(piece)
+
+
+def replace(name: str, parent: int, fill: Callable[[int], None], mode: int | None) -> None:
+    """Put a whole new file under `name`, or leave the old one. `fill` writes to its descriptor."""
     draft = f".steerbot-{secrets.token_hex(8)}"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
     try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
-        with os.fdopen(descriptor, "wb") as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)
-            file.writelines(chunks)
+        if mode is not None:
+            os.fchmod(descriptor, mode)
+        fill(descriptor)
         os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft, dir_fd=parent)
         raise
+    finally:
+        os.close(descriptor)
 
 
 def remove_tree(path: Path) -> None:
-    """Remove a folder in which nothing runs, read-only parts included."""
-    for parent, folders, _ in os.walk(path):
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(0o700)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(path)
+    remove_at(str(path), None)
+
+
+def remove_at(name: str, parent: int | None) -> None:
+    """Remove whatever is there, however deep and whatever its modes. Nothing may be running in it."""
+    try:
+        if not stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+            os.unlink(name, dir_fd=parent)
+            return
+    except FileNotFoundError:
+        return
+    # Only one folder is open at a time, since a command can nest more than a process may open.
+    folder = _open_unlocked(name, parent)
+    levels = [(name, _remove_files(folder))]
+    try:
+        while len(levels) > 1 or levels[0][1]:
+            current, subfolders = levels[-1]
+            above = folder
+            if subfolders:
+                child = subfolders.pop()
+                folder = _open_unlocked(child, above)
+                os.close(above)
+                levels.append((child, _remove_files(folder)))
+            else:
+                folder = os.open("..", AS_FOLDER, dir_fd=above)
+                os.close(above)
+                os.rmdir(current, dir_fd=folder)
+                levels.pop()
+    finally:
+        os.close(folder)
+    os.rmdir(name, dir_fd=parent)
+
+
+def _open_unlocked(name: str, parent: int | None) -> int:
+    try:
+        folder = os.open(name, AS_FOLDER, dir_fd=parent)
+    except PermissionError:
+        os.chmod(name, 0o700, dir_fd=parent)
+        return os.open(name, AS_FOLDER, dir_fd=parent)
+    with suppress(OSError):
+        os.fchmod(folder, 0o700)
+    return folder
+
+
+def _remove_files(folder: int) -> list[str]:
+    """Returns the names of the folders in it."""
+    folders = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.name)
+            else:
+                os.unlink(entry.name, dir_fd=folder)
+    return folders
 
 
 def _open_if_regular(name: str, parent: int, flags: int) -> int:

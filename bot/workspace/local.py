@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import re
-import secrets
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -14,11 +12,12 @@ from weakref import WeakValueDictionary
 
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.masking import Mask
-from bot.workspace import changes, cuts, pages, project, search, streams
+from bot.core.rules.undo import Restored
+from bot.workspace import changes, cuts, pages, project, saving, search, streams
+from bot.workspace.areas import Areas
 from bot.workspace.base import (
     MAX_OUTPUT_BYTES,
     MAX_SECRET_BYTES,
-    SAVED,
     SEED,
     Changes,
     CommandResult,
@@ -34,6 +33,7 @@ from bot.workspace.base import (
 )
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.folder import Folder
+from bot.workspace.halting import Check, haltable
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import Launcher, Rights
 from bot.workspace.layout import Layout
@@ -45,7 +45,6 @@ T = TypeVar("T")
 
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 MAX_INSTRUCTION_BYTES = 32_000
-MAX_SAVED_NAME_BYTES = 120
 MAX_SETUP_ERROR_CHARS = 1500
 SETUP_TIMEOUT = 1800
 _BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
@@ -223,7 +222,7 @@ class LocalWorkspace:
     async def has_checkpoint(self, label: str) -> bool:
         return await self._with_checkpoints(lambda store: store.has(label))
 
-    async def restore(self, label: str, *, backup: str) -> bool:
+    async def restore(self, label: str, *, backup: str) -> Restored:
         return await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
 
     async def changes(self) -> Changes:
@@ -235,11 +234,12 @@ class LocalWorkspace:
         return changes.with_commits(found, commits, self._mask)
 
     async def _with_checkpoints(self, work: Callable[[Checkpoints], T]) -> T:
-        def locked() -> T:
-            with Checkpoints.open(self.folder, self._layout.checkpoints) as store:
+        def locked(check: Check) -> T:
+            areas = Areas.of(self.folder, home=self._layout.command_home, tmp=self._layout.tmp)
+            with Checkpoints.open(areas, self._layout.checkpoints, check) as store:
                 return work(store)
 
-        return await in_own_thread(locked)
+        return await haltable(locked)
 
     # Files
 
@@ -276,21 +276,8 @@ class LocalWorkspace:
 
     async def save(self, name: str, data: bytes | BinaryIO) -> str:
         await self.prepare()
-        path = f"{SAVED}/{secrets.token_hex(4)}-{_plain_file_name(self._mask(name))}"
+        return await self._with_checkpoints(lambda store: saving.save_attachment(store, self._mask(name), data))
 
-        def store() -> None:
-            saved = self.root / SAVED
-            if saved.is_symlink() or saved.is_file():  # a command put it there
-                saved.unlink(missing_ok=True)
-            self.folder.write(f"{SAVED}/.gitignore", b"*\n")
-            self.folder.write(path, data)
-
-        await uninterrupted(asyncio.to_thread(store))
-        return path
-
-
-def _plain_file_name(name: str) -> str:
-    last_part = re.split(r"[/\\]", name)[-1]
-    plain = re.sub(r"[^\w.-]+", "_", last_part)
-    ending = plain.encode()[-MAX_SAVED_NAME_BYTES:].decode(errors="ignore")  # the end has the extension
-    return ending.lstrip(".") or "file"
+    async def save_output(self, name: str, data: bytes) -> str:
+        await self.prepare()
+        return await self._with_checkpoints(lambda store: saving.save_output(store, self._mask(name), data))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from bot.core.masking import Mask
 from bot.workspace import cuts, pages
 from bot.workspace.base import FileQuery, Found, MatchingLine, OversizedFile, WorkspaceError
-from bot.workspace.caches import is_cache
+from bot.workspace.caches import looks_like_cache
 from bot.workspace.folder import Folder, Location, open_regular, size_of
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _files(folder: Folder, query: FileQuery, deadline: float) -> Iterator[Locati
 
 
 def _is_left_out(relative: str, parent: int) -> bool:
-    return relative.rpartition("/")[2] == ".git" or is_cache(relative, parent)
+    return relative.rpartition("/")[2] == ".git" or looks_like_cache(relative, parent)
 
 
 def _contents(location: Location) -> bytes | None:

@@ -3,9 +3,14 @@
 import gzip
 import json
 import os
+import stat
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+CACHE = "cache"
+UNREAD = "unread"
 _ROWS_PER_LINE = 500
 
 
@@ -13,42 +18,101 @@ class TreeEntry(NamedTuple):
     """Stored as a list, so the order of the fields is part of the format."""
 
     mode: int
-    content: str = ""  # a file's digest or a link's target
-    offset: int = 0  # in the pack
+    content: str = ""  # a link's target, or a file's digest if it was read
+    offset: int = 0  # in the pack; -1 if it is in none
     size: int = 0
     stamp: str = ""  # while the file still has this, it need not be read again
+    modified_ns: int = 0
+    extents: str = ""  # of a sparse file, the parts that hold data
+    shared: bool = False  # the pack is the project's
+    remark: str = ""  # CACHE or UNREAD, for a folder
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it can be made again from the checkpoint."""
+        return self.offset >= 0
+
+    def matches(self, other: "TreeEntry | None") -> bool:
+        if other is None or self.mode != other.mode:
+            return False
+        if UNREAD in (self.remark, other.remark):
+            return self.stamp == other.stamp
+        if stat.S_ISREG(self.mode) and not (self.content and other.content):
+            return self.stamp == other.stamp
+        return self.content == other.content
 
 
-Tree = dict[str, TreeEntry]  # parents come before what they hold
+# Parents come before what they hold. A relative path is in the workspace, an absolute one in the home or /tmp.
+Tree = dict[str, TreeEntry]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    tree: Tree
+    pack_size: int  # how much of the pack was in use
+    saved_count: int = 0  # how many files the bot had saved to the workspace
+    is_complete: bool = True  # False for format 1, which left out the home, /tmp and folders with a cache's name
 
 
 def differing(old: Tree, new: Tree) -> list[str]:
     """The paths that differ in kind, mode or content, the new tree's first and in its order."""
-    paths = []
-    for path, entry in new.items():
-        before = old.get(path)
-        if before is None or before.mode != entry.mode or before.content != entry.content:
-            paths.append(path)
+    paths = [path for path, entry in new.items() if not entry.matches(old.get(path))]
     return paths + [path for path in old if path not in new]
 
 
-def load_tree(path: Path) -> Tree | None:
+def caches_in(tree: Tree) -> set[str]:
+    return {path for path, entry in tree.items() if entry.remark == CACHE}
+
+
+def outermost(path: str, folders: Container[str]) -> str | None:
+    """The first of `folders` on the way down to `path`, itself included."""
+    found = None
+    while path:
+        if path in folders:
+            found = path
+        path = path.rpartition("/")[0]
+    return found
+
+
+def load_snapshot(path: Path) -> Snapshot | None:
     if not path.exists():
         return None
+    heading: dict[str, int] = {}
+    tree: Tree = {}
     with gzip.open(path, "rt") as lines:
-        return {row[0]: TreeEntry(*row[1:]) for line in lines for row in json.loads(line)}
+        for rows in map(json.loads, lines):
+            if isinstance(rows, dict):
+                heading = rows
+            else:
+                tree.update({row[0]: TreeEntry(*row[1:]) for row in rows})
+    if not heading:
+        pack_size = max((entry.offset + entry.size for entry in tree.values()), default=0)
+        return Snapshot(tree, pack_size, is_complete=False)
+    return Snapshot(tree, heading["pack_size"], heading["saved_count"])
 
 
-def save_tree(tree: Tree, path: Path) -> None:
+def save_snapshot(snapshot: Snapshot, path: Path) -> None:
     """Whole, or not at all. Other links to the file that was there keep the old tree."""
     draft = path.with_name("draft")
-    rows = [(name, *entry) for name, entry in tree.items()]
-    with draft.open("wb") as file:
-        with gzip.open(file, "wt", compresslevel=1) as text:
-            # In lines, since one call that encoded a large tree would hold the interpreter, and the event loop with it.
-            for start in range(0, len(rows), _ROWS_PER_LINE):
-                text.write(json.dumps(rows[start : start + _ROWS_PER_LINE]) + "\n")
-        if tree:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with draft.open("wb") as file:
+            with gzip.open(file, "wt", compresslevel=1) as text:
+                text.writelines(json.dumps(line) + "\n" for line in _lines(snapshot))
+            if snapshot.pack_size:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _lines(snapshot: Snapshot) -> Iterator[Any]:
+    """Several, since one call that encoded a large tree would hold the interpreter, and the event loop with it."""
+    yield {"format": 2, "pack_size": snapshot.pack_size, "saved_count": snapshot.saved_count}
+    rows = [(name, *entry) for name, entry in snapshot.tree.items()]
+    for start in range(0, len(rows), _ROWS_PER_LINE):
+        yield rows[start : start + _ROWS_PER_LINE]

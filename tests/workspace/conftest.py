@@ -111,3 +111,22 @@ def alive(mark):
 
 async def use(tool, workspace, **arguments):
     return await tool.plan(arguments, Scene(workspace)).run()
+
+
+async def sh(workspace, command, **options):
+    result = await workspace.run(f"set -e; {command}", **options)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def picture(root):
+    return {
+        path: (path.lstat().st_mode, path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes())
+        for path in root.rglob("*")
+    }
+
+
+def disk_use(folder):
+    """In bytes, leaving out files that another folder has a link to."""
+    sizes = subprocess.check_output(["find", folder, "-printf", "%y %n %b\\n"], text=True).splitlines()
+    return sum(int(blocks) * 512 for kind, links, blocks in map(str.split, sizes) if kind == "d" or links == "1")

@@ -4,23 +4,12 @@ import subprocess
 
 import pytest
 
-from bot.workspace import checkpoints
+from bot.workspace import pack, restoring
 from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
+from tests.workspace.conftest import picture, sh
 
 
-def picture(root):
-    return {
-        path: (path.lstat().st_mode, path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes())
-        for path in root.rglob("*")
-    }
-
-
-async def sh(workspace, command):
-    result = await workspace.run(f"set -e; {command}")
-    assert result.exit_code == 0, result.output
-
-
-async def test_undo_brings_back_all_but_caches_and_can_itself_be_undone(make, remote):
+async def test_undo_brings_back_everything_and_can_itself_be_undone(make, remote):
     workspace = await make(WorkspaceSpec(str(remote)))
     await sh(
         workspace, "echo key > .env; chmod 600 .env; mkdir empty ro; touch ro/a; chmod 555 ro; ln -s /nowhere link"
@@ -38,12 +27,6 @@ async def test_undo_brings_back_all_but_caches_and_can_itself_be_undone(make, re
         assert picture(workspace.root) == before
     await workspace.restore("undo", backup="redo")
     assert picture(workspace.root) == after
-
-    await sh(workspace, "mkdir -p web/node_modules .venv; touch web/a web/node_modules/a .venv/a; mkfifo pipe")
-    await workspace.restore("run/1", backup="again")
-    assert {str(path.relative_to(workspace.root)) for path in picture(workspace.root).keys() - before.keys()} == {
-        *("web", "web/node_modules", "web/node_modules/a", ".venv", ".venv/a", "pipe")
-    }
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -86,18 +69,19 @@ async def test_a_restore_that_died_midway_is_finished_by_repeating_it(workspace,
     before = picture(workspace.root)
     await workspace.checkpoint("1")
     await sh(workspace, "echo 2 > a; echo 2 > b")
-    after, replace = picture(workspace.root), checkpoints.replace
+    after, replace = picture(workspace.root), restoring.replace
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(checkpoints, "replace", lambda name, *rest: replace(name, *rest) if name == "a" else 1 / 0)
+        patch.setattr(restoring, "replace", lambda name, *rest: replace(name, *rest) if name == "a" else 1 / 0)
         await workspace.restore("1", backup="2")
-    await workspace.restore("1", backup="2")
+    assert (await workspace.restore("1", backup="2")).changed
     assert picture(workspace.root) == before
     await workspace.restore("2", backup="3")
     assert picture(workspace.root) == after
 
 
-async def test_a_checkpoint_that_cannot_be_made_or_trusted_says_so(workspace):
-    await sh(workspace, "truncate -s 17G huge")
+async def test_a_checkpoint_that_cannot_be_made_or_trusted_says_so(workspace, monkeypatch):
+    monkeypatch.setattr(pack, "MAX_BYTES", 1000)
+    await sh(workspace, "seq 1000 > huge")
     with pytest.raises(WorkspaceError, match="huge"):
         await workspace.checkpoint("1")
     with pytest.raises(WorkspaceError, match="no such checkpoint"):
@@ -106,8 +90,7 @@ async def test_a_checkpoint_that_cannot_be_made_or_trusted_says_so(workspace):
     await workspace.checkpoint("1")
     await sh(workspace, "echo new > a")
     (workspace.root.parent / "checkpoints/pack").write_bytes(b"rot\n")
-    with pytest.raises(WorkspaceError, match="damaged"):
-        await workspace.restore("1", backup="2")
+    assert (await workspace.restore("1", backup="2")).left == ("a (its copy in the checkpoint is damaged)",)
     assert [path.name for path in workspace.root.iterdir()] == ["a"] and await workspace.read("a", 9) == b"new\n"
 
 
@@ -125,7 +108,7 @@ async def test_changes_put_hooks_first_cover_commits_and_leave_out_gits_bookkeep
     changes = await workspace.changes()
     lines = changes.summary.splitlines()
     assert [line.split()[1] for line in lines[:2]] == [".git/config", ".git/hooks/pre-push"]
-    assert lines[-1] == "and 461 more files"
+    assert lines[2] == "changed app.py" and lines[-1] == "and in the top folder: 461 added"
     assert all(text in changes.diff for text in ("+send-keys", "fsmonitor", "-print(1)\n+print(2)", "is cut"))
     assert not (tmp_path / "ran").exists()
 

@@ -16,7 +16,7 @@ from bot.tools import files
 from bot.tools.base import Scene
 from bot.tools.files import read_file
 from bot.tools.search import search_files
-from bot.workspace import changes, cuts, local, project, search
+from bot.workspace import changes, cuts, local, project, saving, search
 from bot.workspace.base import MAX_SECRET_BYTES, WorkspaceError, WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
@@ -212,5 +212,5 @@ async def test_where_unpushed_commits_are_cut(make, remote, monkeypatch):
 
 async def test_where_a_saved_files_name_is_cut(workspace):
     for inside in POSITIONS:
-        path = await workspace.save(TOKEN + "a" * (local.MAX_SAVED_NAME_BYTES - inside), b"")
+        path = await workspace.save(TOKEN + "a" * (saving.MAX_NAME_BYTES - inside), b"")
         assert not leaks(path)

@@ -1,5 +1,8 @@
 """An undo is a run with a checkpoint of its own, so undoing it brings back what it replaced."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from bot.core import reports
 from bot.core.events import Checkpointed, Told, UndoSkipped
 from bot.core.inputs import Person
@@ -7,6 +10,26 @@ from bot.core.rules import runs
 from bot.core.spec import RunSpec, UndoJob
 from bot.core.state import MAIN, Thread
 from bot.core.transaction import Transaction
+
+_MAX_LISTED = 20
+_NO_BACKUP = "There was no room for a copy of what this replaced, so it cannot be brought back."
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """What an undo did to the files."""
+
+    changed: bool
+    left: Sequence[str] = ()  # what is still not as it was, each with the reason
+    lost: Sequence[str] = ()  # what it replaced and could keep no copy of
+    has_backup: bool = True
+
+    def shortfall(self) -> str:
+        """To follow a report."""
+        text = f"\nNot restored:\n{reports.listed(self.left, _MAX_LISTED)}" if self.left else ""
+        if self.lost and self.has_backup:
+            text += f"\nReplaced for good, since no copy could be kept:\n{reports.listed(self.lost, _MAX_LISTED)}"
+        return text
 
 
 def begin(tx: Transaction, by: Person, at: float) -> str:
@@ -20,20 +43,24 @@ def begin(tx: Transaction, by: Person, at: float) -> str:
     return ""
 
 
-def skip(tx: Transaction, run: str) -> str:
-    """For a run that changed no files. Returns the report."""
+def skip(tx: Transaction, run: str, left: Sequence[str] = ()) -> str:
+    """For a run of which nothing is to be restored. Returns the report."""
     lasting = _lasting(tx.thread, run)
     tx.emit(UndoSkipped(run))
     again = " !undo again goes back one more run." if tx.thread.undo_points else ""
+    if left:
+        return f"None of the last run's file changes can be undone.{again}{Restored(False, left).shortfall()}{lasting}"
     return f"The last run has no file changes to undo.{again}{lasting}"
 
 
-def finish(tx: Transaction, run: str) -> str:
+def finish(tx: Transaction, run: str, restored: Restored) -> str:
     """Once the files are restored. Returns the report."""
-    tx.emit(Checkpointed())
-    tx.emit(Told(MAIN, "[A person restored the workspace to before the last run.]"))
-    lasting = _lasting(tx.thread, run)
-    return f"The files are as they were before the last run. !undo again brings back what this replaced.{lasting}"
+    if restored.has_backup:
+        tx.emit(Checkpointed())
+    tx.emit(Told(MAIN, f"[A person restored the workspace to before the last run.{restored.shortfall()}]"))
+    extent = "Apart from those below, the files" if restored.left else "The files"
+    again = "!undo again brings back what this replaced." if restored.has_backup else _NO_BACKUP
+    return f"{extent} are as they were before the last run. {again}{restored.shortfall()}{_lasting(tx.thread, run)}"
 
 
 def _lasting(thread: Thread, run: str) -> str:
