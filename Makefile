@@ -7,11 +7,13 @@ run: .venv/.run
 	@.venv/bin/steerbot $(ARGS)
 
 test: .venv/.dev
-	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3
+	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap
+	@.ci/apparmor
 	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --quiet $(ARGS)
 
 test-real: .venv/.dev
-	@.ci/system-packages bwrap:bubblewrap npm:npm
+	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc
+	@.ci/apparmor
 	.venv/bin/pytest --quiet tests/real $(ARGS)
 
 lint: .venv/.dev
@@ -30,7 +32,7 @@ bench: .venv/.dev
 .venv/.run: pyproject.toml constraints.txt | .venv/bin/python
 	@echo "Installing steerbot into .venv. This takes about a minute, once."
 	@$(PIP) --editable '.[acp]'
-	@.ci/system-packages bwrap:bubblewrap || echo "Until there is a sandbox, every shell command will ask for approval."
+	@.ci/system-packages bwrap:bubblewrap && .ci/apparmor || echo "Until there is a sandbox, every shell command will ask for approval."
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/bin/python

@@ -9,17 +9,18 @@
 ARG BASE=docker.io/library/debian:bookworm-slim
 FROM ${BASE}
 
-# Agents' commands can use what is installed here, so add your projects' toolchains.
+# Agents' commands can use what is installed here. Add your projects' toolchains: --build-arg PACKAGES="nodejs npm"
+ARG PACKAGES=""
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates curl git openssh-client python3 python3-venv tini \
+        bubblewrap ca-certificates curl git openssh-client python3 python3-venv tini ${PACKAGES} \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home steerbot \
     && install -d -m 700 -o steerbot -g steerbot /data
 
 COPY . /usr/src/steerbot
 RUN python3 -m venv /opt/steerbot \
-    && /opt/steerbot/bin/pip install --no-cache-dir --constraint /usr/src/steerbot/constraints.txt /usr/src/steerbot \
+    && /opt/steerbot/bin/pip install --no-cache-dir --constraint /usr/src/steerbot/constraints.txt '/usr/src/steerbot[acp]' \
     && ln -s /opt/steerbot/bin/steerbot /usr/local/bin/
 
 WORKDIR /etc/steerbot

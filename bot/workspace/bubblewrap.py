@@ -16,6 +16,7 @@ from bot.config.settings import Settings
 from bot.workspace import toolchains
 from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group_members, supervised
 from bot.workspace.sandbox import (
+    LIMIT_CHECK_INTERVAL,
     MARK_VARIABLE,
     Execution,
     Mount,
@@ -24,8 +25,6 @@ from bot.workspace.sandbox import (
     new_mark,
     with_own_terminal,
 )
-
-LIMIT_CHECK_INTERVAL = 0.1
 
 
 class _InfoPipe:
@@ -95,11 +94,11 @@ class Bubblewrap(Sandbox):
             if mount.place == "/tmp":  # files in memory would escape the memory limit
                 argv += ["--bind", str(mount.source), "/dev/shm"]
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(info_descriptor)]
-        argv += ["--", *self.with_limits(execution.argv, limit_processes=True)]
+        argv += ["--", *self.with_limits(execution.argv, self.process_limit())]
         return with_own_terminal(argv) if execution.terminal else argv
 
     async def _enforce_limits(self, child: Child, info: _InfoPipe) -> None:
-        """The kernel's limits spare root, and bound memory only process by process, so the whole is counted too."""
+        """There is no cgroup, and the kernel's limit on processes spares root, so both are counted here."""
         while not child.kill_reason:
             await asyncio.sleep(LIMIT_CHECK_INTERVAL)
             first_pid = info.first_pid()
@@ -110,13 +109,10 @@ class Bubblewrap(Sandbox):
     def _passed_limit(self, first_pid: int) -> str:
         """Which limit the sandbox is over, in words, if any."""
         max_processes = self.settings.sandbox_processes
-        max_megabytes = self.settings.sandbox_memory_mb
         processes = _processes_inside(first_pid)
         if len(processes) > max_processes:
             return f"it ran more than {max_processes} processes (STEERBOT_SANDBOX_PROCESSES)"
-        if sum(map(_private_bytes, processes)) > max_megabytes << 20:
-            return f"it used more than {max_megabytes} MB of memory (STEERBOT_SANDBOX_MEMORY_MB)"
-        return ""
+        return self.passed_memory_limit(sum(map(_private_bytes, processes)))
 
 
 async def _end(child: Child, info: _InfoPipe) -> None:

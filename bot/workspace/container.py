@@ -33,10 +33,11 @@ _ORDERLY_EXIT_CODES = (*range(125), 127)
 
 
 class Container(Sandbox):
-    def __init__(self, settings: Settings, engine: str, mask: Mask) -> None:
+    def __init__(self, settings: Settings, *, engine: str, user: str, mask: Mask) -> None:
         super().__init__(settings)
         self.name = engine
         self.image = settings.sandbox_image or DEFAULT_IMAGE
+        self._user = user
         self._mask = mask
         self._remove_argv = [engine, "rm", "--force"]
         if engine == "podman":
@@ -125,8 +126,16 @@ class Container(Sandbox):
             flags.append("--interactive")
         if execution.terminal:
             flags.append("--tty")
-        command = self.with_limits(execution.argv, limit_processes=False)
+        command = self.with_limits(execution.argv, self._fallback_limits())
         return [self.name, "exec", *flags, name, "/bin/sh", "-c", _RUN_THEN_KILL_ALL, "sh", *command]
+
+    def _fallback_limits(self) -> str:
+        """A rootless engine that was given no cgroup ignores its options for limits."""
+        megabytes = self.settings.sandbox_memory_mb
+        memory_files = ("memory.max", "memory.limit_in_bytes")
+        memory = _unless_cgroup_has("memory", memory_files, megabytes << 20, f"ulimit -d {megabytes << 10};")
+        count = self.settings.sandbox_processes
+        return memory + _unless_cgroup_has("pids", ("pids.max", "pids.max"), count, self.process_limit())
 
     def _run_options(self, execution: Execution) -> list[str]:
         memory = f"{self.settings.sandbox_memory_mb}m"
@@ -143,14 +152,18 @@ class Container(Sandbox):
             f"--network={network}",
             "--log-driver=none",
             "--security-opt=label=disable",
+            f"--user={self._user}",
         ]
-        # Files must belong to the bot's user, which under Podman is the container's root.
         if self.name == "podman":
-            options += ["--user=0:0", "--http-proxy=false"]
-        else:
-            options.append(f"--user={os.getuid()}:{os.getgid()}")
+            options.append("--http-proxy=false")
         options += map(_mount_option, execution.mounts)
         return [*options, "--entrypoint=/bin/sh", self.image]
+
+
+def _unless_cgroup_has(controller: str, files: tuple[str, str], value: int, limit: str) -> str:
+    """Shell code. `files` hold the cgroup's own limit in its second version and its first."""
+    read = f"read -r max </sys/fs/cgroup/{files[0]} || read -r max </sys/fs/cgroup/{controller}/{files[1]}"
+    return f'{read}; [ "$max" = {value} ] || {limit}'
 
 
 def _client_env(variables: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import secrets
 import signal
 import stat
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -119,7 +120,7 @@ class Folder:
             mode = None
             with suppress(FileNotFoundError), open_regular(name, parent) as old:
                 mode = os.fstat(old.fileno()).st_mode & 0o777
-            replace(name, parent, partial(_write, data), mode)
+            replace(name, parent, partial(write_all, data), mode)
 
     def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
         with _editing:
@@ -209,7 +210,7 @@ def printable(path: str) -> str:
     return path if path.isprintable() else ascii(path)
 
 
-def _write(data: bytes | BinaryIO, descriptor: int) -> None:
+def write_all(data: bytes | BinaryIO, descriptor: int) -> None:
     with os.fdopen(descriptor, "wb", closefd=False) as file:
         if isinstance(data, bytes):
             file.write(data)
@@ -234,6 +235,15 @@ def replace(name: str, parent: int, fill: Callable[[int], None], mode: int | Non
         raise
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
 
 
 def remove_tree(path: Path) -> None:

@@ -4,7 +4,8 @@ import asyncio
 import fcntl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from typing import TypeVar
 
 from bot.concurrency import in_own_thread, uninterrupted
@@ -35,6 +36,16 @@ async def haltable(work: Callable[[Check], T]) -> T:
             await uninterrupted(asyncio.wait([running]))
         running.exception()  # after a cancellation, nobody else would collect it
     return running.result()
+
+
+@asynccontextmanager
+async def entered_in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enters and leaves a block whose edges do I/O. What was entered is left, whenever a cancellation comes."""
+    entered = ExitStack()
+    try:
+        yield await uninterrupted(asyncio.to_thread(entered.enter_context, manager))
+    finally:
+        await uninterrupted(asyncio.to_thread(entered.close))
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:

@@ -7,7 +7,7 @@ PRESETS = {
     "pypi": ("pypi.org", "files.pythonhosted.org"),
     "npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
     "crates": ("crates.io", "index.crates.io", "static.crates.io"),
-    "go": ("proxy.golang.org", "sum.golang.org"),
+    "go": ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com"),  # the proxy redirects large modules
     "github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
 }
 PRESETS |= {"pip": PRESETS["pypi"], "cargo": PRESETS["crates"]}

@@ -1,25 +1,22 @@
 """What each process of a workspace is given: its files, variables and network. Anything not given here, it lacks."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from bot.concurrency import uninterrupted
-from bot.workspace import guards, project, proxy
+from bot.workspace import guards, project, proxy, shadow
 from bot.workspace.base import HOME, WorkspaceError, WorkspaceSpec
-from bot.workspace.folder import remove_tree
+from bot.workspace.folder import scratch_folder
+from bot.workspace.halting import entered_in_thread
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
 from bot.workspace.layout import Layout
 from bot.workspace.process import INHERITED, Child, Stdio
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
 from bot.workspace.sandbox import Execution, Mount, Sandbox
-
-T = TypeVar("T")
 
 GIT_SETTINGS = "/etc/steerbot-git"
 
@@ -129,6 +126,7 @@ class Launcher:
             "LANG": "C.UTF-8",
             "TERM": "dumb",
             "PAGER": "cat",
+            "EDITOR": "true",  # nobody is there to edit, so git takes the message that it proposes
             "XDG_CACHE_HOME": f"{home}/.cache",
             "CARGO_HOME": f"{home}/.cargo",
             "GOPATH": f"{home}/go",
@@ -144,7 +142,7 @@ class Launcher:
         setup.env |= project.credentials(self.spec)
         if self.sandbox.confined:
             # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
-            setup.tmp = await stack.enter_async_context(_in_thread(_scratch_folder(self.layout.base)))
+            setup.tmp = await stack.enter_async_context(entered_in_thread(scratch_folder(self.layout.base)))
             setup.env["HOME"] = "/tmp"
 
     async def _add_git_settings(self, setup: _Setup) -> None:
@@ -155,6 +153,8 @@ class Launcher:
 
     async def _add_proxy(self, setup: _Setup, more_hosts: Sequence[str], stack: AsyncExitStack) -> None:
         allowed = expand_hosts((*self.allowed_hosts, *more_hosts))
+        if more_hosts and not proxy.is_available():
+            raise WorkspaceError(f"A sandbox needs a Linux host to reach {', '.join(more_hosts)}. Run the bot on one.")
         if not allowed:
             return
         server = proxy.Proxy(allowed)
@@ -167,7 +167,7 @@ class Launcher:
     async def _add_guards(self, setup: _Setup, stack: AsyncExitStack, *, outside: bool) -> None:
         guarding = self._guarding(setup, outside=outside)
         if self.spec.in_place or outside:
-            await stack.enter_async_context(_in_thread(guarding))
+            await stack.enter_async_context(entered_in_thread(guarding))
         else:
             # With no repository of the host's to guard, this only resolves a few paths, and a stop waits for no thread.
             stack.enter_context(guarding)
@@ -190,30 +190,14 @@ class Launcher:
             *(Mount(git, writable=True) for git in repositories if not git.is_relative_to(self.root)),
         ]
         hidden = [*self.restrictions.hidden(), *self.sandbox.login_files]
-        with guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks) as with_guards:
-            setup.mounts = with_guards
+        with ExitStack() as stack:
+            guarding = guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks)
+            setup.mounts = stack.enter_context(guarding)
             if self.spec.in_place:
                 setup.watched = guards.inodes(self.restrictions.trusted_by_host())
+                for folder in self.restrictions.folders_that_people_save_in():
+                    setup.mounts = stack.enter_context(shadow.shadowed(setup.mounts, folder, scratch=self.layout.base))
             yield
 
     def _is_inside(self, place: str) -> bool:
         return f"{place}/".startswith(f"{self.inside}/")
-
-
-@contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(dir=parent))
-    try:
-        yield folder
-    finally:
-        remove_tree(folder)
-
-
-@asynccontextmanager
-async def _in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
-    """Enters and leaves a block whose edges do I/O. What was entered is left, whenever a cancellation comes."""
-    entered = ExitStack()
-    try:
-        yield await uninterrupted(asyncio.to_thread(entered.enter_context, manager))
-    finally:
-        await uninterrupted(asyncio.to_thread(entered.close))

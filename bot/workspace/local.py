@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, cuts, pages, project, saving, search, streams
+from bot.workspace import changes, cuts, pages, project, proxy, saving, search, streams
 from bot.workspace.areas import Areas
 from bot.workspace.base import (
     MAX_OUTPUT_BYTES,
@@ -63,7 +63,7 @@ class LocalWorkspace:
         self.location = str(self.root)
         self.branch = f"steerbot/{name.removeprefix('steerbot-')}"
         self.command_timeout = sandbox.settings.command_timeout
-        self._allowed_hosts = sandbox.settings.allowed_hosts
+        self._allowed_hosts = sandbox.settings.allowed_hosts if proxy.is_available() else ()
         self._sandbox = sandbox
         self._layout = layout
         self._ready_file = layout.ready_file
@@ -203,7 +203,7 @@ class LocalWorkspace:
         await self.prepare()
         columns, rows = shutil.get_terminal_size()
         argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *_BASH_OR_SH]
-        rights = Rights(env={"TERM": os.environ.get("TERM", "dumb")}, terminal=os.isatty(0))
+        rights = Rights(env={"TERM": os.environ.get("TERM", "dumb"), "EDITOR": "vi"}, terminal=os.isatty(0))
         async with self._launcher.launch(argv, INHERITED, rights) as (child, _):
             await child.ended()
         return await child.kill()

@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 import socket
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
@@ -45,6 +46,11 @@ descriptors = b"".join(listener.fileno().to_bytes(4, sys.byteorder) for listener
 bot.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
 """
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
+
+
+def is_available() -> bool:
+    """Elsewhere containers run in a virtual machine, from which no socket can be handed over."""
+    return sys.platform == "linux"
 
 
 @dataclass(frozen=True, slots=True)

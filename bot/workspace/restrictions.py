@@ -30,10 +30,14 @@ class Restrictions:
         return paths
 
     def trusted_by_host(self) -> list[Path]:
-        """Those in the workspace, but for the project's own (named relative to it), which people save during a run."""
-        projects_own = [self._absolute(path) for path in self.spec.protected if not path.is_absolute()]
+        """Those in the workspace whose guards come off when the host replaces them."""
         restricted = self.protected() + self.hidden()
-        return [path for path in restricted if path.is_relative_to(self.root) and path not in projects_own]
+        shadowed = self.folders_that_people_save_in()
+        return [path for path in restricted if path.is_relative_to(self.root) and path.parent not in shadowed]
+
+    def folders_that_people_save_in(self) -> set[Path]:
+        """Those of the project's own protected files, which are named relative to it."""
+        return {self._absolute(path).parent for path in self.spec.protected if not path.is_absolute()} - {self.root}
 
     def relative(self, paths: Iterable[Path]) -> tuple[str, ...]:
         """Those of `paths` that are in the workspace, from its root."""

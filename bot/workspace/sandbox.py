@@ -1,19 +1,23 @@
 """What every sandbox does, and the one that confines nothing. What it starts is dead when the block ends."""
 
+import asyncio
 import secrets
 import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 from bot.config.settings import Settings
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 
+LIMIT_CHECK_INTERVAL = 0.1
 MARK_VARIABLE = "STEERBOT_JOB"  # in the environment of a command's processes, so that strays can be found
 
 # Gives a command a terminal of its own: with the caller's, it could type into the caller's shell.
@@ -55,6 +59,7 @@ class Sandbox(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.finding = ""
+        self.remedy = ""  # for a better one that is installed and does not work
 
     @abstractmethod
     def start(self, execution: Execution, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
@@ -66,13 +71,20 @@ class Sandbox(ABC):
     async def close(self) -> None:  # noqa: B027
         """Let go of what is kept between commands."""
 
-    def with_limits(self, argv: Sequence[str], *, limit_processes: bool) -> list[str]:
-        # The data limit, since runtimes reserve far more address space than they use.
-        limits = f"ulimit -c 0; ulimit -d {self.settings.sandbox_memory_mb * 1024};"
-        if limit_processes:
-            count = self.settings.sandbox_processes
-            limits += f" ulimit -u {count} || ulimit -p {count};"  # bash says -u, and dash -p
-        return ["/bin/sh", "-c", f'{{ {limits} }} 2>/dev/null; exec "$@"', "sh", *argv]
+    def with_limits(self, argv: Sequence[str], limits: str = "") -> list[str]:
+        """`limits` is shell code that sets more of them."""
+        return ["/bin/sh", "-c", f'{{ ulimit -c 0; {limits} }} 2>/dev/null; exec "$@"', "sh", *argv]
+
+    def process_limit(self) -> str:
+        count = self.settings.sandbox_processes
+        return f"ulimit -u {count} || ulimit -p {count};"  # bash says -u, and dash -p
+
+    def passed_memory_limit(self, used_bytes: int) -> str:
+        """Memory is counted as it is used, since sanitizers and runtimes map terabytes that they never touch."""
+        megabytes = self.settings.sandbox_memory_mb
+        if used_bytes > megabytes << 20:
+            return f"it used more than {megabytes} MB of memory (STEERBOT_SANDBOX_MEMORY_MB)"
+        return ""
 
 
 class Unconfined(Sandbox):
@@ -88,12 +100,34 @@ class Unconfined(Sandbox):
         mark = new_mark(execution.workspace_name)
         env = {**self._env, **execution.env, MARK_VARIABLE: mark}
         # A limit on processes would count all that the user runs.
-        argv = self.with_limits(execution.argv, limit_processes=False)
+        argv = self.with_limits(execution.argv)
         if execution.terminal:
             argv = with_own_terminal(argv)
         start = partial(Child, argv, env, stdio, cwd=execution.cwd)
         async with supervised(start, cleanup=kill_marked_script(mark)) as child:
-            yield child
+            enforcing = asyncio.create_task(self._enforce_memory_limit(child))
+            try:
+                yield child
+            finally:
+                enforcing.cancel()
+
+    async def _enforce_memory_limit(self, child: Child) -> None:
+        while not child.kill_reason:
+            await asyncio.sleep(LIMIT_CHECK_INTERVAL)
+            used_bytes = await asyncio.to_thread(_private_bytes_of_tree, child.popen.pid)
+            child.kill_reason = child.kill_reason or self.passed_memory_limit(used_bytes)
+        child.send_kill()
+
+
+def _private_bytes_of_tree(pid: int) -> int:
+    total = 0
+    with suppress(psutil.Error):
+        leader = psutil.Process(pid)
+        for process in (leader, *leader.children(recursive=True)):
+            with suppress(psutil.Error):
+                memory = process.memory_info()
+                total += memory.rss - getattr(memory, "shared", 0)
+    return total
 
 
 def with_own_terminal(argv: Sequence[str]) -> list[str]:

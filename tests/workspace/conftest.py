@@ -1,4 +1,5 @@
 import os
+import stat
 import subprocess
 
 import psutil
@@ -128,5 +129,5 @@ def picture(root):
 
 def disk_use(folder):
     """In bytes, leaving out files that another folder has a link to."""
-    sizes = subprocess.check_output(["find", folder, "-printf", "%y %n %b\\n"], text=True).splitlines()
-    return sum(int(blocks) * 512 for kind, links, blocks in map(str.split, sizes) if kind == "d" or links == "1")
+    statuses = [path.lstat() for path in folder.rglob("*")]
+    return sum(status.st_blocks * 512 for status in statuses if stat.S_ISDIR(status.st_mode) or status.st_nlink == 1)

@@ -1,6 +1,7 @@
 """A small container image made of this machine's own programs, so that no registry is needed."""
 
 import hashlib
+import os
 import re
 import subprocess
 import tarfile
@@ -31,7 +32,8 @@ default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
 
 
 def build_image():
-    with FileLock(Path(tempfile.gettempdir(), "steerbot-test-image.lock")), tempfile.NamedTemporaryFile() as archive:
+    lock = FileLock(Path(tempfile.gettempdir(), f"steerbot-test-image-{os.getuid()}.lock"))
+    with lock, tempfile.NamedTemporaryFile() as archive:
         if subprocess.run(["podman", "image", "exists", IMAGE]).returncode == 0:
             return
         programs = [*(f"/usr/bin/{name}" for name in PROGRAMS.split()), *EXTRAS]

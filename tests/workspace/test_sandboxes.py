@@ -14,7 +14,8 @@ from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, WorkspaceError, WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
-from tests.workspace.conftest import alive, confining, every_sandbox, nap
+from tests.workspace.conftest import alive, confining, every_sandbox, nap, sh
+from tests.workspace.image import IMAGE
 
 BOT = """
 import asyncio, sys
@@ -28,6 +29,7 @@ async def main():
 
 sys.exit(asyncio.run(main()))
 """
+HOG = "python3 -S -c 'import time; x = b\"x\" * {} * 10**6; time.sleep(20)'"
 
 
 async def until(condition):
@@ -129,16 +131,46 @@ async def test_a_command_sees_no_secret_and_no_other_file_of_the_host(make, tmp_
 async def test_memory_and_processes_are_limited(make):
     workspace, mark = await make(sandbox_memory_mb=100, sandbox_processes=30), nap()
     assert (await workspace.run("python3 -S -c 'b\"x\" * 10**7'")).exit_code == 0
-    assert (await workspace.run("python3 -S -c 'b\"x\" * 3 * 10**8'")).exit_code != 0
+    assert (await workspace.run(HOG.format(300))).exit_code != 0
     forks = f"sh -c 'i=0; while [ $i -lt 60 ]; do sleep {mark} & i=$((i+1)); done; wait'"
     result = await workspace.run(forks, timeout=20)
     assert result.exit_code != 0 and not result.timed_out and not alive(mark)
 
 
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
 async def test_memory_is_limited_for_all_processes_together(make):
     workspace = await make(sandbox_memory_mb=100)
-    hog = "python3 -S -c 'import time; x = b\"x\" * 6 * 10**7; time.sleep(20)'"
+    hog = HOG.format(60)
     assert "STEERBOT_SANDBOX_MEMORY_MB" in (await workspace.run(f"{hog} & {hog} & wait")).output
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+async def test_memory_that_is_mapped_and_never_used_does_not_count(make):
+    workspace = await make(sandbox_memory_mb=100)
+    result = await workspace.run("python3 -S -c 'import mmap; mmap.mmap(-1, 2**30, flags=mmap.MAP_PRIVATE)'")
+    assert result.exit_code == 0, result.output
+
+
+async def test_git_goes_on_without_an_editor(workspace):
+    await sh(workspace, "git init -qb main; echo 0 > a; git add a; git commit -qm Begin; git branch fix")
+    await sh(workspace, "echo 1 > a; git commit -qam Theirs; git switch -q fix; echo 2 > a; git commit -qam Ours")
+    await sh(workspace, "git rebase main || echo 3 > a; git add a; git rebase --continue")
+    assert await sh(workspace, "git log --format=%s") == "Ours\nTheirs\nBegin\n"
+
+
+@pytest.mark.parametrize("sandbox", ["podman"])
+async def test_with_dockers_options_files_belong_to_the_bots_user(open_workspaces, tmp_path, monkeypatch):
+    """Podman maps users as Docker does, rootless or not."""
+    (tmp_path / "docker").write_text('#!/bin/sh\n[ "$1" = rm ] && exec podman "$@" --time=0; exec podman "$@"')
+    (tmp_path / "docker").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    workspaces = await LocalWorkspaces.open(Settings(data_dir=tmp_path / "data", sandbox="docker", sandbox_image=IMAGE))
+    workspace = workspaces.get("thread", WorkspaceSpec())
+    try:
+        await sh(workspace, "touch made")
+    finally:
+        await workspaces.close()
+    assert (workspace.root / "made").stat().st_uid == os.getuid()
 
 
 async def test_endless_output_and_impossible_commands_are_refused(workspace):
