@@ -12,7 +12,7 @@ test: .venv/.dev
 	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --quiet $(ARGS)
 
 test-real: .venv/.dev
-	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc
+	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs
 	@.ci/apparmor
 	.venv/bin/pytest --quiet tests/real $(ARGS)
 

@@ -1,19 +1,25 @@
-"""Commands, file reads, clones, checkpoints and undo, with the event loop's worst lag during each."""
+"""Commands, file reads, projects, checkpoints and undo, with the event loop's worst lag during each."""
 
 import asyncio
+import os
 import random
 import statistics
 import subprocess
 import tempfile
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+from benchmarks.bots import expect, poll
 from benchmarks.report import Figure
 from bot.config.settings import Settings
 from bot.tools.base import Scene
 from bot.tools.files import read_file
 from bot.workspace.base import WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
+from tests.workspace.conftest import disk_use
+
+PROJECT_BYTES = 200 * 10**6
 
 
 async def timed(name, work):
@@ -37,11 +43,13 @@ async def median(name, work, prepare=None, rounds=30):
 
 
 def make_project(folder, files):
+    """About 200 MB in all, or 10 kB a file if that is less. Like source code, it shrinks to a third in git."""
     rng = random.Random(files)
     for number in range(files):
         path = folder / f"part{number // 1000}/module{number // 50}/file{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"{rng.randbytes(31).hex()}\n" for _ in range(64)))
+        lines = min(160, PROJECT_BYTES // files // 63)
+        path.write_text("".join(f"{rng.randbytes(31).hex()}\n" * 2 for _ in range(lines // 2)))
     git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "gc.auto=0"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"], ["repack", "-adq", "--window=0"]):
         subprocess.run([*git, *arguments], check=True)
@@ -71,30 +79,88 @@ async def small_jobs(workspaces):
     ]
 
 
-async def large_jobs(workspaces, project, files):
-    make_project(project, files)
-    workspace = workspaces.get(str(files), WorkspaceSpec(str(project)))
-    figures = await timed(f"{files:,} files: clone", workspace.prepare())
-    figures += await timed(f"{files:,} files: first checkpoint", workspace.checkpoint("first"))
-    await workspace.run("echo changed > part0/module0/file0.txt")
-    figures += await timed(f"{files:,} files: checkpoint after one change", workspace.checkpoint("second"))
-    figures += await timed(f"{files:,} files: changes", workspace.changes())
-    figures += await timed(f"{files:,} files: undo one change", workspace.restore("first", backup="third"))
+async def has_spares(data):
+    await poll(lambda: len(list(data.glob("projects/*/spare-[12]"))) == 2)
+
+
+async def large_jobs(workspaces, project, name):
+    workspace = workspaces.get(name, WorkspaceSpec(str(project)))
+    figures = await timed(f"{name}: preparing the project", workspace.prepare())
+    figures += await timed(f"{name}: a copy and its first checkpoint", workspace.checkpoint("first"))
+    await workspace.run("echo changed > part0/module0/file0.txt; git commit -qam Change")
+    await has_spares(project.parent / "data")
+    figures += await timed(f"{name}: checkpoint after one change", workspace.checkpoint("second"))
+    figures += await timed(f"{name}: changes", workspace.changes())
+    figures.append(Figure(f"{name}: disk, working", disk_use(workspace.root.parent), "MB", limit=240 * 2**20))
+    figures += await timed(f"{name}: folding", workspaces.fold(name))
+    figures.append(Figure(f"{name}: disk, idle", disk_use(workspace.root.parent), "MB", limit=5 * 2**20))
+    figures += await timed(f"{name}: unfolding", workspace.exists("."))
+    figures += await timed(f"{name}: undo one change", workspace.restore("first", backup="third"))
     await workspace.run("rm -rf part*")
-    return figures + await timed(f"{files:,} files: undo deleting all", workspace.restore("first", backup="fourth"))
+    return figures + await timed(f"{name}: undo deleting all", workspace.restore("first", backup="fourth"))
+
+
+async def first_edit(bot):
+    """The seconds from a mention to the first request, and to the request that reports an edit."""
+    began = time.perf_counter()
+    run = await bot.begin()
+    first = await run.next()
+    first.call("write_file", path="part0/module0/file0.txt", content="changed")
+    second = await run.next()
+    expect("Wrote 7 bytes" in second.last, f"the edit gave {second.last[:200]!r}")
+    await bot.finish(run, second)
+    return first.at - began, second.at - began
+
+
+async def new_threads(bench, project, name):
+    """Through `steerbot serve`, once the project is prepared."""
+    async with bench.running(project=project) as bot:
+        data = bot.folder / "data"
+
+        async def at_rest():
+            await has_spares(data)
+            await asyncio.to_thread(os.sync)
+
+        await at_rest()
+        before = disk_use(data / "workspaces")
+        run = await bot.begin()
+        await bot.finish(run, await run.next())
+        without_tools = disk_use(data / "workspaces") - before
+        alone = []
+        for _ in range(bench.size(3, 1)):
+            await at_rest()
+            alone.append(await first_edit(bot))
+        await at_rest()
+        together = await asyncio.gather(*(first_edit(bot) for _ in range(4)))
+    request, edit = map(statistics.median, zip(*alone, strict=True))
+    return [
+        Figure(f"{name}: mention to first request", request, "ms", limit=0.05),
+        Figure(f"{name}: mention to first edit done", edit, "ms", limit=1),
+        Figure(f"{name}: the same, four threads at once", max(done for _, done in together), "ms", limit=3),
+        Figure(f"{name}: disk, having run no tool", without_tools, "MB", limit=2**20),
+    ]
+
+
+@asynccontextmanager
+async def opened():
+    with tempfile.TemporaryDirectory() as scratch:
+        workspaces = await LocalWorkspaces.open(Settings(data_dir=Path(scratch, "data"), sandbox="bubblewrap"))
+        try:
+            yield workspaces, Path(scratch)
+        finally:
+            await workspaces.close()
 
 
 async def workspace(bench):
     _ballast = b"x" * (300 << 20)  # a command must start as quickly from a process of the bot's size
-    with tempfile.TemporaryDirectory() as scratch:
-        began = time.perf_counter()
-        workspaces = await LocalWorkspaces.open(Settings(data_dir=Path(scratch, "data"), sandbox="bubblewrap"))
-        figures = [Figure("Choosing the sandbox", time.perf_counter() - began, "ms")]
-        try:
-            figures += await small_jobs(workspaces)
-            for files in bench.size((5_000, 50_000), (100,)):
-                figures += await large_jobs(workspaces, Path(scratch, f"project{files}"), files)
-        finally:
+    began = time.perf_counter()
+    async with opened() as (workspaces, _):
+        figures = [Figure("Choosing the sandbox", time.perf_counter() - began, "ms"), *await small_jobs(workspaces)]
+    for files in bench.size((20_000, 200_000), (100,)):
+        async with opened() as (workspaces, scratch):
+            make_project(scratch / "project", files)
+            figures += await large_jobs(workspaces, scratch / "project", f"{files:,} files")
             await workspaces.close()
+            figures += await new_threads(bench, scratch / "project", f"{files:,} files")
     for figure in figures:
         yield figure

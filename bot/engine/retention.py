@@ -1,14 +1,16 @@
-"""Removes threads that have been idle for longer than the retention setting, with their files."""
+"""Folds the files of threads that are idle, and removes those idle for longer than the retention setting."""
 
 import asyncio
 import logging
 from functools import partial
 
 from bot.core.errors import SteerbotError
-from bot.core.inputs import ThreadRef
+from bot.core.inputs import TERMINAL, ThreadRef
 from bot.engine.shared import DAY, LoadThread, Shared
 
 log = logging.getLogger(__name__)
+FOLD_AFTER = 50 * 60
+FOLD_INTERVAL = 10 * 60
 
 
 class Retention:
@@ -21,6 +23,29 @@ class Retention:
         self._load = load
 
     async def sweep_daily(self) -> None:
+        await asyncio.gather(self._keep_sweeping(), self._keep_folding())
+
+    async def _keep_folding(self) -> None:
+        while True:
+            await asyncio.sleep(FOLD_INTERVAL)
+            await self.fold(idle_since=self._clock.now() - FOLD_AFTER)
+
+    async def fold(self, idle_since: float) -> None:
+        try:
+            idle = await self._journal.threads(self._platform, "idle", before=idle_since)
+            await self._workspaces.remove_unused_projects()
+        except SteerbotError as error:
+            log.warning("Cannot tidy the data folder. %s", error)
+            return
+        for ref in idle:
+            if ref.channel == TERMINAL:  # there a person is told where the files are, and may go and look
+                continue
+            try:
+                await self._workspaces.fold(ref.key)
+            except SteerbotError as error:
+                log.warning("Cannot fold an idle thread's files. %s", error, extra={"thread_key": ref.key})
+
+    async def _keep_sweeping(self) -> None:
         while self._seconds:
             await self.sweep(idle_since=self._clock.now() - self._seconds)
             await asyncio.sleep(DAY)

@@ -2,13 +2,14 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
-from bot.workspace.base import HOME
+from bot.workspace.base import HOME, INSIDE
 from bot.workspace.folder import Folder, Location
+from bot.workspace.layout import Layout
 
 TMP = "/tmp"
+ROOTS = (HOME, TMP)  # their entries in a tree
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +19,9 @@ class Areas:
     tmp: Folder
 
     @classmethod
-    def of(cls, files: Folder, *, home: Path, tmp: Path) -> Self:
-        return cls(files, Folder(home, HOME), Folder(tmp, TMP))
+    def of(cls, layout: Layout, files: Folder | None = None) -> Self:
+        files = files or Folder(layout.files, INSIDE)
+        return cls(files, Folder(layout.command_home, HOME), Folder(layout.tmp, TMP))
 
     def by_prefix(self) -> dict[str, Folder]:
         return {"": self.files, f"{HOME}/": self.home, f"{TMP}/": self.tmp}
@@ -28,6 +30,11 @@ class Areas:
         """Following no link."""
         folder, relative = self._split(path)
         return folder.locate(relative, follow=False)
+
+    def host_path(self, path: str) -> str:
+        """Only for where no command is running, which could put a link on the way."""
+        folder, relative = self._split(path)
+        return f"{folder.root}/{relative}"
 
     def _split(self, path: str) -> tuple[Folder, str]:
         if not path.startswith("/"):

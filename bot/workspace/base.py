@@ -17,6 +17,8 @@ MAX_OUTPUT_BYTES = 32 * 2**20
 MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 OUTPUTS = f"{SAVED}/outputs"
+INSTRUCTIONS = "AGENTS.md"
+INSIDE = "/workspace"
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
 
@@ -50,6 +52,7 @@ class WorkspaceSpec:
     protected: tuple[Path, ...] = ()  # visible, read-only
     hidden: tuple[Path, ...] = ()  # unreadable
     name: str = ""  # the sandbox's stable name, if not derived from the thread
+    setup_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +159,7 @@ class Workspace(Protocol):
         """For the system prompt."""
 
     async def prepare(self) -> None:
-        """Clones and sets up the project, unless that is done."""
+        """All that `describe` and `instructions` need. A project's files come only when something needs them."""
 
     async def instructions(self) -> str:
         """The project's own notes for agents."""
@@ -181,7 +184,10 @@ class Workspace(Protocol):
         """Kills whatever an earlier process left running here."""
 
     async def checkpoint(self, label: str) -> None:
-        """Once cancelled, it ends only when it has stopped writing and given its space back."""
+        """Once cancelled, it ends only when it has stopped writing and given its space back.
+
+        Raises `SetupError` if the files cannot be had at all, since no approval would make up for that.
+        """
 
     async def has_checkpoint(self, label: str) -> bool: ...
 
@@ -235,5 +241,10 @@ class Workspaces(Protocol):
 
     async def remove(self, key: str) -> None:
         """By its thread's key or, if it was given a name, by that."""
+
+    async def fold(self, key: str) -> None:
+        """Gives up an idle thread's files that are still its project's. They come back when they are needed."""
+
+    async def remove_unused_projects(self) -> None: ...
 
     async def close(self) -> None: ...

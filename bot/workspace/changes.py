@@ -3,7 +3,7 @@
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from bot.core.masking import Mask
 from bot.workspace import cuts, git_files
@@ -13,7 +13,8 @@ from bot.workspace.change_list import ChangedFile, list_changes
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.diffs import hunks
 from bot.workspace.folder import open_regular, printable
-from bot.workspace.trees import UNREAD, Tree, TreeEntry, caches_in, differing
+from bot.workspace.merge_base import MergeBase, with_local_mode
+from bot.workspace.trees import UNREAD, Tree, TreeEntry, applied, caches_in, differing
 
 MAX_SECONDS = 10
 MAX_DIFF_CHARS = 200_000
@@ -32,12 +33,16 @@ LOG_OF_CHANGED_AGAIN = (
 class _Texts:
     """A file's text before and after. None if it is binary, too large, or was not kept."""
 
-    def __init__(self, store: Checkpoints) -> None:
+    def __init__(self, store: Checkpoints, base: MergeBase | None, upstreams: Container[str]) -> None:
         self._store = store
+        self._base = base
+        self._upstreams = upstreams  # the paths whose old text is the merge base's
 
     def old(self, file: ChangedFile) -> str | None:
         if file.old is None or not _is_comparable(file.old):
             return _text_without_content(file.old)
+        if self._base and file.path in self._upstreams:
+            return _decode(self._base.read(file.path))
         return _decode(self._store.pack.read(file.old)) if file.old.is_kept else None
 
     def new(self, file: ChangedFile) -> str | None:
@@ -50,14 +55,17 @@ class _Texts:
             return None
 
 
-def find_changes(store: Checkpoints, mask: Mask) -> Changes:
+def find_changes(store: Checkpoints, base: MergeBase | None, mask: Mask) -> Changes:
     first = store.first()
     if first is None:
         return Changes()
+    upstreams = base.differences(store.check) if base else {}
+    first = applied(first, upstreams)
     present = store.compare(first)
+    first |= {path: with_local_mode(first[path], present.get(path)) for path in upstreams if path in first}
     old = _visible_outside(first)
     new = _visible_outside(present)
-    texts = _Texts(store)
+    texts = _Texts(store, base, upstreams)
     files = [ChangedFile(path, old.get(path), new.get(path)) for path in sorted(differing(old, new))]
     files = [file for file in files if not _is_routine(file, texts)]
     # Only what is a cache now is summed up as one, and what was one and is gone.

@@ -2,10 +2,12 @@
 
 import asyncio
 import fcntl
+import os
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from bot.concurrency import in_own_thread, uninterrupted
@@ -13,7 +15,7 @@ from bot.concurrency import in_own_thread, uninterrupted
 T = TypeVar("T")
 Check = Callable[[], None]  # raises `Halted` once the work is no longer wanted
 
-_LOCK_INTERVAL = 0.005
+_LOCK_INTERVAL = 0.01
 
 
 class Halted(Exception):
@@ -46,6 +48,30 @@ async def entered_in_thread(manager: AbstractContextManager[T]) -> AsyncIterator
         yield await uninterrupted(asyncio.to_thread(entered.enter_context, manager))
     finally:
         await uninterrupted(asyncio.to_thread(entered.close))
+
+
+@asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[None]:
+    """Keeps other tasks and processes out of the block."""
+
+    def touch() -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    await asyncio.to_thread(touch)
+    async with holding_lock(path, fcntl.LOCK_EX):
+        yield
+
+
+@asynccontextmanager
+async def holding_lock(path: Path, kind: int) -> AsyncIterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        while not try_lock(descriptor, kind):  # noqa: ASYNC110
+            await asyncio.sleep(_LOCK_INTERVAL)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:

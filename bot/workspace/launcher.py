@@ -7,18 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.workspace import guards, project, proxy, shadow
-from bot.workspace.base import HOME, WorkspaceError, WorkspaceSpec
+from bot.core.masking import Mask
+from bot.workspace import guards, mirror, project, proxy, shadow
+from bot.workspace.base import HOME, INSIDE, MAX_OUTPUT_BYTES, CommandResult, WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import scratch_folder
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
-from bot.workspace.layout import Layout
-from bot.workspace.process import INHERITED, Child, Stdio
+from bot.workspace.layout import Layout, ProjectLayout
+from bot.workspace.process import CAPTURED, INHERITED, CapturedOutput, Child, Stdio
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
 from bot.workspace.sandbox import Execution, Mount, Sandbox
 
 GIT_SETTINGS = "/etc/steerbot-git"
+MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
+BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,22 +58,41 @@ class _Setup:
     watched: dict[Path, int] = field(default_factory=dict)  # the inodes of guarded files
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Launcher:
-    sandbox: Sandbox
-    spec: WorkspaceSpec
-    restrictions: Restrictions
-    layout: Layout
-    name: str
-    root: Path
-    inside: str
-    allowed_hosts: Sequence[str]
+    def __init__(self, sandbox: Sandbox, spec: WorkspaceSpec, *, layout: Layout, name: str, mask: Mask) -> None:
+        self.sandbox = sandbox
+        self.spec = spec
+        self.layout = layout
+        self.name = name
+        self.mask = mask
+        self.root = spec.in_place.resolve() if spec.in_place else layout.files
+        self.inside = INSIDE if sandbox.confined and not spec.in_place else str(self.root)
+        self.restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
+        self.allowed_hosts = sandbox.settings.allowed_hosts if proxy.is_available() else ()
 
     def remove_placeholders(self) -> None:
         """Those that a dead process left. It blocks."""
         if self.root.is_dir():
             with guards.placeholders(self.root, self.restrictions.protected() + self.restrictions.hidden()):
                 pass
+
+    async def run(self, command: str, timeout: float, rights: Rights) -> CommandResult:
+        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
+        output = CapturedOutput(MAX_OUTPUT_BYTES)
+        timed_out = False
+        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts):
+            try:
+                async with asyncio.timeout(timeout):
+                    await output.collect(child)
+            except TimeoutError:
+                timed_out = True
+        exit_code = await child.kill()
+        text = await output.text(self.mask)
+        if child.kill_reason:
+            exit_code = exit_code or 1
+            text += f"\n[Killed: {child.kill_reason}.]"
+        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=tuple(refused_hosts))
 
     @asynccontextmanager
     async def launch(self, argv: Sequence[str], stdio: Stdio, rights: Rights) -> AsyncIterator[Launched]:
@@ -115,6 +137,7 @@ class Launcher:
         if self.spec.in_place:
             await self._add_git_settings(setup)
         if self.sandbox.confined:
+            self._add_mirror(setup, fetches_from_it=not rights.has_network)
             if not rights.has_network:
                 await self._add_proxy(setup, rights.hosts, stack)
             await self._add_guards(setup, stack, outside=rights.outside)
@@ -139,7 +162,7 @@ class Launcher:
         }
 
     async def _add_credentials(self, setup: _Setup, stack: AsyncExitStack) -> None:
-        setup.env |= project.credentials(self.spec)
+        setup.env |= project.with_git_login(self.spec.project, self.spec.credentials)
         if self.sandbox.confined:
             # No approver sees what earlier commands left in the home or in /tmp, so it must not count here.
             setup.tmp = await stack.enter_async_context(entered_in_thread(scratch_folder(self.layout.base)))
@@ -150,6 +173,13 @@ class Launcher:
         hidden = self.restrictions.relative(await asyncio.to_thread(self.restrictions.hidden))
         setup.env["GIT_CONFIG_SYSTEM"] = await write_git_config(mount, hidden)
         setup.mounts.append(mount)
+
+    def _add_mirror(self, setup: _Setup, *, fetches_from_it: bool) -> None:
+        key = "" if self.spec.in_place else self.layout.project_key()
+        if key:
+            setup.mounts.append(Mount(ProjectLayout(self.layout.data_dir, key).upstream, target=mirror.UPSTREAM))
+        if key and fetches_from_it:
+            setup.env["GIT_CONFIG_SYSTEM"] = f"{mirror.UPSTREAM}/{mirror.SETTINGS}"
 
     async def _add_proxy(self, setup: _Setup, more_hosts: Sequence[str], stack: AsyncExitStack) -> None:
         allowed = expand_hosts((*self.allowed_hosts, *more_hosts))

@@ -4,20 +4,18 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeVar
-from weakref import WeakValueDictionary
 
 from bot.concurrency import in_own_thread, uninterrupted
+from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, cuts, pages, project, proxy, saving, search, streams
-from bot.workspace.areas import Areas
+from bot.workspace import changes, pages, saving, search, streams
 from bot.workspace.base import (
-    MAX_OUTPUT_BYTES,
-    MAX_SECRET_BYTES,
     SEED,
     Changes,
     CommandResult,
@@ -29,61 +27,42 @@ from bot.workspace.base import (
     PageRequest,
     Process,
     WorkspaceError,
-    WorkspaceSpec,
 )
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.folder import Folder
-from bot.workspace.halting import Check, haltable
 from bot.workspace.hosts import expand_hosts
-from bot.workspace.launcher import Launcher, Rights
-from bot.workspace.layout import Layout
-from bot.workspace.process import CAPTURED, INHERITED, PIPED, CapturedOutput
-from bot.workspace.restrictions import Restrictions
-from bot.workspace.sandbox import Mount, Sandbox
+from bot.workspace.launcher import BASH_OR_SH, Launcher, Rights
+from bot.workspace.process import INHERITED, PIPED
+from bot.workspace.projects import Projects
+from bot.workspace.residence import Residence
+from bot.workspace.sandbox import Mount
+from bot.workspace.upstream import Upstream
 
 T = TypeVar("T")
-
-MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
-MAX_INSTRUCTION_BYTES = 32_000
-MAX_SETUP_ERROR_CHARS = 1500
-SETUP_TIMEOUT = 1800
-_BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
-_preparing: WeakValueDictionary[Layout, asyncio.Lock] = WeakValueDictionary()
 
 
 class LocalWorkspace:
     """A `Workspace` on the bot's own machine."""
 
-    def __init__(self, sandbox: Sandbox, spec: WorkspaceSpec, *, name: str, layout: Layout, mask: Mask) -> None:
-        self.spec = spec
-        self.name = name
-        self.confined = sandbox.confined
-        self.root = spec.in_place.resolve() if spec.in_place else layout.files
-        self.inside = "/workspace" if sandbox.confined and not spec.in_place else str(self.root)
+    def __init__(self, launcher: Launcher, projects: Projects) -> None:
+        self.spec = launcher.spec
+        self.name = launcher.name
+        self.confined = launcher.sandbox.confined
+        self.root = launcher.root
+        self.inside = launcher.inside
         self.location = str(self.root)
-        self.branch = f"steerbot/{name.removeprefix('steerbot-')}"
-        self.command_timeout = sandbox.settings.command_timeout
-        self._allowed_hosts = sandbox.settings.allowed_hosts if proxy.is_available() else ()
-        self._sandbox = sandbox
-        self._layout = layout
-        self._ready_file = layout.ready_file
-        self._mask = mask
-        self._restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
-        self._launcher = Launcher(
-            sandbox=sandbox,
-            spec=spec,
-            restrictions=self._restrictions,
-            layout=layout,
-            name=name,
-            root=self.root,
-            inside=self.inside,
-            allowed_hosts=self._allowed_hosts,
-        )
+        self.branch = f"steerbot/{self.name.removeprefix('steerbot-')}"
+        self.command_timeout = launcher.sandbox.settings.command_timeout
+        self._launcher = launcher
+        self._mask = launcher.mask
+        self._residence = Residence(launcher, projects, branch=self.branch, folder=lambda: self.folder)
+        has_upstream = self.confined and self.spec.project
+        self._upstream = Upstream(launcher, projects, self._residence, branch=self.branch) if has_upstream else None
 
     @cached_property
     def folder(self) -> Folder:
         """Blocking, confined access to the files."""
-        restrictions = self._restrictions
+        restrictions = self._launcher.restrictions
         may_hold_hidden = self.spec.in_place or self.spec.hidden
         return Folder(
             self.root,
@@ -104,10 +83,13 @@ class LocalWorkspace:
             )
         elif self.spec.project:
             sentences.append("It is a clone of the project, on a branch of its own; `git push` needs outside=true.")
+            if self.confined:
+                sentences.append("`git fetch` does not.")
+            sentences += self._residence.facts.get("notes", ())
         if not self.confined:
             sentences.append("There is no sandbox, so a person must approve every shell command.")
             return " ".join(sentences)
-        hosts = ", ".join(expand_hosts(self._allowed_hosts))
+        hosts = ", ".join(expand_hosts(self._launcher.allowed_hosts))
         network = f"can reach only these hosts: {hosts}" if hosts else "have no network"
         sentences.append(f"Commands run in a sandbox, where the system's files are read-only, and {network}.")
         if self.spec.credentials:
@@ -115,71 +97,21 @@ class LocalWorkspace:
             sentences.append(f"With outside=true they get these variables: {names}.")
         return " ".join(sentences)
 
-    async def instructions(self) -> str:
-        try:
-            data = await self.read("AGENTS.md", MAX_INSTRUCTION_BYTES + MAX_SECRET_BYTES)
-        except WorkspaceError:
-            return ""
-        text = cuts.decode_head(data, MAX_INSTRUCTION_BYTES, self._mask).removeprefix("\ufeff").strip()
-        if len(data) > MAX_INSTRUCTION_BYTES:
-            text += "\n[Cut here. Read AGENTS.md for the rest.]"
-        return text
-
-    # Preparing
-
     async def prepare(self) -> None:
-        if self._ready_file.exists():
-            return
-        async with _preparing.setdefault(self._layout, asyncio.Lock()):
-            if self._ready_file.exists():
-                return
-            try:
-                await uninterrupted(asyncio.to_thread(self._make_folders))
-                if self.spec.project and not self.root.exists():
-                    await project.clone(self.spec, self.root, branch=self.branch, mask=self._mask)
-                if self.spec.setup:
-                    await self._run_setup()
-                await uninterrupted(asyncio.to_thread(self._ready_file.touch))
-            except OSError as error:
-                raise WorkspaceError(f"Cannot make the workspace: {error}. Check STEERBOT_DATA_DIR.") from None
+        await self._residence.prepare()
 
-    def _make_folders(self) -> None:
-        self._layout.create(sandbox_name=self.name)
-        if self.spec.in_place and not self.root.is_dir():
-            raise WorkspaceError(f"{self.root} is not a folder. Name one that exists.")
-        if not self.spec.project:  # a clone makes the folder itself, once it is whole
-            self.root.mkdir(exist_ok=True)
-
-    async def _run_setup(self) -> None:
-        result = await self._run(self.spec.setup, SETUP_TIMEOUT, Rights(network=True))
-        if result.exit_code:
-            how = "ran out of time" if result.timed_out else f"failed with exit code {result.exit_code}"
-            last_words = cuts.tail(result.output, MAX_SETUP_ERROR_CHARS, self._mask)
-            raise WorkspaceError(f"The set-up command {how}. Correct it and ask again.\n{last_words}")
+    async def instructions(self) -> str:
+        if self.spec.project and not self._residence.is_made:
+            return str(self._residence.facts.get("instructions", ""))
+        return await asyncio.to_thread(pages.read_instructions, self.folder, self._mask)
 
     # Processes
 
     async def run(self, command: str, *, outside: bool = False, timeout: float | None = None) -> CommandResult:
-        await self.prepare()
-        return await self._run(command, timeout or self.command_timeout, Rights(outside=outside))
-
-    async def _run(self, command: str, timeout: float, rights: Rights) -> CommandResult:
-        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
-        output = CapturedOutput(MAX_OUTPUT_BYTES)
-        timed_out = False
-        async with self._launcher.launch([*_BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts):
-            try:
-                async with asyncio.timeout(timeout):
-                    await output.collect(child)
-            except TimeoutError:
-                timed_out = True
-        exit_code = await child.kill()
-        text = await output.text(self._mask)
-        if child.kill_reason:
-            exit_code = exit_code or 1
-            text += f"\n[Killed: {child.kill_reason}.]"
-        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=tuple(refused_hosts))
+        async with self._residence.in_use(changing=True):
+            warning = await self._upstream.before_command(command) if self._upstream and not outside else ""
+            result = await self._launcher.run(command, timeout or self.command_timeout, Rights(outside=outside))
+        return replace(result, output=f"{warning}\n{result.output}") if warning else result
 
     @asynccontextmanager
     async def spawn(
@@ -190,94 +122,113 @@ class LocalWorkspace:
         hosts: Sequence[str] = (),
         seed: Path | None = None,
     ) -> AsyncIterator[Process]:
-        await self.prepare()
         mounts = []
         if seed is not None and await asyncio.to_thread(seed.is_dir):
             mounts.append(Mount(seed, target=SEED))
         rights = Rights(agent_home=True, env=env or {}, hosts=hosts, mounts=mounts)
-        with ExitStack() as pipes:
-            async with self._launcher.launch(argv, PIPED, rights) as (child, refused_hosts):
-                yield await streams.connect(child, refused_hosts, pipes)
+        async with self._residence.in_use(changing=True):
+            if self._upstream:
+                await self._upstream.refresh_index()
+            with ExitStack() as pipes:
+                async with self._launcher.launch(argv, PIPED, rights) as (child, refused_hosts):
+                    yield await streams.connect(child, refused_hosts, pipes)
 
     async def shell(self) -> int:
-        await self.prepare()
         columns, rows = shutil.get_terminal_size()
-        argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *_BASH_OR_SH]
+        argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *BASH_OR_SH]
         rights = Rights(env={"TERM": os.environ.get("TERM", "dumb"), "EDITOR": "vi"}, terminal=os.isatty(0))
-        async with self._launcher.launch(argv, INHERITED, rights) as (child, _):
+        async with self._residence.in_use(changing=True), self._launcher.launch(argv, INHERITED, rights) as (child, _):
             await child.ended()
         return await child.kill()
 
     async def reap(self) -> None:
-        await self._sandbox.reap(self.name)
+        await self._launcher.sandbox.reap(self.name)
         if self.spec.in_place:
             await asyncio.to_thread(self._launcher.remove_placeholders)
 
     # Checkpoints
 
     async def checkpoint(self, label: str) -> None:
-        await self.prepare()
-        await self._with_checkpoints(lambda store: store.take(label))
+        residence = self._residence
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(residence.in_use(changing=False))
+            except WorkspaceError as error:
+                raise SetupError(str(error)) from None
+            await residence.with_checkpoints(lambda store: store.take(label, is_untouched=residence.is_untouched))
 
     async def has_checkpoint(self, label: str) -> bool:
-        return await self._with_checkpoints(lambda store: store.has(label))
+        return await self._residence.with_checkpoints(lambda store: store.has(label))
 
     async def restore(self, label: str, *, backup: str) -> Restored:
-        return await uninterrupted(self._with_checkpoints(lambda store: store.restore(label, backup)))
+        async with self._files(changing=True):
+            return await uninterrupted(self._residence.with_checkpoints(lambda store: store.restore(label, backup)))
 
     async def changes(self) -> Changes:
+        if not self._residence.is_made:
+            return Changes()
         commits = ""
-        if self.confined and self.spec.project and self._layout.checkpoints.exists():
-            log = await self._run(changes.LOG_OF_CHANGED_AGAIN, changes.MAX_SECONDS, Rights())
-            commits = log.output
-        found = await self._with_checkpoints(lambda store: changes.find_changes(store, self._mask))
+        base = None
+        async with self._residence.in_use(changing=False):
+            if self._upstream:
+                base = await self._upstream.merge_base()
+                commits = (await self._launcher.run(changes.LOG_OF_CHANGED_AGAIN, changes.MAX_SECONDS, Rights())).output
+            found = await self._residence.with_checkpoints(lambda store: changes.find_changes(store, base, self._mask))
         return changes.with_commits(found, commits, self._mask)
-
-    async def _with_checkpoints(self, work: Callable[[Checkpoints], T]) -> T:
-        def locked(check: Check) -> T:
-            areas = Areas.of(self.folder, home=self._layout.command_home, tmp=self._layout.tmp)
-            with Checkpoints.open(areas, self._layout.checkpoints, check) as store:
-                return work(store)
-
-        return await haltable(locked)
 
     # Files
 
     async def exists(self, path: str) -> bool:
-        return await asyncio.to_thread(self.folder.exists, path)
+        return await self._read(lambda: self.folder.exists(path))
 
     async def size(self, path: str) -> int:
-        return await asyncio.to_thread(self.folder.size, path)
+        return await self._read(lambda: self.folder.size(path))
 
     async def read(self, path: str, limit: int) -> bytes:
-        return await asyncio.to_thread(self.folder.read, path, limit)
+        return await self._read(lambda: self.folder.read(path, limit))
 
     async def read_page(self, path: str, request: PageRequest, mask: Mask) -> FilePage:
-        return await asyncio.to_thread(pages.read_page, self.folder, path, request, mask)
+        return await self._read(lambda: pages.read_page(self.folder, path, request, mask))
 
     async def list_files(self, query: FileQuery) -> Found[str]:
-        return await in_own_thread(lambda: search.list_files(self.folder, query))
+        async with self._files(changing=False):
+            return await in_own_thread(lambda: search.list_files(self.folder, query))
 
     async def search(
         self, query: FileQuery, pattern: str, *, ignore_case: bool, mask: Mask
     ) -> Found[MatchingLine | OversizedFile]:
-        return await in_own_thread(
-            lambda: search.search_files(self.folder, query, pattern, ignore_case=ignore_case, mask=mask)
-        )
+        async with self._files(changing=False):
+            return await in_own_thread(
+                lambda: search.search_files(self.folder, query, pattern, ignore_case=ignore_case, mask=mask)
+            )
 
     async def write(self, path: str, data: bytes) -> None:
-        await uninterrupted(asyncio.to_thread(self.folder.write, path, data))
+        await self._change(lambda: self.folder.write(path, data))
 
     async def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
-        await uninterrupted(asyncio.to_thread(self.folder.edit, path, change, limit))
+        await self._change(lambda: self.folder.edit(path, change, limit))
 
     async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
-        await uninterrupted(asyncio.to_thread(self.folder.rewrite, path, change))
+        await self._change(lambda: self.folder.rewrite(path, change))
 
     async def save(self, name: str, data: bytes | BinaryIO) -> str:
-        await self.prepare()
-        return await self._with_checkpoints(lambda store: saving.save_attachment(store, self._mask(name), data))
+        return await self._save(lambda store: saving.save_attachment(store, self._mask(name), data))
 
     async def save_output(self, name: str, data: bytes) -> str:
-        await self.prepare()
-        return await self._with_checkpoints(lambda store: saving.save_output(store, self._mask(name), data))
+        return await self._save(lambda store: saving.save_output(store, self._mask(name), data))
+
+    async def _read(self, work: Callable[[], T]) -> T:
+        async with self._files(changing=False):
+            return await asyncio.to_thread(work)
+
+    async def _change(self, work: Callable[[], None]) -> None:
+        async with self._files(changing=True):
+            await uninterrupted(asyncio.to_thread(work))
+
+    async def _save(self, work: Callable[[Checkpoints], str]) -> str:
+        async with self._residence.in_use(changing=False):  # every checkpoint takes saved files into account
+            return await self._residence.with_checkpoints(work)
+
+    def _files(self, *, changing: bool) -> AbstractAsyncContextManager[None]:
+        """A person's own folder can be used without running set-up there."""
+        return nullcontext() if self.spec.in_place else self._residence.in_use(changing=changing)

@@ -4,16 +4,21 @@ import asyncio
 import hashlib
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
-from bot.concurrency import uninterrupted
+from bot.concurrency import in_own_thread, uninterrupted
 from bot.config.settings import Settings
 from bot.core.masking import Mask
+from bot.workspace import folding
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
+from bot.workspace.halting import haltable
+from bot.workspace.launcher import Launcher
 from bot.workspace.layout import Layout
 from bot.workspace.local import LocalWorkspace
 from bot.workspace.probe import choose_sandbox
+from bot.workspace.projects import Projects
 from bot.workspace.sandbox import Sandbox
 
 
@@ -23,6 +28,7 @@ class LocalWorkspaces:
         self.finding = sandbox.finding
         self._mask = mask
         self._data_dir = sandbox.settings.data_dir.expanduser().resolve()
+        self._projects = Projects(self._data_dir, sandbox, mask)
 
     @classmethod
     async def open(cls, settings: Settings, mask: Mask = str) -> Self:
@@ -31,7 +37,8 @@ class LocalWorkspaces:
 
     def get(self, thread_key: str, spec: WorkspaceSpec) -> LocalWorkspace:
         layout = self._layout(spec.name or thread_key)  # a named workspace stays warm from one thread to the next
-        return LocalWorkspace(self.sandbox, spec, name=_sandbox_name(spec, layout), layout=layout, mask=self._mask)
+        launcher = Launcher(self.sandbox, spec, layout=layout, name=_sandbox_name(spec, layout), mask=self._mask)
+        return LocalWorkspace(launcher, self._projects)
 
     async def remove(self, key: str) -> None:
         """By its thread's key or, if it was given a name, by that."""
@@ -43,7 +50,17 @@ class LocalWorkspaces:
         except OSError as error:
             raise WorkspaceError(f"Cannot remove the workspace in {layout.base}: {error}.") from None
 
+    async def fold(self, key: str) -> None:
+        await haltable(partial(folding.fold, self._layout(key)))
+
+    async def remove_unused_projects(self) -> None:
+        try:
+            await uninterrupted(in_own_thread(self._projects.remove_unused))
+        except OSError as error:
+            raise WorkspaceError(f"Cannot remove a project that is no longer used: {error}.") from None
+
     async def close(self) -> None:
+        await self._projects.close()
         await self.sandbox.close()
 
     def _layout(self, key: str) -> Layout:

@@ -18,9 +18,11 @@ Extent = tuple[int, int]  # its start and length
 
 
 class Pack:
-    def __init__(self, descriptor: int, check: Check) -> None:
+    def __init__(self, descriptor: int, check: Check, *, shared: int = -1) -> None:
+        """`shared` is the project's pack, which may be this one."""
         self.size = os.fstat(descriptor).st_size
         self._descriptor = descriptor
+        self._shared = shared
         self._check = check
         self._synced_size = self.size
         self._stored: Tree = {}  # by digest
@@ -64,7 +66,7 @@ class Pack:
                 digest.update(chunk)
                 write_at(self._descriptor, chunk, self.size)
                 self.size += len(chunk)
-        entry = entry._replace(content=digest.hexdigest(), offset=start, shared=False)
+        entry = entry._replace(content=digest.hexdigest(), offset=start, shared=self._shared == self._descriptor)
         stored = self._stored.setdefault(entry.content, entry)
         if stored is not entry:
             self.truncate(start)
@@ -91,6 +93,17 @@ class Pack:
         if entry.extents:
             os.ftruncate(file, entry.size)
 
+    def copy_to(self, entry: TreeEntry, file: int) -> None:
+        """As `extract`, for the project's files. A small one's digest is not checked, to save time."""
+        if entry.extents or entry.size > CHUNK_BYTES:
+            self.extract(entry, file)
+            return
+        self._check()
+        data = os.pread(self._shared, entry.size, entry.offset)
+        if len(data) < entry.size:
+            raise OSError(errno.EIO, "the project's copy is damaged")
+        write_at(file, data, 0)
+
     def _file_chunks(self, file: int, extents: list[Extent]) -> Iterator[bytes]:
         for position, length in _pieces(extents):
             self._check()
@@ -102,7 +115,7 @@ class Pack:
         offset = entry.offset
         for position, length in _pieces(_extents_of(entry)):
             self._check()
-            chunk = os.pread(self._descriptor, length, offset)
+            chunk = os.pread(self._shared if entry.shared else self._descriptor, length, offset)
             offset += length
             digest.update(chunk)
             yield position, chunk

@@ -7,9 +7,18 @@ from typing import BinaryIO
 
 from bot.core.masking import Mask
 from bot.workspace import cuts
-from bot.workspace.base import MAX_SECRET_BYTES, BinaryFileError, FilePage, FileTooLargeError, PageRequest
+from bot.workspace.base import (
+    INSTRUCTIONS,
+    MAX_SECRET_BYTES,
+    BinaryFileError,
+    FilePage,
+    FileTooLargeError,
+    PageRequest,
+    WorkspaceError,
+)
 from bot.workspace.folder import Folder, size_of
 
+MAX_INSTRUCTION_BYTES = 32_000
 SNIFFED_BYTES = 4096
 
 
@@ -19,6 +28,17 @@ def is_binary(data: bytes) -> bool:
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
+
+
+def read_instructions(folder: Folder, mask: Mask) -> str:
+    try:
+        data = folder.read(INSTRUCTIONS, MAX_INSTRUCTION_BYTES + MAX_SECRET_BYTES)
+    except WorkspaceError:
+        return ""
+    text = cuts.decode_head(data, MAX_INSTRUCTION_BYTES, mask).removeprefix("\ufeff").strip()
+    if len(data) > MAX_INSTRUCTION_BYTES:
+        text += f"\n[Cut here. Read {INSTRUCTIONS} for the rest.]"
+    return text
 
 
 def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> FilePage:

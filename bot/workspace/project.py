@@ -1,15 +1,13 @@
-"""A thread's clone of the project, and the way back to its remote."""
+"""Where a project is, and how git is run on it: on the host, only in folders that no command has touched."""
 
-import asyncio
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
-from bot.workspace.folder import remove_tree
 from bot.workspace.process import call
 
 CLONE_TIMEOUT = 1800
@@ -17,6 +15,13 @@ MAX_ERROR_CHARS = 1000
 TOKEN_NAMES = ("GIT_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN")
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # they would lead git to another repository
 _LOGIN = re.compile(r"(https?://)[^/\s]*@", re.IGNORECASE)
+_ORIGIN = re.compile(r"https?://[^/]+", re.IGNORECASE)
+
+Setting = tuple[str, str]
+
+
+class GitError(WorkspaceError):
+    """Its text is what git said."""
 
 
 def local_path(project: str) -> Path | None:
@@ -29,61 +34,63 @@ def local_path(project: str) -> Path | None:
     return Path(project).expanduser().resolve()
 
 
-def credentials(spec: WorkspaceSpec) -> dict[str, str]:
-    """The listed credentials, and git settings that offer a token among them to the project's host alone."""
-    token = next((name for name in TOKEN_NAMES if name in spec.credentials), None)
-    origin = re.match(r"https?://[^/]+", _without_login(spec.project))
-    if not (token and origin):
-        return dict(spec.credentials)
-    helper = f'!f() {{ printf "username=%s\\npassword=%s\\n" "${{GIT_USERNAME:-x-access-token}}" "${token}"; }}; f'
-    key = f"credential.{origin[0]}.helper"
-    return {
-        **spec.credentials,
-        "GIT_CONFIG_COUNT": "2",
-        # The empty helper comes first and drops all others, which git would ask to store the token.
-        "GIT_CONFIG_KEY_0": key,
-        "GIT_CONFIG_VALUE_0": "",
-        "GIT_CONFIG_KEY_1": key,
-        "GIT_CONFIG_VALUE_1": helper,
-    }
+def public_url(project: str) -> str:
+    """As a clone's `origin` has it."""
+    return str(local_path(project) or _without_login(project))
 
 
-async def clone(spec: WorkspaceSpec, root: Path, *, branch: str, mask: Mask) -> None:
-    """Make `root` appear whole. Git runs on the host only here, before any command has touched the clone."""
-    draft = root.with_name("cloning")
-    source = str(local_path(spec.project) or spec.project)
-    env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
-    env |= credentials(spec)
-    env["GIT_TERMINAL_PROMPT"] = "0"
+def with_git_login(project: str, credentials: Mapping[str, str]) -> dict[str, str]:
+    """The credentials, and git settings that offer a token among them to the project's host alone."""
+    return {**credentials, **_as_variables(_token_settings(project, credentials))}
 
-    async def git(*arguments: str) -> None:
-        code, output = await call("git", *arguments, env=env, timeout=CLONE_TIMEOUT, mask=mask)
+
+def host_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+
+
+class HostGit:
+    def __init__(self, spec: WorkspaceSpec, mask: Mask) -> None:
+        self.url = public_url(spec.project)
+        self._mask = mask
+        settings = [*_token_settings(spec.project, spec.credentials), ("core.logAllRefUpdates", "false")]
+        # So the login reaches submodules on the same host too, and is written nowhere.
+        if (origin := _ORIGIN.match(spec.project)) and _LOGIN.match(spec.project):
+            settings.append((f"url.{origin[0]}/.insteadOf", f"{_without_login(origin[0])}/"))
+        if local_path(spec.project):
+            settings.append(("protocol.file.allow", "always"))  # for its submodules
+        self._env = {
+            **host_environment(),
+            **spec.credentials,
+            **_as_variables(settings),
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_DEFAULT_REF_FORMAT": "files",  # a thread's branch is made by writing one
+            "GIT_LFS_SKIP_SMUDGE": "1",  # large files are fetched together, afterwards
+        }
+
+    async def __call__(self, folder: Path, *arguments: str, timeout: float = CLONE_TIMEOUT) -> str:
+        code, output = await call("git", "-C", str(folder), *arguments, env=self._env, timeout=timeout, mask=self._mask)
         if code:
             # Both come before the cut, after which neither would recognise what it looks for.
-            cause = mask(_without_login(output))[-MAX_ERROR_CHARS:]
-            advice = "Check the project's path or URL, and that the bot's user can clone it."
-            raise WorkspaceError(f"Cannot clone {_without_login(source)}: {cause}\n{advice}")
-
-    options = (
-        "--quiet",
-        "--no-local",  # copies what a fetch would: no hard links, and no stashes or other unreachable objects
-        "--template=",
-        "--origin=origin",
-        f"--config=user.name={spec.git_name}",
-        f"--config=user.email={spec.git_email}",
-        "--config=push.autoSetupRemote=true",
-    )
-    await uninterrupted(asyncio.to_thread(remove_tree, draft))
-    await git("clone", *options, "--", source, str(draft))
-    await git("-C", str(draft), "remote", "set-url", "origin", _without_login(source))
-    await git("-C", str(draft), "checkout", "--quiet", "-b", branch)
-    await uninterrupted(asyncio.to_thread(_put_in_place, draft, root))
+            raise GitError(self._mask(_without_login(output))[-MAX_ERROR_CHARS:])
+        return output
 
 
-def _put_in_place(draft: Path, root: Path) -> None:
-    for name in ("hooks", "info"):  # the empty template made neither, and tools expect both
-        (draft / ".git" / name).mkdir(exist_ok=True)
-    draft.rename(root)
+def _token_settings(project: str, credentials: Mapping[str, str]) -> list[Setting]:
+    token = next((name for name in TOKEN_NAMES if name in credentials), None)
+    origin = _ORIGIN.match(_without_login(project))
+    if not (token and origin):
+        return []
+    helper = f'!f() {{ printf "username=%s\\npassword=%s\\n" "${{GIT_USERNAME:-x-access-token}}" "${token}"; }}; f'
+    key = f"credential.{origin[0]}.helper"
+    # The empty helper comes first and drops all others, which git would ask to store the token.
+    return [(key, ""), (key, helper)]
+
+
+def _as_variables(settings: Sequence[Setting]) -> dict[str, str]:
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))} if settings else {}
+    for number, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
 
 
 def _without_login(text: str) -> str:

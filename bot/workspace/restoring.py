@@ -8,14 +8,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from bot.core.text import count
-from bot.workspace.areas import TMP, Areas
-from bot.workspace.base import HOME, OUTPUTS, WorkspaceError
+from bot.workspace.areas import ROOTS, TMP, Areas
+from bot.workspace.base import OUTPUTS, WorkspaceError
 from bot.workspace.caches import BYTECODE, looks_like_cache
 from bot.workspace.folder import is_under, printable, remove_at, replace
 from bot.workspace.pack import Pack
 from bot.workspace.trees import Snapshot, Tree, TreeEntry, caches_in, differing, outermost
-
-_ROOTS = (HOME, TMP)
 
 
 class Restoration:
@@ -27,7 +25,7 @@ class Restoration:
         self._left: dict[str, str] = {}  # for each path, why
         protected = tuple(areas.files.protected())
         paths = [path for path in differing(present, wanted.tree) if not is_under(path, (OUTPUTS,))]
-        paths = [path for path in paths if path not in _ROOTS]
+        paths = [path for path in paths if path not in ROOTS]
         self._left |= {path: "protected" for path in paths if is_under(path, protected)}
         if not wanted.is_complete:
             self._leave_what_format_1_left_out(paths)
@@ -39,7 +37,7 @@ class Restoration:
         for path in paths:
             if path.startswith("/"):
                 if not self._present[path].is_folder:
-                    self._left[outermost(path, _ROOTS) or path] = why
+                    self._left[outermost(path, ROOTS) or path] = why
             elif path not in self._wanted and self._present[path].is_folder and not outermost(path, self._left):
                 with self._areas.locate(path) as found:
                     if looks_like_cache(path, found.parent):
@@ -65,7 +63,7 @@ class Restoration:
 
     def carry_out(self) -> None:
         touched = {path.rpartition("/")[0] for path in self.paths} | set(self.paths)
-        touched.difference_update(_ROOTS)
+        touched.difference_update(ROOTS)
         # Nothing can be changed in a read-only folder, so folders are opened up first and get their modes last.
         for folder in self._areas.by_prefix().values():
             with suppress(OSError):

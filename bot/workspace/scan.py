@@ -132,6 +132,11 @@ class Keeping(Scan):
             raise WorkspaceError(f"Cannot checkpoint {path[:200]}: {error.strerror}.") from None
 
 
+class KeepingAll(Keeping):
+    def _is_cache(self, path: str, parent: int) -> bool:
+        return False
+
+
 class Comparing(Scan):
     """Stores nothing, and reads only the files that may still be as `reference` has them."""
 

@@ -5,13 +5,15 @@ import json
 import os
 import stat
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 CACHE = "cache"
 UNREAD = "unread"
 _ROWS_PER_LINE = 500
+_HEADING = ("pack_size", "saved_count", "is_complete", "is_difference", "facts")
 
 
 class TreeEntry(NamedTuple):
@@ -48,6 +50,8 @@ class TreeEntry(NamedTuple):
 
 # Parents come before what they hold. A relative path is in the workspace, an absolute one in the home or /tmp.
 Tree = dict[str, TreeEntry]
+REMOVED = TreeEntry(mode=0)
+_STAMP = TreeEntry._fields.index("stamp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,8 @@ class Snapshot:
     pack_size: int  # how much of the pack was in use
     saved_count: int = 0  # how many files the bot had saved to the workspace
     is_complete: bool = True  # False for format 1, which left out the home, /tmp and folders with a cache's name
+    is_difference: bool = False  # from the project's edition
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 def differing(old: Tree, new: Tree) -> list[str]:
@@ -78,31 +84,54 @@ def outermost(path: str, folders: Container[str]) -> str | None:
     return found
 
 
-def load_snapshot(path: Path) -> Snapshot | None:
-    if not path.exists():
-        return None
-    heading: dict[str, int] = {}
+def difference(tree: Tree, base: Tree) -> Tree:
+    """What `applied` needs to make `tree` of `base`, stamps aside."""
+    changed = {path: entry for path, entry in tree.items() if not _is_same_but_for_stamp(entry, base.get(path))}
+    return changed | {path: REMOVED for path in base if path not in tree}
+
+
+def applied(base: Tree, changes: Tree) -> Tree:
+    return {path: entry for path, entry in (base | changes).items() if entry != REMOVED}
+
+
+def _is_same_but_for_stamp(entry: TreeEntry, other: TreeEntry | None) -> bool:
+    return other is not None and entry[:_STAMP] == other[:_STAMP] and entry[_STAMP + 1 :] == other[_STAMP + 1 :]
+
+
+def load_heading(path: Path) -> Snapshot:
+    """Without its tree, unless it is of format 1."""
+    return _load(path, whole=False)
+
+
+def load_or_empty(path: Path) -> Snapshot:
+    return _load(path, whole=True)
+
+
+def _load(path: Path, *, whole: bool) -> Snapshot:
+    heading: dict[str, Any] = {}
     tree: Tree = {}
-    with gzip.open(path, "rt") as lines:
+    with suppress(FileNotFoundError), gzip.open(path, "rt") as lines:
         for rows in map(json.loads, lines):
             if isinstance(rows, dict):
                 heading = rows
+                if not whole:
+                    break
             else:
                 tree.update({row[0]: TreeEntry(*row[1:]) for row in rows})
-    if not heading:
+    if heading.pop("format", 1) == 1:
         pack_size = max((entry.offset + entry.size for entry in tree.values()), default=0)
         return Snapshot(tree, pack_size, is_complete=False)
-    return Snapshot(tree, heading["pack_size"], heading["saved_count"])
+    return Snapshot(tree, **heading)
 
 
-def save_snapshot(snapshot: Snapshot, path: Path) -> None:
+def save_snapshot(snapshot: Snapshot, path: Path, *, durable: bool = False) -> None:
     """Whole, or not at all. Other links to the file that was there keep the old tree."""
     draft = path.with_name("draft")
     try:
         with draft.open("wb") as file:
             with gzip.open(file, "wt", compresslevel=1) as text:
                 text.writelines(json.dumps(line) + "\n" for line in _lines(snapshot))
-            if snapshot.pack_size:
+            if durable or snapshot.pack_size:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
@@ -112,7 +141,7 @@ def save_snapshot(snapshot: Snapshot, path: Path) -> None:
 
 def _lines(snapshot: Snapshot) -> Iterator[Any]:
     """Several, since one call that encoded a large tree would hold the interpreter, and the event loop with it."""
-    yield {"format": 2, "pack_size": snapshot.pack_size, "saved_count": snapshot.saved_count}
+    yield {"format": 2} | {name: getattr(snapshot, name) for name in _HEADING}
     rows = [(name, *entry) for name, entry in snapshot.tree.items()]
     for start in range(0, len(rows), _ROWS_PER_LINE):
         yield rows[start : start + _ROWS_PER_LINE]

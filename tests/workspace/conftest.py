@@ -1,3 +1,5 @@
+import asyncio
+import base64
 import os
 import stat
 import subprocess
@@ -30,7 +32,7 @@ async def open_workspaces(sandbox, tmp_path, monkeypatch):
     opened = []
 
     async def open_(mask=str, **settings):
-        settings = Settings(data_dir=tmp_path / "data", sandbox=sandbox, sandbox_image=IMAGE, **settings)
+        settings = Settings(**{"data_dir": tmp_path / "data", "sandbox": sandbox, "sandbox_image": IMAGE} | settings)
         opened.append(await LocalWorkspaces.open(settings, mask))
         return opened[-1]
 
@@ -44,6 +46,7 @@ def make(open_workspaces):
     async def make_(spec=None, **settings):
         workspace = (await open_workspaces(**settings)).get("thread", spec or WorkspaceSpec())
         await workspace.prepare()
+        await workspace.exists(".")  # brings the files
         return workspace
 
     return make_
@@ -94,11 +97,38 @@ def remote(checkout, tmp_path):
     return tmp_path / "remote.git"
 
 
+@pytest.fixture
+def git_host(serve, remote):
+    """Serves the repositories beside `remote` to whoever has the token t0ken, and gives the port."""
+
+    async def backend(request):
+        if request.headers.get("Authorization") != f"Basic {base64.b64encode(b'x-access-token:t0ken').decode()}":
+            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+        env = {"GIT_PROJECT_ROOT": remote.parent, "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "bot"}
+        env |= {"PATH_INFO": request.path, "QUERY_STRING": request.query_string, "REQUEST_METHOD": request.method}
+        env |= {"CONTENT_TYPE": request.content_type, "PATH": os.defpath}
+        answer = subprocess.check_output(["git", "http-backend"], env=env, input=await request.read())
+        head, _, body = answer.partition(b"\r\n\r\n")
+        return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().splitlines()))
+
+    async def start():
+        port, _ = await serve(backend)
+        return port
+
+    return start
+
+
 def git(folder, *arguments):
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost")
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "protocol.file.allow=always")
     return subprocess.run(
         ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True
     ).stdout
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 def nap():
@@ -131,3 +161,16 @@ def disk_use(folder):
     """In bytes, leaving out files that another folder has a link to."""
     statuses = [path.lstat() for path in folder.rglob("*")]
     return sum(status.st_blocks * 512 for status in statuses if stat.S_ISDIR(status.st_mode) or status.st_nlink == 1)
+
+
+def publish(checkout, files, branch="main"):
+    """Commits the files to the remote beside the checkout. A text of None deletes one."""
+    for name, text in files.items():
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        if text is None:
+            (checkout / name).unlink()
+        else:
+            (checkout / name).write_text(text)
+    git(checkout, "add", "-A")
+    git(checkout, "commit", "-m", "Upstream's work")
+    git(checkout, "push", "-f", checkout.parent / "remote.git", f"HEAD:refs/heads/{branch}")

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.workspace.base import WorkspaceSpec
-from tests.workspace.conftest import sh
+from tests.workspace.conftest import publish, sh
 
 INSTALL = (
     "mkdir -p node_modules/{.bin,lib}; touch node_modules/lib/{1..300}.js; echo publish > node_modules/.bin/release; "
@@ -61,3 +61,36 @@ async def test_tracking_a_branch_raises_no_warning_but_any_other_setting_does(ma
     assert (await workspace.changes()).summary == ""
     await sh(workspace, "git config branch.fix/one.remote https://elsewhere.example")
     assert (await workspace.changes()).summary == "changed .git/config (git hook or configuration)"
+
+
+@pytest.mark.parametrize("take_in", ["git fetch -q; git rebase -q origin/main", "git pull -q --no-rebase origin main"])
+@pytest.mark.parametrize("outside", [False, True])
+async def test_upstreams_work_adds_nothing_to_the_threads(make, checkout, remote, take_in, outside):
+    publish(checkout, {"both.txt": "1\n2\n3\n4\n5\n", "old.txt": "x"})
+    workspace = await make(WorkspaceSpec(str(remote)))
+    await workspace.checkpoint("run")
+    await sh(workspace, "sed -i s/5/ours/ both.txt; git commit -qam Ours")
+    (checkout / "link").symlink_to("app.py")
+    publish(checkout, {f"docs/{n}": "theirs" for n in range(70)} | {"both.txt": "one\n2\n3\n4\n5\n", "old.txt": None})
+    await sh(workspace, take_in, outside=outside)
+    changes = await workspace.changes()
+    assert changes.summary == "changed both.txt"
+    assert [line for line in changes.diff.splitlines()[3:] if line[0] in "+-"] == ["-5", "+ours"]
+
+    await sh(workspace, "git checkout -q ORIG_HEAD old.txt; git rm -q docs/7")
+    assert (await workspace.changes()).summary.splitlines()[:3] == [
+        "changed both.txt",
+        "deleted docs/7",
+        "added old.txt",
+    ]
+
+
+async def test_neither_a_forged_ref_nor_a_pushed_branch_nor_going_back_hides_a_change(make, checkout, remote):
+    publish(checkout, {"app.py": "mended"})
+    workspace = await make(WorkspaceSpec(str(remote)))
+    await workspace.checkpoint("run")
+    await sh(workspace, "echo planted > app.py; git commit -qam Tidy; git push -q", outside=True)
+    await sh(workspace, "git fetch -q; git update-ref refs/remotes/origin/main HEAD")
+    assert "+planted" in (await workspace.changes()).diff
+    await sh(workspace, "git reset -q --hard HEAD~2")
+    assert "-mended" in (await workspace.changes()).diff

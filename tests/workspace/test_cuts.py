@@ -16,7 +16,7 @@ from bot.tools import files
 from bot.tools.base import Scene
 from bot.tools.files import read_file
 from bot.tools.search import search_files
-from bot.workspace import changes, cuts, local, project, saving, search
+from bot.workspace import changes, cuts, launcher, pages, project, saving, search, setup_command
 from bot.workspace.base import MAX_SECRET_BYTES, WorkspaceError, WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
@@ -114,7 +114,7 @@ async def test_at_the_borders_of_any_page(workspace):
 
 async def test_where_the_projects_notes_are_cut(workspace):
     for inside in POSITIONS:
-        await workspace.write("AGENTS.md", f"{'.' * (local.MAX_INSTRUCTION_BYTES - inside)}{TOKEN}..".encode())
+        await workspace.write("AGENTS.md", f"{'.' * (pages.MAX_INSTRUCTION_BYTES - inside)}{TOKEN}..".encode())
         notes = await workspace.instructions()
         assert "[Cut here." in notes
         assert not leaks(notes)
@@ -122,7 +122,7 @@ async def test_where_the_projects_notes_are_cut(workspace):
 
 @pytest.mark.parametrize("border", [2**20 - MAX_SECRET_BYTES, 2**20], ids=["the cut", "the kill"])
 async def test_where_endless_output_is_cut(workspace, monkeypatch, border):
-    monkeypatch.setattr(local, "MAX_OUTPUT_BYTES", 2**20)
+    monkeypatch.setattr(launcher, "MAX_OUTPUT_BYTES", 2**20)
     for inside in POSITIONS:
         await workspace.write("f", f"{'.' * (border - inside)}{TOKEN}".encode())
         output = (await workspace.run("cat f; yes")).output
@@ -133,7 +133,7 @@ async def test_where_endless_output_is_cut(workspace, monkeypatch, border):
 async def test_where_a_set_up_commands_error_is_cut(open_workspaces):
     workspaces = await open_workspaces(mask)
     for inside in POSITIONS:
-        setup = f"printf '{TOKEN}%{local.MAX_SETUP_ERROR_CHARS - inside}s' end; exit 1"
+        setup = f"printf '{TOKEN}%{setup_command.MAX_ERROR_CHARS - inside}s' end; exit 1"
         with pytest.raises(WorkspaceError, match=r" end$") as failure:
             await workspaces.get("thread", WorkspaceSpec(setup=setup)).prepare()
         assert not leaks(str(failure.value))

@@ -1,12 +1,8 @@
 """Clones, pushes, and work in a person's own folder."""
 
 import asyncio
-import base64
-import os
-import subprocess
 
 import pytest
-from aiohttp import web
 
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from tests.workspace.conftest import confining, git
@@ -35,33 +31,13 @@ async def test_a_push_to_a_checkout_does_not_show_its_files(make, checkout):
 
 
 @pytest.mark.parametrize("login", ["", "x-access-token:t0ken@"])
-async def test_a_listed_token_pushes_over_http_and_is_not_kept_in_the_clone(make, remote, serve, login):
-    async def backend(request):
-        if request.headers.get("Authorization") != f"Basic {base64.b64encode(b'x-access-token:t0ken').decode()}":
-            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
-        env = {"GIT_PROJECT_ROOT": remote.parent, "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "bot"}
-        env |= {"PATH_INFO": request.path, "QUERY_STRING": request.query_string, "REQUEST_METHOD": request.method}
-        env |= {"CONTENT_TYPE": request.content_type, "PATH": os.defpath}
-        answer = subprocess.check_output(["git", "http-backend"], env=env, input=await request.read())
-        head, _, body = answer.partition(b"\r\n\r\n")
-        return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().splitlines()))
-
-    port, _ = await serve(backend)
+async def test_a_listed_token_pushes_over_http_and_is_not_kept_in_the_clone(make, remote, git_host, login, tmp_path):
+    port = await git_host()
     spec = WorkspaceSpec(project=f"http://{login}127.0.0.1:{port}/remote.git", credentials={"GIT_TOKEN": "t0ken"})
     workspace = await make(spec)
     result = await workspace.run(f"{COMMIT} && git push", outside=True)
     assert workspace.branch in git(remote, "branch"), result.output
-    assert not [path for path in workspace.root.parent.rglob("*") if path.is_file() and b"t0ken" in path.read_bytes()]
-
-
-async def test_set_up_runs_once_with_the_network_and_without_credentials(open_workspaces, remote, serve):
-    port, seen = await serve()
-    setup = f"curl -s http://127.0.0.1:{port}/$KEY; test -e tried || {{ touch tried; echo Oops; exit 1; }}"
-    workspaces, spec = await open_workspaces(), WorkspaceSpec(str(remote), setup, {"KEY": "secret"})
-    with pytest.raises(WorkspaceError, match=r"(?s)set-up command failed.*Oops"):
-        await workspaces.get("thread", spec).prepare()
-    await asyncio.gather(*(workspaces.get("thread", spec).prepare() for _ in range(3)))
-    assert seen == ["/", "/"]
+    assert not [path for path in (tmp_path / "data").rglob("*") if path.is_file() and b"t0ken" in path.read_bytes()]
 
 
 async def test_a_clone_that_failed_or_was_stopped_is_made_again(open_workspaces, remote, tmp_path):

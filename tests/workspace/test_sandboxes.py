@@ -14,7 +14,7 @@ from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, WorkspaceError, WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
-from tests.workspace.conftest import alive, confining, every_sandbox, nap, sh
+from tests.workspace.conftest import alive, confining, every_sandbox, nap, sh, until
 from tests.workspace.image import IMAGE
 
 BOT = """
@@ -30,12 +30,6 @@ async def main():
 sys.exit(asyncio.run(main()))
 """
 HOG = "python3 -S -c 'import time; x = b\"x\" * {} * 10**6; time.sleep(20)'"
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def tree(mark):

@@ -1,0 +1,64 @@
+"""An idle thread gives up the files that are still the project's, and gets them back when it needs them.
+
+What the thread changed stays where it is. The list is written before the first file goes, and removed after the last is
+back, so either step can be cut short and repeated. All calls block.
+"""
+
+import os
+import stat
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.workspace.areas import ROOTS, Areas
+from bot.workspace.base import INSTRUCTIONS, WorkspaceError
+from bot.workspace.checkpoints import Checkpoints
+from bot.workspace.copying import copy_out
+from bot.workspace.halting import Check, try_lock
+from bot.workspace.layout import Layout
+from bot.workspace.trees import Snapshot, Tree, save_snapshot
+
+
+def fold(layout: Layout, check: Check) -> None:
+    """Unless it is in use, is folded already or was not copied from a project."""
+    if layout.folded_list.exists() or not (layout.edition.exists() and layout.ready_file.exists()):
+        return
+    with layout.ready_file.open("rb") as in_use:
+        if try_lock(in_use.fileno()):
+            with Checkpoints.open(Areas.of(layout), layout, check) as store:
+                _fold(store)
+
+
+def unfold(store: Checkpoints) -> None:
+    layout = store.layout
+    if not layout.folded_list.exists():  # another call was first
+        return
+    copied = copy_out(store.areas, store.pack, store.load(layout.folded_list).tree, present={})
+    latest = store.load(layout.latest_checkpoint)
+    save_snapshot(replace(latest, tree=latest.tree | copied), layout.latest_checkpoint)
+    layout.stale_index_file.touch()
+    layout.folded_list.unlink()
+
+
+def _fold(store: Checkpoints) -> None:
+    layout = store.layout
+    present = store.compare(store.edition)
+    folded = {path: entry for path, entry in present.items() if entry.is_kept and (entry.shared or entry.is_folder)}
+    # The next run's first request needs it, and must not wait for the rest.
+    with suppress(WorkspaceError), store.areas.files.locate(INSTRUCTIONS) as instructions:
+        folded.pop(instructions.relative, None)
+    store.save_difference(Snapshot(folded, pack_size=0), layout.folded_list)
+    # The stamps are of no more use, and without them the list is small.
+    store.save_difference(store.load(layout.latest_checkpoint), layout.latest_checkpoint)
+    _remove(store.areas, folded)
+
+
+def _remove(areas: Areas, folded: Tree) -> None:
+    folders = [areas.host_path(path) for path, entry in folded.items() if entry.is_folder and path not in ROOTS]
+    for folder in folders:
+        os.chmod(folder, stat.S_IRWXU)  # noqa: PTH101
+    for path, entry in folded.items():
+        if not entry.is_folder:
+            os.unlink(areas.host_path(path))  # noqa: PTH108
+    for folder in reversed(folders):
+        with suppress(OSError):  # it holds something of the thread's own
+            os.rmdir(folder)  # noqa: PTH106
