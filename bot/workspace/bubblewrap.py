@@ -94,7 +94,7 @@ class Bubblewrap(Sandbox):
             if mount.place == "/tmp":  # files in memory would escape the memory limit
                 argv += ["--bind", str(mount.source), "/dev/shm"]
         argv += ["--remount-ro", "/", "--remount-ro", "/dev", "--info-fd", str(info_descriptor)]
-        argv += ["--", *self.with_limits(execution.argv, self.process_limit())]
+        argv += ["--", *self.with_limits(execution, self.process_limit())]
         return with_own_terminal(argv) if execution.terminal else argv
 
     async def _enforce_limits(self, child: Child, info: _InfoPipe) -> None:

@@ -9,6 +9,7 @@ import io
 import os
 import secrets
 import shlex
+import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
@@ -38,6 +39,7 @@ class Container(Sandbox):
         self.name = engine
         self.image = settings.sandbox_image or DEFAULT_IMAGE
         self._user = user
+        self._cwd = tempfile.gettempdir()  # Podman leaves a file named oom there when a container runs out of memory
         self._mask = mask
         self._remove_argv = [engine, "rm", "--force"]
         if engine == "podman":
@@ -58,7 +60,7 @@ class Container(Sandbox):
             self._warm.pop(name, None)
             return True
 
-        start = partial(Child, self._exec_argv(name, execution), _client_env(execution.env), stdio)
+        start = partial(Child, self._exec_argv(name, execution), _client_env(execution.env), stdio, cwd=self._cwd)
         removal = shlex.join([*self._remove_argv, name])
         self._busy.add(name)
         try:
@@ -91,7 +93,7 @@ class Container(Sandbox):
             self._warm.clear()
 
     async def _call_engine(self, *arguments: str) -> tuple[int, str]:
-        return await call(self.name, *arguments, mask=self._mask)
+        return await call(self.name, *arguments, cwd=self._cwd, mask=self._mask)
 
     async def _remove(self, *names: str) -> None:
         await call(*self._remove_argv, *names)
@@ -126,7 +128,7 @@ class Container(Sandbox):
             flags.append("--interactive")
         if execution.terminal:
             flags.append("--tty")
-        command = self.with_limits(execution.argv, self._fallback_limits())
+        command = self.with_limits(execution, self._fallback_limits())
         return [self.name, "exec", *flags, name, "/bin/sh", "-c", _RUN_THEN_KILL_ALL, "sh", *command]
 
     def _fallback_limits(self) -> str:

@@ -13,7 +13,10 @@ from bot.workspace.folder import remove_tree
 from bot.workspace.halting import Check, haltable, locked
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.pack import Pack
+from bot.workspace.reserve import space_at
 from bot.workspace.trees import Snapshot, load_heading, load_or_empty, save_snapshot
+
+_ROOM_FOR_SPARE = 5  # in copies
 
 
 class Copies:
@@ -64,6 +67,9 @@ class Copies:
     def _fill_spare(self, spare: Layout, check: Check) -> None:
         """Under another name, since a thread may take it at any moment."""
         if self._is_current(spare):
+            return
+        # Threads need the room more than a spare does.
+        if space_at(self._layout.base).room < _ROOM_FOR_SPARE * load_heading(self._layout.edition).facts.get("size", 0):
             return
         draft = self._layout.spare_draft
         remove_tree(draft.base)

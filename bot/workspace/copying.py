@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from bot.workspace.areas import ROOTS, Areas
 from bot.workspace.folder import remove_at
-from bot.workspace.pack import Pack
+from bot.workspace.pack import Pack, stored_size
+from bot.workspace.reserve import require_room
 from bot.workspace.scan import stamp, wait_until_settled
 from bot.workspace.trees import Tree, TreeEntry
 
+_BLOCK_BYTES = 4096
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
@@ -21,6 +23,7 @@ def copy_out(areas: Areas, pack: Pack, wanted: Tree, *, present: Tree) -> Tree:
     """
     for folder in areas.by_prefix().values():
         folder.root.mkdir(parents=True, exist_ok=True)
+    require_room(areas.files.root, max(0, disk_size(wanted) - disk_size(present)))
     host_path = areas.host_path
     for path, entry in present.items():
         if entry.is_folder and not _is_open(entry) and path not in ROOTS:
@@ -50,6 +53,10 @@ def copy_out(areas: Areas, pack: Pack, wanted: Tree, *, present: Tree) -> Tree:
             os.chmod(host_path(path), stat.S_IMODE(entry.mode))
     wait_until_settled(last_change_ns)
     return copied
+
+
+def disk_size(tree: Tree) -> int:
+    return sum(_BLOCK_BYTES + (stored_size(entry) if entry.extents else entry.size) for entry in tree.values())
 
 
 def _is_open(folder: TreeEntry) -> bool:

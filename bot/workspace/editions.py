@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bot.workspace.areas import Areas
-from bot.workspace.copying import copy_out
+from bot.workspace.copying import copy_out, disk_size
 from bot.workspace.folder import remove_tree
 from bot.workspace.halting import Check
 from bot.workspace.layout import Layout, ProjectLayout
@@ -91,7 +91,7 @@ class Editions:
     def publish(self, **facts: Any) -> None:
         tree = applied(load_or_empty(self._layout.checkout_list).tree, load_or_empty(self._layout.setup_list).tree)
         without_stamps = {path: entry._replace(stamp="") for path, entry in tree.items()}
-        self._save(without_stamps, self._layout.edition, id=secrets.token_hex(8), **facts)
+        self._save(without_stamps, self._layout.edition, id=secrets.token_hex(8), size=disk_size(tree), **facts)
 
     def _scan(self, place: Layout, known: Tree) -> Tree:
         self._pack.know(known)

@@ -49,6 +49,7 @@ class Folder:
     inside: str  # where commands see it
     hidden: tuple[str, ...] = ()  # relative to the root, as is `protected`
     protected: Callable[[], Iterable[str]] = tuple
+    require_room: Callable[[int], None] = lambda size: None  # raises `OSError`
 
     @contextmanager
     def locate(self, path: str, *, writing: bool = False, follow: bool = True) -> Iterator[Location]:
@@ -117,6 +118,7 @@ class Folder:
 
     def write(self, path: str, data: bytes | BinaryIO) -> None:
         with self.locate(path, writing=True) as (parent, name, _):
+            self.require_room(len(data) if isinstance(data, bytes) else data.seek(0, os.SEEK_END))
             mode = None
             with suppress(FileNotFoundError), open_regular(name, parent) as old:
                 mode = os.fstat(old.fileno()).st_mode & 0o777

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bot.core.masking import Mask
 from bot.workspace import guards, mirror, project, proxy, shadow
 from bot.workspace.base import HOME, INSIDE, MAX_OUTPUT_BYTES, CommandResult, WorkspaceError, WorkspaceSpec
+from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.hosts import expand_hosts
@@ -44,6 +45,7 @@ class Rights:
 class Launched(NamedTuple):
     child: Child
     refused_hosts: list[str]  # grows while it runs
+    disk: DiskWatch
 
 
 @dataclass(slots=True, kw_only=True)
@@ -69,6 +71,7 @@ class Launcher:
         self.inside = INSIDE if sandbox.confined and not spec.in_place else str(self.root)
         self.restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
         self.allowed_hosts = sandbox.settings.allowed_hosts if proxy.is_available() else ()
+        self._usage = Usage()
 
     def remove_placeholders(self) -> None:
         """Those that a dead process left. It blocks."""
@@ -81,7 +84,7 @@ class Launcher:
             raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
         output = CapturedOutput(MAX_OUTPUT_BYTES)
         timed_out = False
-        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts):
+        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts, disk):
             try:
                 async with asyncio.timeout(timeout):
                     await output.collect(child)
@@ -92,6 +95,8 @@ class Launcher:
         if child.kill_reason:
             exit_code = exit_code or 1
             text += f"\n[Killed: {child.kill_reason}.]"
+        elif warning := await disk.verdict(exit_code, text):
+            text += f"\n[It wrote too much: {warning}.]"
         return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=tuple(refused_hosts))
 
     @asynccontextmanager
@@ -99,6 +104,8 @@ class Launcher:
         async with AsyncExitStack() as stack:
             try:
                 setup = await self._set_up(argv, rights, stack)
+                disk = self._disk_watch()
+                max_file_bytes = disk.max_file_bytes
             except OSError as error:
                 raise WorkspaceError(f"Cannot set up the sandbox: {error}.") from None
             has_other_rights = rights.agent_home or rights.has_network or stdio == INHERITED
@@ -112,12 +119,19 @@ class Launcher:
                 # A guard holds on to a file, not its name, so one made for an earlier command may have come off since.
                 ordinary=not has_other_rights and not self.spec.in_place,
                 terminal=rights.terminal,
+                max_file_bytes=max_file_bytes,
             )
+            stack.push_async_callback(disk.finish)
             child = await stack.enter_async_context(self.sandbox.start(execution, stdio))
+            stack.callback(asyncio.create_task(disk.kill_when_over(child)).cancel)
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)
-            yield Launched(child, setup.refused_hosts)
+            yield Launched(child, setup.refused_hosts, disk)
+
+    def _disk_watch(self) -> DiskWatch:
+        limit = self.sandbox.settings.sandbox_disk_mb << 20
+        return DiskWatch(self.layout, self._usage, limit=limit, own_folder=self.root if self.spec.in_place else None)
 
     async def _set_up(self, argv: Sequence[str], rights: Rights, stack: AsyncExitStack) -> _Setup:
         """`stack` takes what has to be undone once the process is dead."""

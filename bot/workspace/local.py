@@ -6,7 +6,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -34,6 +34,7 @@ from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import BASH_OR_SH, Launcher, Rights
 from bot.workspace.process import INHERITED, PIPED
 from bot.workspace.projects import Projects
+from bot.workspace.reserve import require_room
 from bot.workspace.residence import Residence
 from bot.workspace.sandbox import Mount
 from bot.workspace.upstream import Upstream
@@ -64,12 +65,13 @@ class LocalWorkspace:
         """Blocking, confined access to the files."""
         restrictions = self._launcher.restrictions
         may_hold_hidden = self.spec.in_place or self.spec.hidden
-        return Folder(
+        folder = Folder(
             self.root,
             self.inside,
             hidden=restrictions.relative(restrictions.hidden()) if may_hold_hidden else (),
             protected=lambda: restrictions.relative(restrictions.protected()),
         )
+        return folder if self.spec.in_place else replace(folder, require_room=partial(require_room, self.root))
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -130,16 +132,16 @@ class LocalWorkspace:
             if self._upstream:
                 await self._upstream.refresh_index()
             with ExitStack() as pipes:
-                async with self._launcher.launch(argv, PIPED, rights) as (child, refused_hosts):
-                    yield await streams.connect(child, refused_hosts, pipes)
+                async with self._launcher.launch(argv, PIPED, rights) as launched:
+                    yield await streams.connect(launched.child, launched.refused_hosts, pipes)
 
     async def shell(self) -> int:
         columns, rows = shutil.get_terminal_size()
         argv = ["/bin/sh", "-c", f'stty cols {columns} rows {rows} 2>/dev/null; exec "$@"', "sh", *BASH_OR_SH]
         rights = Rights(env={"TERM": os.environ.get("TERM", "dumb"), "EDITOR": "vi"}, terminal=os.isatty(0))
-        async with self._residence.in_use(changing=True), self._launcher.launch(argv, INHERITED, rights) as (child, _):
-            await child.ended()
-        return await child.kill()
+        async with self._residence.in_use(changing=True), self._launcher.launch(argv, INHERITED, rights) as launched:
+            await launched.child.ended()
+        return await launched.child.kill()
 
     async def reap(self) -> None:
         await self._launcher.sandbox.reap(self.name)

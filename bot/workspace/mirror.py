@@ -34,17 +34,25 @@ class Mirror:
         self.repository = folder / REPOSITORY
         self.large_files = self.repository / "lfs"
         self._folder = folder
+        self._draft = folder.with_name("cloning")
         self._git = git
 
     async def update(self) -> UpstreamState:
-        """One process at a time."""
+        """One process at a time. One that fails gives its space back."""
+        try:
+            return await self._update()
+        except BaseException:
+            await uninterrupted(in_own_thread(self._remove_leftovers))
+            raise
+
+    async def _update(self) -> UpstreamState:
+        await uninterrupted(in_own_thread(self._remove_leftovers))
         if not await asyncio.to_thread(self.repository.exists):
             await self._clone()
         listed = await self._git(self.repository, "ls-remote", "--symref", "origin", "HEAD", timeout=CONTACT_TIMEOUT)
         has_head = re.search(r"^\w+\tHEAD$", listed, re.MULTILINE)
         branch = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed, re.MULTILINE)
         refs = (*_REFS, f"+HEAD:{HEAD}") if has_head else _REFS
-        await asyncio.to_thread(self._remove_stale_locks)
         await self._git(self.repository, "fetch", "--quiet", "--prune", "--update-shallow", "origin", *refs)
         await self._git(self.repository, "pack-refs", "--all")
         return await asyncio.to_thread(self._state, branch[1] if branch and has_head else "")
@@ -60,8 +68,7 @@ class Mirror:
         return True
 
     async def _clone(self) -> None:
-        draft = self._folder.with_name("cloning")
-        await uninterrupted(in_own_thread(lambda: remove_tree(draft)))
+        draft = self._draft
         await asyncio.to_thread(draft.mkdir)
         # --no-local copies what a fetch would: no hard links, and no stashes or other unreachable objects.
         options = ("--quiet", "--bare", "--no-local", "--template=", *_KEEP_ALL)
@@ -71,10 +78,12 @@ class Mirror:
         await asyncio.to_thread((draft / SETTINGS).write_text, _settings(self._git.url))
         await uninterrupted(asyncio.to_thread(draft.rename, self._folder))
 
-    def _remove_stale_locks(self) -> None:
-        """A fetch that was killed leaves them."""
-        for lock in (*self.repository.glob("*.lock"), *self.repository.glob("refs/**/*.lock")):
-            lock.unlink()
+    def _remove_leftovers(self) -> None:
+        """Those of a clone or fetch that was killed."""
+        remove_tree(self._draft)
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
+            for path in self.repository.glob(pattern):
+                path.unlink()
 
     def _state(self, branch: str) -> UpstreamState:
         refs = (self.repository / "packed-refs").read_text(errors="replace")

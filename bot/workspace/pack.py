@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bot.workspace.halting import Check
+from bot.workspace.reserve import require_room
 from bot.workspace.trees import Tree, TreeEntry
 
 CHUNK_BYTES = 2**20
@@ -57,12 +58,17 @@ class Pack:
         """`entry`, with the place of the open file's content."""
         start = self.size
         extents = _find_extents(file, entry.size)
-        if start - self._synced_size + sum(length for _, length in extents) > MAX_BYTES:
+        written = start - self._synced_size
+        needed = sum(length for _, length in extents)
+        if written + needed > MAX_BYTES:
             raise OSError(errno.EFBIG, f"a checkpoint may add {MAX_BYTES >> 30} GiB")
+        require_room(self._descriptor, needed, written=written)
         entry = _with_extents(entry, extents)
         digest = hashlib.sha256(entry.extents.encode())
         with self.all_or_nothing():
             for chunk in self._file_chunks(file, extents):
+                if self.size > start:  # others are writing too
+                    require_room(self._descriptor, len(chunk), written=self.size - self._synced_size)
                 digest.update(chunk)
                 write_at(self._descriptor, chunk, self.size)
                 self.size += len(chunk)
@@ -123,6 +129,10 @@ class Pack:
             raise OSError(errno.EIO, "its copy in the checkpoint is damaged")
 
 
+def stored_size(entry: TreeEntry) -> int:
+    return sum(length for _, length in _extents_of(entry))
+
+
 def write_at(file: int, data: bytes, position: int) -> None:
     written = 0
     while written < len(data):  # on a disk that is filling, a write is short before it fails
@@ -132,6 +142,10 @@ def write_at(file: int, data: bytes, position: int) -> None:
 def _find_extents(file: int, size: int) -> list[Extent]:
     if os.fstat(file).st_blocks * 512 >= size:
         return [(0, size)]
+    return data_extents(file, size)
+
+
+def data_extents(file: int, size: int) -> list[Extent]:
     extents: list[Extent] = []
     end = 0
     while end < size:

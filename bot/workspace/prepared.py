@@ -138,6 +138,7 @@ class PreparedProject:
         try:
             notes = await checkout.update(upstream)
         except GitError as error:
+            await uninterrupted(in_own_thread(lambda: remove_tree(self.layout.checkout.files)))
             raise WorkspaceError(f"Cannot check out {self._git.url}: {error}") from None
         for note in notes:
             log.warning("%s: %s", self._git.url, note)

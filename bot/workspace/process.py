@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO, Any, NamedTuple
 
@@ -194,17 +194,28 @@ async def supervised(
 
 
 async def call(
-    *argv: str, env: Mapping[str, str] | None = None, timeout: float = 60, mask: Mask = str
+    *argv: str,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    timeout: float = 60,
+    mask: Mask = str,
+    watch: Callable[[Child], Coroutine[Any, Any, None]] | None = None,
 ) -> tuple[int, str]:
     """Run one of the host's own programs, for its exit code and output. `mask` is for output that has to be cut."""
     output = CapturedOutput(MAX_CALL_OUTPUT_BYTES)
     note = ""
-    async with supervised(lambda: Child(argv, env, CAPTURED)) as child:
+    async with supervised(lambda: Child(argv, env, CAPTURED, cwd=cwd)) as child:
+        watching = asyncio.create_task(watch(child)) if watch else None
         try:
             async with asyncio.timeout(timeout):
                 await output.collect(child)
         except TimeoutError:
             note = f"\n{argv[0]} did not finish in {timeout:g} s"
+        finally:
+            if watching:
+                watching.cancel()
+    if child.kill_reason:
+        note = f"\n{argv[0]} was killed: {child.kill_reason}"
     code = await child.kill()
     text = await output.text(mask)
     return code, (text + note).strip()

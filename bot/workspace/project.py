@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from bot.core.masking import Mask
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.process import call
+from bot.workspace.reserve import kill_before_reserve
 
 CLONE_TIMEOUT = 1800
 MAX_ERROR_CHARS = 1000
@@ -68,7 +70,9 @@ class HostGit:
         }
 
     async def __call__(self, folder: Path, *arguments: str, timeout: float = CLONE_TIMEOUT) -> str:
-        code, output = await call("git", "-C", str(folder), *arguments, env=self._env, timeout=timeout, mask=self._mask)
+        argv = ("git", "-C", str(folder), *arguments)
+        watch = partial(kill_before_reserve, folder)
+        code, output = await call(*argv, env=self._env, timeout=timeout, mask=self._mask, watch=watch)
         if code:
             # Both come before the cut, after which neither would recognise what it looks for.
             raise GitError(self._mask(_without_login(output))[-MAX_ERROR_CHARS:])

@@ -47,6 +47,7 @@ class Execution:
     network: bool = False
     ordinary: bool = False  # it has the same rights as the workspace's other ordinary commands
     terminal: bool = False
+    max_file_bytes: int | None = None
 
 
 class Sandbox(ABC):
@@ -71,9 +72,11 @@ class Sandbox(ABC):
     async def close(self) -> None:  # noqa: B027
         """Let go of what is kept between commands."""
 
-    def with_limits(self, argv: Sequence[str], limits: str = "") -> list[str]:
+    def with_limits(self, execution: Execution, limits: str = "") -> list[str]:
         """`limits` is shell code that sets more of them."""
-        return ["/bin/sh", "-c", f'{{ ulimit -c 0; {limits} }} 2>/dev/null; exec "$@"', "sh", *argv]
+        if execution.max_file_bytes is not None:
+            limits += f" ulimit -f {execution.max_file_bytes // 512};"
+        return ["/bin/sh", "-c", f'{{ ulimit -c 0; {limits} }} 2>/dev/null; exec "$@"', "sh", *execution.argv]
 
     def process_limit(self) -> str:
         count = self.settings.sandbox_processes
@@ -100,7 +103,7 @@ class Unconfined(Sandbox):
         mark = new_mark(execution.workspace_name)
         env = {**self._env, **execution.env, MARK_VARIABLE: mark}
         # A limit on processes would count all that the user runs.
-        argv = self.with_limits(execution.argv)
+        argv = self.with_limits(execution)
         if execution.terminal:
             argv = with_own_terminal(argv)
         start = partial(Child, argv, env, stdio, cwd=execution.cwd)
