@@ -8,7 +8,8 @@ import asyncio
 import os
 import stat
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -64,25 +65,28 @@ class DiskWatch:
         is_elsewhere = self._own_folder and self._own_folder.stat().st_dev != self._layout.base.stat().st_dev
         return None if is_elsewhere else self._share
 
-    async def kill_when_over(self, child: Child) -> None:
-        counting = asyncio.create_task(self._keep_counting(child))
+    @contextmanager
+    def watching(self, child: Child) -> Iterator[None]:
+        """It kills the child once that is over a limit. A command that ends at once pays only for a timer."""
+        tasks: list[asyncio.Task[None]] = []
+
+        def begin() -> None:
+            tasks.extend(map(asyncio.create_task, (self._keep_looking(child), self._keep_counting(child))))
+
+        timer = asyncio.get_running_loop().call_later(self._interval(), begin)
         try:
-            while not child.kill_reason:
-                await asyncio.sleep(WATCH_INTERVAL / 4 if self._space.room < 1024 * MB else WATCH_INTERVAL)
-                self._look()
-                # There is no time left to find out whose writing it is.
-                if self._space.is_critical and self._taken > ALLOWANCE:
-                    child.kill_reason = child.kill_reason or self._volume_full()
-            child.send_kill()
+            yield
         finally:
-            counting.cancel()
+            timer.cancel()
+            for task in tasks:
+                task.cancel()
 
     async def finish(self) -> None:
         """Once the process is dead. Space can be claimed faster than it can be watched, so claims are given back."""
         self._look()
         if self._taken > ALLOWANCE and not self._space.room:
-            own_files = Folder(self._own_folder, str(self._own_folder)) if self._own_folder else None
-            for folder in Areas.of(self._layout, own_files).by_prefix().values():
+            # Not in a person's own folder, where their own programs may be writing.
+            for folder in Areas.of(self._layout).by_prefix().values():
                 await haltable(partial(_release_claims, folder, self._began_ns))
 
     async def verdict(self, exit_code: int, output: str) -> str:
@@ -92,6 +96,19 @@ class DiskWatch:
         if exit_code == _FILE_TOO_LARGE or was_refused:
             return self._volume_full()
         return await self._count() if self._may_be_over() else ""
+
+    async def _keep_looking(self, child: Child) -> None:
+        while not child.kill_reason:
+            self._look()
+            # There is no time left to find out whose writing it is.
+            if self._space.is_critical and self._taken > ALLOWANCE:
+                child.kill_reason = self._volume_full()
+            else:
+                await asyncio.sleep(self._interval())
+        child.send_kill()
+
+    def _interval(self) -> float:
+        return WATCH_INTERVAL / 4 if self._space.room < 1024 * MB else WATCH_INTERVAL
 
     async def _keep_counting(self, child: Child) -> None:
         due = time.monotonic() + RECOUNT_SECONDS

@@ -123,7 +123,7 @@ class Launcher:
             )
             stack.push_async_callback(disk.finish)
             child = await stack.enter_async_context(self.sandbox.start(execution, stdio))
-            stack.callback(asyncio.create_task(disk.kill_when_over(child)).cancel)
+            stack.enter_context(disk.watching(child))
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)

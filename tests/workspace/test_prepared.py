@@ -325,3 +325,22 @@ async def test_the_bot_folds_an_idle_thread_and_its_next_run_finds_every_file(bo
     await chat.say(thread, "go on")
     (await model.next()).call("shell", command="cat app.py ours")
     assert (await model.next()).results[-1] == "print(1)\nkept"
+
+
+async def test_a_run_whose_files_cannot_be_had_fails_with_the_reason_and_asks_nobody(bot, model, checkout, remote):
+    await bot.start('[defaults]\nsetup = "test ! -e broken.lock || { echo Oops; exit 1; }"', project=remote)
+    await bot.begin()
+    publish(checkout, {"broken.lock": ""})
+    thread, request = await bot.begin()
+    request.call("write_file", path="a", content="x")
+    await bot.post(thread, "Oops")
+    await bot.card(thread, "Failed")
+    assert not bot.said(thread, "Approval needed")
+
+
+async def test_set_up_gets_the_credentials_that_the_file_lists_for_it(bot, model, remote):
+    bot.env["NPM_TOKEN"] = "npm-0123456789"
+    await bot.start('[defaults]\nsetup = "echo ${#NPM_TOKEN} > n"\nsetup_credentials = ["NPM_TOKEN"]', project=remote)
+    _, request = await bot.begin()
+    request.call("shell", command="cat n; echo ${#NPM_TOKEN}")
+    assert (await model.next()).last == "14\n0"
