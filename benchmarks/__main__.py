@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import replace
 from importlib.metadata import version
 
-from benchmarks import caching, control, footprint, models, peer, report, speed, streaming, workspace
+from benchmarks import caching, control, crowd, footprint, models, peer, report, speed, streaming, workspace
 from benchmarks.bots import Bench, Bot, Library, Wrong, expect
 from benchmarks.checkout import OURS, other_checkout
 
@@ -35,6 +35,10 @@ USUAL = {
 ON_REQUEST = {
     footprint.waiting: _CHAT,
     footprint.soak: _CHAT,
+    crowd.crowd: _CHAT,
+    crowd.throng: _CHAT,
+    crowd.flood: _CHAT,
+    crowd.refresh: _CHAT,
     caching.caching: _ONCE,
     models.models: _ONCE,
     workspace.workspace: _ONCE,

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from bot.app import host as host_module
+from bot.app import toolset
 from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
@@ -145,7 +145,7 @@ class Rig(Scene):
         configuration = Configuration.load(self.env)
         program = Program(backoff=self.backoff)
         self._running = stack = AsyncExitStack()
-        with patch.object(host_module, "installed_tools", lambda built_in: self.probes.tools):
+        with patch.object(toolset, "installed_tools", lambda built_in: self.probes.tools):
             self.host = await stack.enter_async_context(Host.open(configuration, program))
         self.host.engine.add_listener(self._note)
         platform = SimpleNamespace(title=self.stage.name, adapter=lambda env: self.stage.adapter())

@@ -24,6 +24,7 @@ from bot.tools.caller import promise
 News: TypeAlias = e.Event | Delta
 log = logging.getLogger(__name__)
 _DELIVERY = e.PageSent | e.PostDropped | e.PromptShown | e.CardPosted | e.CardClosed  # of posts that nobody sees
+_DELIVERY |= e.PostRewritten | e.PostsWithheld | e.PostsReleased
 
 
 class Invocation:

@@ -10,6 +10,7 @@ from typing import Self
 from bot.app.configuration import Configuration
 from bot.app.logs import log_journal
 from bot.app.resolver import Program, SpecResolver
+from bot.app.toolset import open_tools
 from bot.chat.adapter import Adapter
 from bot.chat.platform import Platform
 from bot.core.clock import Clock, SystemClock
@@ -20,13 +21,6 @@ from bot.engine.shared import DAY, Shared
 from bot.run.slots import Slots
 from bot.store.journal import Journal
 from bot.store.sqlite import SqliteJournal
-from bot.tools.base import Tool
-from bot.tools.files import FILE_TOOLS
-from bot.tools.mcp import McpServers
-from bot.tools.plugins import installed_tools
-from bot.tools.search import SEARCH_TOOLS
-from bot.tools.shell import SHELL_TOOLS
-from bot.tools.web import web_tools
 from bot.workspace.base import Workspaces
 from bot.workspace.manager import LocalWorkspaces
 
@@ -52,16 +46,11 @@ class Host:
     ) -> AsyncIterator[Self]:
         """The data folder of a `temporary` host goes with its process."""
         settings = configuration.settings
-        own_tools = [*FILE_TOOLS, *SEARCH_TOOLS, *SHELL_TOOLS, *web_tools(settings)]
-        own_tools += await asyncio.to_thread(installed_tools, [tool.name for tool in own_tools])
         async with AsyncExitStack() as stack:
-            servers = await stack.enter_async_context(McpServers(configuration.file.mcp, configuration.mask))
+            tools = await stack.enter_async_context(open_tools(configuration))
             journal = await stack.enter_async_context(SqliteJournal.open(settings.data_dir, temporary=temporary))
             workspaces = await LocalWorkspaces.open(settings, configuration.mask)
             stack.push_async_callback(workspaces.close)
-
-            async def tools() -> list[Tool]:
-                return [*own_tools, *await servers.tools()]
 
             resolver = SpecResolver(configuration, program or Program(), workspaces, tools)
             shared = Shared(

@@ -147,6 +147,7 @@ class SpecResolver:
             project="" if spec.folder else channel.project,
             setup=channel.setup,
             credentials={name: configuration.env[name] for name in channel.credentials},
+            setup_credentials={name: configuration.env[name] for name in channel.setup_credentials},
             git_name=channel.git_name,
             git_email=channel.git_email,
             in_place=Path(spec.folder) if spec.folder else None,

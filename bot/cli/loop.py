@@ -133,8 +133,10 @@ async def _undo(host: Host, here: _Here, wanted: str) -> int:
         for label in filter(None, (wanted, *runs)):
             if await workspace.has_checkpoint(label):
                 backup = f"undo-{secrets.token_hex(4)}"
-                await workspace.restore(label, backup=backup)
-                print(f"The folder is as it was before {label}. To reverse this: steerbot loop --undo {backup}")
+                restored = await workspace.restore(label, backup=backup)
+                print(f"The folder is as it was before {label}.{restored.shortfall()}")
+                if restored.has_backup:
+                    print(f"To reverse this: steerbot loop --undo {backup}")
                 return exit_codes.COMPLETED
     raise SetupError(
         f"{here.root} has no checkpoint of {wanted or 'any run'}. `steerbot runs` lists each iteration's run."

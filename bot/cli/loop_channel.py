@@ -33,16 +33,16 @@ class Destination:
     channel: str
 
 
-def destination(target: str, configuration: Configuration) -> Destination:
+def destination(target: str, configuration: Configuration, option: str = "--notify") -> Destination:
     """`target` is "slack:ID" or "discord:ID", or the id alone if one platform has tokens."""
     name, _, channel = (part.strip() for part in target.rpartition(":"))
     platforms = configuration.platforms()
     if not platforms:
-        raise SetupError("--notify needs a Slack or Discord token. Run `steerbot setup`.")
+        raise SetupError(f"{option} needs a Slack or Discord token. Run `steerbot setup`.")
     name = name.lower() or (next(iter(platforms)) if len(platforms) == 1 else "")
     if name not in platforms or not channel.isalnum():
         forms = " or ".join(f"{known}:ID" for known in platforms)
-        raise SetupError(f"--notify takes a channel's id, not its name, as {forms}.")
+        raise SetupError(f"{option} takes a channel's id, not its name, as {forms}.")
     return Destination(name, platforms[name], channel.upper())
 
 

@@ -53,6 +53,7 @@ class Channel(ModelOptions):
     setup: str = ""
     # Names of environment variables that an approved `outside` command gets.
     credentials: Annotated[tuple[_VariableName, ...], Listed] = ()
+    setup_credentials: Annotated[tuple[_VariableName, ...], Listed] = ()  # and those that `setup` gets
     git_name: str = "steerbot"
     git_email: str = "steerbot@localhost"
     agent: str = ""
@@ -103,7 +104,7 @@ class Config(Section):
         """Values to mask that their variable's name may not give away: the `extra` of a `Masker`."""
         found = []
         for entry in self.channel_sections().values():
-            found += [env.get(name, "") for name in entry.credentials]
+            found += [env.get(name, "") for name in (*entry.credentials, *entry.setup_credentials)]
         for server in self.mcp.values():
             for name, value in (server.env | server.headers).items():
                 if names_a_secret(name):
@@ -211,6 +212,8 @@ def _with_variables(config: Config, variables: _Variables) -> Config:
 def _filled_channel(channel: Channel, heading: str, variables: _Variables) -> Channel:
     for name in channel.credentials:
         variables.require(name, key=f"{heading}.credentials")
+    for name in channel.setup_credentials:
+        variables.require(name, key=f"{heading}.setup_credentials")
     for_models = replace(variables, own_secrets=set())  # a model's own key may go to that model
 
     def filled(section: _HasParameters) -> _HasParameters:

@@ -104,6 +104,7 @@ class Settings(BaseSettings):
     sandbox: Annotated[Literal["auto", "bubblewrap", "podman", "docker", "none"], AnyCase] = "auto"
     sandbox_image: str = ""
     sandbox_memory_mb: Count = 4096
+    sandbox_disk_mb: Count = 10_240
     sandbox_processes: Count = 512
     command_timeout: Seconds = 600
     allowed_hosts: Hosts = ()

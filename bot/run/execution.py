@@ -75,7 +75,7 @@ async def _fit_for_model(context: RunContext, call_id: str, text: str) -> str:
         return text
     text = await asyncio.to_thread(context.mask, text)
     try:
-        path = await context.workspace.save(f"{call_id}-output.txt", text.encode(errors="replace"))
+        path = await context.workspace.save_output(f"{call_id}-output.txt", text.encode(errors="replace"))
         where = f"; the whole is in {path}"
     except SteerbotError as error:
         where = f"; the whole could not be saved: {error}"

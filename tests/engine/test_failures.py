@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bot.app import host
-from bot.models.base import Reply
+from bot.models.base import Reply, Usage
 from bot.models.client import LiteLLMModel
 
 
@@ -52,7 +52,7 @@ async def test_a_cost_that_cannot_be_stored_fails_its_own_run_only(bot, chat, mo
     other, others_request = await bot.begin()
 
     async def reply(self, request):
-        return Reply({"role": "assistant", "content": "priceless"}, cost=cost)
+        return Reply({"role": "assistant", "content": "priceless"}, Usage(cost=cost))
 
     with monkeypatch.context() as patch:
         patch.setattr(LiteLLMModel, "reply", reply)

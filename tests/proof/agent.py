@@ -3,10 +3,12 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 from functools import partial
 
 from bot.core.drafts import Delta
 from bot.core.effects import Effect
+from bot.core.rules.undo import Restored
 from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
 from bot.tools.base import Plan, Result, Tool
 from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
@@ -18,7 +20,7 @@ _MOVES = {
     "decide tag": 1,
     "blocked tag": 0.3,
     "cut off": 0.5,
-    "too long": 0.2,
+    "too long": 0.7,
     "fail": 0.5,
     "empty": 0.5,
     "call as text": 0.3,
@@ -72,6 +74,16 @@ class Agent:
         return 10**9 if self._world.calm or self._world.chance.random() > 0.04 else 1
 
     async def reply(self, request):
+        try:
+            return await self._ask(request)
+        except RequestRefused:
+            if not request.pinned:
+                raise
+        opening = f"[Your context was compacted.]\n{request.pinned()}"
+        reply = await self._ask(replace(request, messages=[{"role": "user", "content": opening}]))
+        return replace(reply, repair=Summarised(opening))
+
+    async def _ask(self, request):
         if self._life.dead:
             raise ModelFailed("The process is dead.")
         world = self._world
@@ -96,7 +108,7 @@ class Agent:
         """Now and then the provider takes a history only once it is mended."""
         if self._world.calm or not request.pinned or self._world.chance.random() > 0.05:
             return None
-        return self._world.chance.choice(["old outputs", "images", Summarised(request.pinned())])
+        return self._world.chance.choice(["old outputs", "images"])
 
     async def tools(self):
         return [Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS]
@@ -145,7 +157,13 @@ class Agent:
 
     async def restore(self, label, backup):
         await self._world.lag()
-        return self._world.chance.random() < 0.8  # whether any file differed
+        return Restored(changed=self._world.chance.random() < 0.8)
+
+    async def fold(self, key):
+        await self._world.lag()
+
+    async def remove_unused_projects(self):
+        await self._world.lag()
 
     async def changes(self):
         await self._world.lag()

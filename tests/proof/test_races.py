@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from bot.core.events import CallFinished, Compacted, MessageMoved
-from bot.models.base import ContextTooLong
+from bot.models.base import RequestRefused
 from tests.proof.world import World
 
 # Each pause is tried in turn, so that the input lands between every pair of the engine's waits.
@@ -112,7 +112,7 @@ def test_a_worker_that_compacts_does_not_get_a_steer_twice_because_another_read_
         if not request.tools or "compacted" in opening or steps > 8:
             return world.name("answer"), [], False
         if "Your part:\nlong" in opening:
-            raise ContextTooLong("Too long.")
+            raise RequestRefused("Too long.")
         if "Your part:" in opening:
             return "", [("look", {"what": world.name("act")})], False
         return ("", [("delegate", {"tasks": ["long", "busy"]})], False) if steps == 1 else ("done", [], False)
@@ -158,7 +158,7 @@ def test_a_worker_does_not_go_on_to_compact_while_a_shutdown_waits_for_anothers_
         if not request.tools or "compacted" in opening or steps > 1:
             return world.name("answer"), [], False
         if "Your part:\nlong" in opening:
-            raise ContextTooLong("Too long.")
+            raise RequestRefused("Too long.")
         if "Your part:" in opening:
             return "", [("look", {"what": "act"})], False
         return "", [("delegate", {"tasks": ["busy", "long"]})], False

@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from bot.config.secrets import Masker
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
@@ -53,6 +54,9 @@ def _at_any_length(world, request):
     return text, calls, cut_off
 
 
+MASKER = Masker({}, [SECRET])
+
+
 class Life:
     """One process. Once it is `dead`, nothing that it does reaches the disk, the platform, the model or a tool."""
 
@@ -76,7 +80,7 @@ class Life:
                 journal=SqliteJournal(Disk(db, self), world.folder),
                 workspaces=self._agent,
                 clock=world.loop,
-                mask=lambda text: text.replace(SECRET, "[secret]"),
+                mask=MASKER,
                 resolve=self._resolve,
                 slots=Slots(1),
                 retention_seconds=90 * DAY,
@@ -99,7 +103,7 @@ class Life:
         self.world.end_life()
 
     def _resolve(self, ref, spec):
-        profile = Profile(self._agent, self._agent.tools, self._agent)
+        profile = Profile(self._agent, self._agent.tools, self._agent, MASKER)
         if isinstance(spec.job, UndoJob):
             return RunSetup(profile, partial(jobs.undo, job=spec.job))
         return RunSetup(profile, partial(jobs.task, driver=BuiltInDriver()))
