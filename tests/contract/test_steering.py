@@ -47,7 +47,6 @@ async def test_a_steer_during_a_model_call_drops_it_and_reissues_it(bot, chat, m
 async def test_a_steer_during_a_retry_ends_the_back_off(bot, chat, model):
     bot.backoff = 50
     await bot.start()
-    await bot.start()
     thread, first = await bot.begin()
     first.fail(503)
     await bot.card(thread, "Attempt 2")
