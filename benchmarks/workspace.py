@@ -43,7 +43,7 @@ async def median(name, work, prepare=None, rounds=30):
 
 
 def make_project(folder, files):
-    """About 200 MB in all, or 10 kB a file if that is less. Like source code, it shrinks to a third in git."""
+    """About 200 MB in all, or 10 kB a file if that is less. In git it shrinks to a third."""
     rng = random.Random(files)
     for number in range(files):
         path = folder / f"part{number // 1000}/module{number // 50}/file{number}.txt"

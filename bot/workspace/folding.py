@@ -49,14 +49,15 @@ def _fold(store: Checkpoints) -> None:
     store.save_difference(Snapshot(folded, pack_size=0), layout.folded_list)
     # The stamps are of no more use, and without them the list is small.
     store.save_difference(store.load(layout.latest_checkpoint), layout.latest_checkpoint)
-    _remove(store.areas, folded)
+    _remove(store.areas, folded, store.check)
 
 
-def _remove(areas: Areas, folded: Tree) -> None:
+def _remove(areas: Areas, folded: Tree, check: Check) -> None:
     folders = [areas.host_path(path) for path, entry in folded.items() if entry.is_folder and path not in ROOTS]
     for folder in folders:
         os.chmod(folder, stat.S_IRWXU)  # noqa: PTH101
     for path, entry in folded.items():
+        check()
         if not entry.is_folder:
             os.unlink(areas.host_path(path))  # noqa: PTH108
     for folder in reversed(folders):
