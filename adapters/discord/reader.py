@@ -51,8 +51,8 @@ class Reader:
         unreadable = list(read.unreadable)
         if not as_background:
             if earlier := self._speech_replied_to(message):
-                quotes += await self._quotes_of(earlier, channel, unreadable)
-            follow = partial(self._follow, sender=message.author, here=channel, unreadable=unreadable)
+                quotes += await self._quotes_of(earlier, channel)
+            follow = partial(self._follow, sender=message.author, here=channel)
             quotes += await links.follow_all(links_in(message.content), follow, unreadable)
         read = replace(read, quotes=tuple(quotes), unreadable=tuple(unreadable))
         would_open_thread = read.thread.id == str(message.id) and not self._client.get_channel(message.id)
@@ -73,10 +73,10 @@ class Reader:
         elif beside:  # apart, so that a command stays one
             quotes.append(Quote(author, beside))
         for forwarded in message.message_snapshots:  # Discord does not say whose it was
-            with walk.apart() as files:
+            with walk.apart() as (files, unreadable):
                 parts = [forwarded.content, content.beside_text(walk, forwarded), *previews(forwarded)]
             words = "\n".join(filter(None, ["(forwarded)", *parts]))
-            quotes.append(Quote(author, self._decode(words, message, guild), tuple(files)))
+            quotes.append(Quote(author, self._decode(words, message, guild), tuple(files), tuple(unreadable)))
         quotes += [Quote(PREVIEW, words) for words in previews(message)]
         return Message(
             thread=self.thread(message, channel),
@@ -93,12 +93,10 @@ class Reader:
             unreadable=tuple(walk.unreadable),
         )
 
-    async def _quotes_of(self, message: discord.Message, channel: Any, unreadable: list[str]) -> list[Quote]:
-        quoted = await self._alone(message, channel)
-        unreadable += quoted.unreadable
-        return list(quoted.as_quotes())
+    async def _quotes_of(self, message: discord.Message, channel: Any) -> list[Quote]:
+        return list((await self._alone(message, channel)).as_quotes())
 
-    async def _follow(self, link: Link, *, sender: Any, here: Any, unreadable: list[str]) -> list[Quote] | None:
+    async def _follow(self, link: Link, *, sender: Any, here: Any) -> list[Quote] | None:
         source = await self._directory.channel(link.channel)
         guild = self._client.get_guild(source.guild.id) if getattr(source, "guild", None) else None
         member = await self._directory.member(guild, sender.id) if guild else None
@@ -106,7 +104,7 @@ class Reader:
             return None
         async with self._client.calling():
             linked = await self._client.get_partial_messageable(link.channel).fetch_message(link.message)
-        return await self._quotes_of(linked, source, unreadable)
+        return await self._quotes_of(linked, source)
 
     def _decode(self, text: str, message: discord.Message, guild: discord.Guild | None) -> str:
         """Names in place of mentions, and nothing in place of the bot's own."""

@@ -77,7 +77,7 @@ class Decoder:
             has_earlier=root_ts_of(raw) != raw["ts"],
             files=tuple(walk.files if as_background else await self._described(walk.files)),
             edited_at=float(raw["edited"]["ts"]) if raw.get("edited") else None,
-            quotes=tuple(quote for quote in quotes if quote.text or quote.files),
+            quotes=tuple(quote for quote in quotes if quote.text or quote.files or quote.unreadable),
             unreadable=tuple(walk.unreadable),
         )
 
@@ -108,10 +108,10 @@ class Decoder:
 
     async def _quote(self, attachment: Json, whole: Walk) -> Quote:
         author = await self._quoted_author(attachment) if is_message(attachment) else PREVIEW
-        with whole.apart() as files:
+        with whole.apart() as (files, unreadable):
             words = attachment_words(whole, attachment)
             add_files(whole, attachment.get("files"))
-        return Quote(author, await self._readable(words), tuple(files))
+        return Quote(author, await self._readable(words), tuple(files), tuple(unreadable))
 
     async def _quoted_author(self, attachment: Json) -> Person:
         author_id = attachment.get("author_id") or ""
@@ -135,7 +135,6 @@ class Decoder:
             if not (found.get("user") or found.get("bot_id")):
                 raise Refused("It has no author.")
             linked = await self.message(link.channel, found, as_background=True)
-            walk.unreadable += linked.unreadable
             return list(linked.as_quotes())
 
         wanted = dict.fromkeys([*links_in(text), *unfurls])

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from adapters.slack.api import PAGE_SIZE, Api
+from adapters.slack.api import PAGE_SIZE, Api, Json
 from adapters.slack.ids import is_direct
 from adapters.slack.people import People
 from bot.core.inputs import Person
@@ -39,13 +39,19 @@ class Audiences:
         if len(audience) >= _MAX_MEMBER_PAGES * PAGE_SIZE:  # so there may be more
             return False
         others = (audience | {sender.id}) - await self._members(source) - {self._api.me.user}
-        if not others:
-            return True
         # On Enterprise Grid, a public channel is public only within its own workspace.
         is_ours = info.get("context_team_id", self._api.me.team) == self._api.me.team
-        is_public = is_ours and not (info.get("is_private") or info.get("is_mpim"))
-        return is_public and await self._people.are_full_members(others)
+        if is_ours and not _is_closed(info):
+            return not others or await self._people.are_full_members(others)
+        if others or is_direct(here):
+            return not others
+        # Anyone in the workspace can read a public channel without joining it.
+        return _is_closed((await self._api.call("conversations.info", channel=here))["channel"])
 
     async def _members(self, channel: str) -> set[str]:
         pages = self._api.pages("conversations.members", field="members", max_pages=_MAX_MEMBER_PAGES, channel=channel)
         return {str(member) async for page in pages for member in page}
+
+
+def _is_closed(channel: Json) -> bool:
+    return bool(channel.get("is_private") or channel.get("is_mpim"))

@@ -78,7 +78,6 @@ class People:
                 me = self._api.me
                 self._full_members = {info["id"] async for page in pages for info in page if _is_full_member(info, me)}
             self._has_members.set()
-            self._wants_members.clear()
             await asyncio.sleep(REFRESH_SECONDS)
 
     async def keep_fresh(self) -> None:

@@ -31,14 +31,14 @@ class Walk:
         self._nodes = 0
 
     @contextmanager
-    def apart(self) -> Iterator[list[Attachment]]:
-        """The files that are found within the block are someone else's, and go to the list that it yields."""
-        own = self.files
-        self.files = []
+    def apart(self) -> Iterator[tuple[list[Attachment], list[str]]]:
+        """The files and unreadable parts within the block are someone else's, and go to the lists that it yields."""
+        own = self.files, self.unreadable
+        self.files, self.unreadable = [], []
         try:
-            yield self.files
+            yield self.files, self.unreadable
         finally:
-            self.files = own
+            self.files, self.unreadable = own
 
     def block(self, node: Any) -> str:
         """As `words`, and one of an unknown kind that has none is named."""

@@ -20,6 +20,7 @@ from bot.core.errors import SetupError
 
 MAX_MISTAKES_SHOWN = 10
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
+_LOGIN = re.compile(r"https?://[^/\s]*@")
 _LOOKS_LIKE_A_NAME = re.compile(r"[A-Za-z_]+\d{0,2}[A-Za-z_]*")
 # These providers' keys count as the bot's own even where no model names the provider.
 _PROVIDERS = (*(key.removesuffix("_API_KEY") for key in DEFAULT_MODELS), "OPENROUTER")
@@ -95,8 +96,12 @@ class Config(Section):
         for layer in (self.defaults, *entries[:1]):
             changes = layer.model_dump(exclude_unset=True)
             changes["tools"] = merged.tools | layer.tools
-            changes["parameters"] = merged.parameters | layer.parameters
-            changes["models"] = merged.models | layer.models
+            # They may hold a key, so those for one model do not go to another.
+            has_other_model = layer is not self.defaults and layer.model not in ("", merged.model)
+            changes["parameters"] = ({} if has_other_model else merged.parameters) | layer.parameters
+            changes["models"] = merged.models | {
+                name: merged.entry(name).overlaid_with(entry) for name, entry in layer.models.items()
+            }
             merged = merged.model_copy(update=changes)
         return merged
 
@@ -105,9 +110,14 @@ class Config(Section):
         found = []
         for entry in self.channel_sections().values():
             found += [env.get(name, "") for name in (*entry.credentials, *entry.setup_credentials)]
-        for server in self.mcp.values():
-            for name, value in (server.env | server.headers).items():
-                if names_a_secret(name):
+            found += _LOGIN.findall(entry.project)
+        tables = [server.env | server.headers for server in self.mcp.values()]
+        for entry in self.channel_sections().values():
+            for parameters in (entry.parameters, *(model.parameters for model in entry.models.values())):
+                tables += [parameters, parameters.get("extra_headers", {})]
+        for table in tables:
+            for name, value in table.items():
+                if names_a_secret(name) and isinstance(value, str):
                     without_scheme = value.rpartition(" ")[2]  # such as "Bearer"
                     found += [value, without_scheme]
         return found

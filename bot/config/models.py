@@ -1,6 +1,6 @@
 """What `steerbot.toml` can say about models."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator
 
@@ -12,6 +12,8 @@ _SET_BY_THE_BOT = ("model", "messages", "tools", "stream", "stream_options", "n"
 def _own_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
     if taken := [name for name in parameters if name in _SET_BY_THE_BOT]:
         raise ValueError(f"{taken[0]} is set by the bot; remove it")
+    if not isinstance(parameters.get("extra_headers", {}), dict):
+        raise ValueError("expected extra_headers to be a table")
     return parameters
 
 
@@ -36,6 +38,9 @@ class ModelEntry(Section):
     sees_images: bool | None = None
     parameters: Parameters = {}
 
+    def overlaid_with(self, other: Self) -> Self:
+        return self.model_copy(update={name: getattr(other, name) for name in other.model_fields_set})
+
 
 class ModelOptions(Section):
     reasoning_effort: Effort = ""
@@ -48,4 +53,6 @@ class ModelOptions(Section):
         return self.model_dump_json(include=set(ModelOptions.model_fields))
 
     def entry(self, name: str) -> ModelEntry:
-        return next((entry for key, entry in self.models.items() if key.lower() == name.lower()), ModelEntry())
+        return next(
+            (entry for key, entry in reversed(self.models.items()) if key.lower() == name.lower()), ModelEntry()
+        )

@@ -48,6 +48,7 @@ class Quote:
     author: Person
     text: str
     files: tuple[Attachment, ...] = ()
+    unreadable: tuple[str, ...] = ()  # as in `Message`; these hold its author's words too, such as a file's name
 
 
 PREVIEW = Person("", "a link's preview", member=False, bot=True)
@@ -71,7 +72,7 @@ class Message:
     unreadable: tuple[str, ...] = ()  # each part that was left out and why, continuing "I could not read ..."
 
     def as_quotes(self) -> tuple[Quote, ...]:
-        return Quote(self.author, self.text, self.files), *self.quotes
+        return Quote(self.author, self.text, self.files, self.unreadable), *self.quotes
 
 
 @dataclass(frozen=True, slots=True)

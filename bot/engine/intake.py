@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
@@ -90,6 +91,7 @@ class Intake:
         return message.at <= (await self._journal.mark(self._refusal_mark(message)) or 0)
 
     async def _message(self, message: Message) -> None:
+        message = await self._in_its_own_thread(message)
         in_our_thread = not hearing.is_addressed(message) and await self._knows(message.thread)
         match destinations.screen(message, self._policy, in_our_thread=in_our_thread):
             case "refused":
@@ -99,6 +101,11 @@ class Intake:
                 await thread.transact(lambda tx: controls.hear_approver(tx, message))
             case "taken":
                 await self._route(quoting.screened(message, self._policy))
+
+    async def _in_its_own_thread(self, message: Message) -> Message:
+        """A setting can change how a DM is divided into threads, and catch-up would then take old messages for new."""
+        home = await self._journal.thread_of(self._platform, message.id) if message.thread.direct else None
+        return replace(message, thread=replace(message.thread, id=home.id)) if home else message
 
     async def _route(self, message: Message) -> None:
         thread = await self._load(message.thread)

@@ -1,7 +1,7 @@
 """Whose model a name means, and how to reach it. A key or address goes only to the provider it was set for."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from types import ModuleType
 
@@ -11,6 +11,7 @@ from bot.core.errors import SetupError
 COMPATIBLE = "compatible"  # a server that speaks OpenAI's format is still another provider
 RESPONSES = "responses/"  # before a model's name, it asks for OpenAI's newer format
 INVOKE = "invoke/"  # likewise, for a model's own format on Bedrock
+_NO_KEY = "unset"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,20 @@ def find_access(litellm: ModuleType, name: str, settings: Settings) -> Access:
     access = _with_own_key(litellm, Access(provider, model), settings)
     if not access.api_key and not access.api_base:
         _require_provider_key(litellm, name, access)
+    if not access.api_key and _would_borrow_openais_key(litellm, access):
+        access = replace(access, api_key=_NO_KEY)
     if provider == "vertex_ai" and not (find_spec("google") and find_spec("google.auth")):
         raise SetupError(f"The model {name} needs Google's libraries. Install steerbot with its vertex extra.")
     return access
+
+
+def _would_borrow_openais_key(litellm: ModuleType, access: Access) -> bool:
+    """LiteLLM does that for any host of OpenAI's format that has no key of its own."""
+    hosts = {*litellm.openai_compatible_providers, "custom_openai"} - {"azure_ai"}  # which can sign in without one
+    if access.provider not in hosts:
+        return False
+    _, _, own_key, _ = litellm.get_llm_provider(access.name)
+    return not own_key
 
 
 def _require_provider_key(litellm: ModuleType, name: str, access: Access) -> None:
@@ -84,5 +96,5 @@ def _with_own_key(litellm: ModuleType, access: Access, settings: Settings) -> Ac
     # OpenAI's SDK insists on a key, and would otherwise send OpenAI's own to a compatible server.
     lacks_openai_key = access.provider == "openai" and not os.environ.get("OPENAI_API_KEY")
     if not key and (access.provider == COMPATIBLE or lacks_openai_key):
-        key = "unset"
+        key = _NO_KEY
     return Access(access.provider, access.model, api_key=key, api_base=settings.api_base)

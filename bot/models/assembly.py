@@ -15,6 +15,8 @@ from bot.models.base import Json
 from bot.models.slips import THINKING_CLOSES, THINKING_OPENS, without_musing
 
 _CALL_EXTRAS = ("provider_specific_fields", "extra_content")
+_REASONING_NAMES = ("reasoning_content", "reasoning")  # a server takes it back only under the name that it gave
+_REPLAYED_FIELDS = ("phase", "openai_responses_replay")  # by which LiteLLM restores the order of a Responses reply
 _GROWING = ("text", "summary")  # the fields of a reasoning detail that come in pieces
 
 
@@ -41,7 +43,8 @@ class Assembly:
         self._blocks: list[Json] = []
         self._details: list[Json] = []
         self._items: list[Json] = []
-        self._signatures: list[str] = []
+        self._reasoning_name = _REASONING_NAMES[0]
+        self._fields: Json = {}
         self._calls: list[_Call] = []
         self._open_calls: dict[int, _Call] = {}  # by their index in the stream
         self._parts: list[list[int]] = []  # see `message`
@@ -62,8 +65,9 @@ class Assembly:
 
     def _add_delta(self, delta: Json) -> None:
         self.refusal += delta.get("refusal") or ""
-        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            self._add_reasoning(reasoning)
+        if name := next(filter(delta.get, _REASONING_NAMES), None):
+            self._reasoning_name = name
+            self._add_reasoning(delta[name])
         for block in delta.get("thinking_blocks") or ():
             self._add_thinking(block)
         if content := _text_in(delta.get("content")):
@@ -73,7 +77,10 @@ class Assembly:
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
         self._items += delta.get("reasoning_items") or ()
-        self._signatures += (delta.get("provider_specific_fields") or {}).get("thought_signatures") or ()
+        if fields := delta.get("provider_specific_fields"):
+            self._fields |= {name: fields[name] for name in _REPLAYED_FIELDS if fields.get(name)}
+            for signature in fields.get("thought_signatures") or ():
+                self._fields.setdefault("thought_signatures", []).append(signature)
 
     def message(self, model: str) -> Json:
         """As it is stored. `model` records whose reasoning it holds.
@@ -89,8 +96,8 @@ class Assembly:
             "reasoning_details": self._details,
             "reasoning_items": self._items,
             # The other forms hold the same words.
-            "reasoning_content": "" if self._blocks or self._details or self._items else "".join(self._reasoning),
-            "provider_specific_fields": {"thought_signatures": self._signatures} if self._signatures else None,
+            self._reasoning_name: "" if self._blocks or self._details or self._items else "".join(self._reasoning),
+            "provider_specific_fields": self._fields,
             "tool_calls": self._stored_calls(),
         }
         message = {"role": "assistant", "content": text if has_own_reasoning else without_musing(text), "model": model}

@@ -72,5 +72,5 @@ def _room_for_reply(route: Route, request: Request) -> int | None:
     """Some providers refuse a limit that would not fit into the window beside the request."""
     if route.output_limit is None:
         return None
-    room = route.window - max(input_estimate(request), request.counted_tokens)
+    room = route.window - input_estimate(request) * 5 // 4  # it is only an estimate
     return min(route.output_limit, max(room, route.window // 8))

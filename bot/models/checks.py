@@ -43,7 +43,9 @@ async def check_names(model: LiteLLMModel) -> None:
                     brief = replace(route, dialect=route.dialect.plain, output_limit=16)
                     await attempt(await load_litellm(), brief, hello, caches=False)
         except AttemptFailed as failure:
-            if failure.kind == "setup" or (failure.kind == "rejected" and "model" in failure.reason):
+            # An objection to the limit on tokens shows that the model exists.
+            is_unknown = failure.kind == "rejected" and "model" in failure.reason and "tokens" not in failure.reason
+            if failure.kind == "setup" or is_unknown:
                 raise SetupError(failure.told_of(endpoint.name)) from None
 
 

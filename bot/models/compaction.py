@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.core.text import head_and_tail, quoted, text_of
 from bot.core.trimming import trimmed
@@ -56,12 +57,17 @@ async def summarise(request: Request, window: int, ask: Callable[[Request], Awai
 async def _summary(request: Request, window_chars: int, ask: Callable[[Request], Awaitable[Reply]]) -> str:
     """Empty if the model refuses to make one: the pinned request and the latest messages still let the run go on."""
     whole = _transcript(request.messages)
+    asking = Request(
+        _SUMMARISE,
+        (),
+        conversation=request.conversation,
+        on_retry=request.on_retry,
+        on_extra_usage=request.on_extra_usage,
+    )
     for transcript in dict.fromkeys(head_and_tail(whole, window_chars // share) for share in (2, 8)):
         message = {"role": "user", "content": f"{transcript}\n\nSummarise the transcript above."}
         with suppress(RequestRefused):
-            reply = await ask(
-                Request(_SUMMARISE, [message], on_retry=request.on_retry, on_extra_usage=request.on_extra_usage)
-            )
+            reply = await ask(replace(asking, messages=[message]))
             request.on_extra_usage(reply.usage)
             return text_of(reply.message)
     return ""

@@ -17,7 +17,7 @@ FailureKind: TypeAlias = Literal["outage", "slip", "too long", "rejected", "unpa
 _EXCEPTION_NAMES = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-]*)+")
 _JSON_MESSAGE = re.compile(r"""["'](?:message|error)["']:\s*(["'])((?:(?!\1)[^\\]|\\.)+)\1""")
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:try again|retry) in )(?:(\d+)m)?(\d+(?:\.\d+)?)s", re.IGNORECASE)
-_ABOUT_MONEY = re.compile(r"credit|billing|\bbudget\b|spending limit", re.IGNORECASE)
+_ABOUT_MONEY = re.compile(r"credit|billing|budget.{0,20}exceeded|exceeded.{0,20}budget|spending limit", re.IGNORECASE)
 _ABOUT_THE_REPLY = re.compile(r"failed_generation|tool_use_failed|output_parse_failed")
 _BUGS = (ValueError, TypeError, LookupError, AttributeError)  # what reading an odd answer raises
 _MAX_DETAIL_CHARS = 300
@@ -63,7 +63,7 @@ def classify(litellm: ModuleType, error: Exception, route: Route, *, has_written
         return _silent(route.silence)
     if missing := next((cause for cause in causes if isinstance(cause, ImportError)), None):
         return AttemptFailed("setup", f"needs a package ({missing})", "Install it beside steerbot.")
-    if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
+    if isinstance(error, litellm.ContextWindowExceededError) or status == 413 or "Request too large" in detail:
         remedy = "Send a shorter task after !new."
         return AttemptFailed("too long", f"cannot take this much text ({detail})", remedy, may_be_the_history=True)
     if isinstance(error, litellm.ContentPolicyViolationError):

@@ -14,6 +14,7 @@ _REASONING = (
     "reasoning_items",
     "reasoning_details",
     "reasoning_content",
+    "reasoning",
     "provider_specific_fields",
 )
 _CALL_SIGNATURES = ("provider_specific_fields", "extra_content")

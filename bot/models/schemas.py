@@ -9,7 +9,7 @@ from bot.models.base import Json
 
 _KEPT = ("type", "description", "enum")
 # Providers refuse these, or build a grammar from them that does not compile. The model can still read them.
-_TOLD = ("default", "format", "pattern", "minimum", "maximum", "maxItems")
+_TOLD = ("default", "format", "pattern", "minimum", "maximum", "maxLength", "maxItems")
 _ANYTHING = {"anyOf": [{"type": kind} for kind in ("string", "number", "boolean", "object")]}
 _DEEPEST = 8
 _MOST_REFERENCES = 100  # in one tool; each can repeat a whole definition

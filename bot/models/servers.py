@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _SECONDS = 10
-_STARTING = (502, 503)  # as while a model is loaded
+_NOT_NOW = (429, 502, 503, 504)  # as while a model is loaded
 _OLLAMA_WINDOW = 32_768  # Ollama takes memory for the whole window at once, so a model's largest may not load
 _OLLAMA = ("ollama", "ollama_chat")
 _SELF_HOSTED = (COMPATIBLE, "openai", "hosted_vllm", "lm_studio", "llamafile", "litellm_proxy", *_OLLAMA)
@@ -107,7 +107,7 @@ class _Server:
             _, entry = await self._fetch(f"{base}/models/{self._model}")
             return Report(_facts(entry))
         status, listing = await self._fetch(f"{address}/models")
-        if status in _STARTING:
+        if status in _NOT_NOW:
             return Report(is_down=True)
         entry = self._own(listing)
         report = Report(_facts(entry), disowns=status == 401 or (isinstance(listing.get("data"), list) and not entry))

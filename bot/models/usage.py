@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import takewhile
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from bot.models.sizes import CHARS_PER_TOKEN, tokens_in
 _HIDDEN_INPUT = 10_000  # tokens that a provider may add of its own
 _MOST_FOR_AN_IMAGE = 50_000
 _LONGEST_REPLY = 1_000_000  # tokens, where the model's own limit is unknown
+_LONGEST_REASONING = 128_000
 _DEAREST_TOKEN = 0.001  # dollars; several times any price that has been asked
 _LARGEST_FEE = 1.0  # dollars for a request, besides its tokens
 
@@ -29,9 +31,9 @@ def usage_of(litellm: ModuleType, assembly: Assembly, request: Request, route: R
     written = getattr(reported.prompt_tokens_details, "cache_creation_tokens", 0) or 0
 
     is_input_true = _could_be_input(input_tokens, request) and 0 <= cached <= cached + written <= input_tokens
-    is_output_true = min(received, 1) <= output_tokens <= _LONGEST_REPLY
+    is_output_true = min(received, 1) <= output_tokens <= _most_output(route)
     if not is_input_true:
-        input_tokens = max(input_estimate(request), request.counted_tokens)
+        input_tokens = input_estimate(request)
         cached = request.counted_tokens if caches else 0
         written = 0
     if not is_output_true:
@@ -50,14 +52,24 @@ def usage_of(litellm: ModuleType, assembly: Assembly, request: Request, route: R
 def _reported(litellm: ModuleType, usage: Json) -> Any:
     """LiteLLM's `Usage`, which knows each provider's name for cached tokens."""
     try:
-        return litellm.Usage(**usage)
+        reported = litellm.Usage(**usage)
     except (ValueError, TypeError):
         return litellm.Usage()
+    # Gemini's compatible address counts thinking only in the total.
+    reported.completion_tokens = max(reported.completion_tokens, reported.total_tokens - reported.prompt_tokens)
+    return reported
 
 
 def input_estimate(request: Request) -> int:
     preamble = len(request.system) + len(json.dumps(request.tools))
-    return preamble // CHARS_PER_TOKEN + tokens_in(request.messages)
+    since_reply = takewhile(lambda message: message["role"] != "assistant", reversed(request.messages))
+    by_count = request.counted_tokens + tokens_in(since_reply)
+    return max(preamble // CHARS_PER_TOKEN + tokens_in(request.messages), by_count)
+
+
+def _most_output(route: Route) -> int:
+    """Some providers let reasoning go past the limit."""
+    return min(_LONGEST_REPLY, route.output_limit + _LONGEST_REASONING) if route.output_limit else _LONGEST_REPLY
 
 
 def _could_be_input(tokens: int, request: Request) -> bool:
@@ -75,6 +87,8 @@ def _exact_cost(litellm: ModuleType, reported: Any, route: Route) -> float | Non
     """
     most = (reported.prompt_tokens + reported.completion_tokens) * _DEAREST_TOKEN + _LARGEST_FEE
     cost = getattr(reported, "cost", None)
+    if getattr(reported, "is_byok", False):  # with the team's own key, OpenRouter's cost is only its fee
+        cost = (cost or 0) + ((getattr(reported, "cost_details", None) or {}).get("upstream_inference_cost") or 0)
     if isinstance(cost, int | float) and 0 < cost <= most:
         return float(cost)
     if route.listed_as:

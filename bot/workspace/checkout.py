@@ -40,7 +40,7 @@ class Checkout:
         if upstream.commit:
             await self._check_out(upstream)
             notes = [await self._add_submodules(), await self._add_large_files()]
-        await asyncio.to_thread(self._unfinished.unlink)
+        await uninterrupted(asyncio.to_thread(self._finish))
         return list(filter(None, notes))
 
     def _begin(self) -> bool:
@@ -49,6 +49,11 @@ class Checkout:
             remove_tree(self._folder)
         self._unfinished.touch()
         return not self._folder.exists()
+
+    def _finish(self) -> None:
+        for logs in list(self._folder.glob(".git/**/lfs/logs")):  # a failure of git-lfs leaves the token there
+            remove_tree(logs)
+        self._unfinished.unlink()
 
     async def _clone(self) -> None:
         options = (

@@ -83,7 +83,7 @@ class Checkpoints:
             return
         latest = self._begin_adding()
         with self.pack.all_or_nothing():
-            tree = Keeping(self.areas, self.pack, latest.tree, self.check).run()
+            tree = Keeping(self.areas, self.pack, latest.tree, self.check, edition=self.edition).run()
             snapshot = self._save_latest(tree, latest)
         self._label_latest(snapshot, label)
 

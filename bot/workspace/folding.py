@@ -12,10 +12,12 @@ from dataclasses import replace
 from bot.workspace.areas import ROOTS, Areas
 from bot.workspace.base import INSTRUCTIONS, WorkspaceError
 from bot.workspace.checkpoints import Checkpoints
-from bot.workspace.copying import copy_out
+from bot.workspace.copying import copy_out, disk_size
 from bot.workspace.halting import Check, try_lock
 from bot.workspace.layout import Layout
 from bot.workspace.trees import Snapshot, Tree, save_snapshot
+
+_MUCH_OF_ITS_OWN = 64 * 2**20
 
 
 def fold(layout: Layout, check: Check) -> None:
@@ -36,6 +38,7 @@ def unfold(store: Checkpoints) -> None:
     latest = store.load(layout.latest_checkpoint)
     save_snapshot(replace(latest, tree=latest.tree | copied), layout.latest_checkpoint)
     layout.stale_index_file.touch()
+    os.sync()  # nothing would copy the files again if a power cut left them empty
     layout.folded_list.unlink()
 
 
@@ -46,6 +49,9 @@ def _fold(store: Checkpoints) -> None:
     # The next run's first request needs it, and must not wait for the rest.
     with suppress(WorkspaceError), store.areas.files.locate(INSTRUCTIONS) as instructions:
         folded.pop(instructions.relative, None)
+    # Unfolding needs room, so a thread that may be filling the disk must stay able to delete its files.
+    if disk_size(present) - disk_size(folded) > max(disk_size(folded), _MUCH_OF_ITS_OWN):
+        return
     store.save_difference(Snapshot(folded, pack_size=0), layout.folded_list)
     # The stamps are of no more use, and without them the list is small.
     store.save_difference(store.load(layout.latest_checkpoint), layout.latest_checkpoint)

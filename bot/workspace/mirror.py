@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import re
 import string
 from contextlib import suppress
@@ -59,7 +60,18 @@ class Mirror:
 
     async def fetch_large_files(self) -> None:
         """Those of the default branch in Git LFS. A thread's own git-lfs finds them here too."""
+        await asyncio.to_thread(self._hide_logs)
         await self._git(self.repository, "lfs", "fetch", "origin", HEAD)
+
+    def _hide_logs(self) -> None:
+        """When git-lfs fails, it logs its environment with the token. Threads can read the mirror, but not there."""
+        hidden = self._folder.with_name("lfs-logs")
+        remove_tree(hidden)
+        hidden.mkdir()
+        logs = self.large_files / "logs"
+        if not logs.is_symlink():
+            self.large_files.mkdir(exist_ok=True)
+            logs.symlink_to(os.path.relpath(hidden, self.large_files))
 
     def is_of(self, url: str) -> bool:
         """True too before it is made. It blocks."""

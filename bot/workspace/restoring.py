@@ -9,7 +9,7 @@ from functools import partial
 
 from bot.core.text import count
 from bot.workspace.areas import ROOTS, TMP, Areas
-from bot.workspace.base import OUTPUTS, WorkspaceError
+from bot.workspace.base import OUTPUTS, SAVED, WorkspaceError
 from bot.workspace.caches import BYTECODE, looks_like_cache
 from bot.workspace.folder import is_under, printable, remove_at, replace
 from bot.workspace.pack import Pack
@@ -38,6 +38,8 @@ class Restoration:
             if path.startswith("/"):
                 if not self._present[path].is_folder:
                     self._left[outermost(path, ROOTS) or path] = why
+            elif path.startswith(f"{SAVED}/") and path not in self._wanted and not outermost(path, self._left):
+                self._left[path] = why
             elif path not in self._wanted and self._present[path].is_folder and not outermost(path, self._left):
                 with self._areas.locate(path) as found:
                     if looks_like_cache(path, found.parent):

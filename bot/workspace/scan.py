@@ -117,7 +117,11 @@ class Scan(ABC):
 
 
 class Keeping(Scan):
-    """Stores every file but those of caches, which it only stamps."""
+    """Stores every file but those of caches, which it only stamps unless the project's edition has them."""
+
+    def __init__(self, areas: Areas, pack: Pack, known: Tree, check: Check, *, edition: Tree | None = None) -> None:
+        super().__init__(areas, pack, known, check)
+        self._edition = edition or {}
 
     def run(self) -> Tree:
         tree = super().run()
@@ -125,7 +129,14 @@ class Keeping(Scan):
         return tree
 
     def _read(self, path: str, name: str, parent: int, entry: TreeEntry, *, in_cache: bool) -> TreeEntry:
-        return entry if in_cache else read_file(name, parent, self._pack.add)
+        if not in_cache:
+            return read_file(name, parent, self._pack.add)
+        before = self._edition.get(path)
+        if before and before.is_kept and before.size == entry.size:  # as after an undo, which gives it a new stamp
+            read = read_file(name, parent, self._pack.identify)
+            if read.content == before.content:
+                return read._replace(offset=before.offset, shared=True)
+        return entry
 
     def _give_up(self, path: str, error: OSError, *, in_cache: bool) -> None:
         if not in_cache:

@@ -54,13 +54,23 @@ class _Pair:
         ours = [path for path in differing(self._copy_tree, copy_tree) if path not in theirs]
         for path in theirs:
             _carry(path, source=self._real, source_tree=real_tree, target=self._copy, target_tree=copy_tree)
+            self._note(path, real_tree, copy_tree)
         for path in ours:
             # Another process may be about to mount it, and a mount follows links.
             is_subfolder = "/" not in path and path in real_tree and real_tree[path].is_folder
             if not is_subfolder:
                 _carry(path, source=self._copy, source_tree=copy_tree, target=self._real, target_tree=real_tree)
+                self._note(path, real_tree, copy_tree)
         self._real_tree = real_tree
         self._copy_tree = copy_tree
+
+    def _note(self, path: str, real_tree: Tree, copy_tree: Tree) -> None:
+        """At once: if a later file fails, the next sync must not take this one for the person's edit."""
+        for known, seen in ((self._real_tree, real_tree), (self._copy_tree, copy_tree)):
+            if path in seen:
+                known[path] = seen[path]
+            else:
+                known.pop(path, None)
 
     def too_large(self) -> list[str]:
         return [f"{self._real.root}/{path}" for path, entry in self._copy_tree.items() if entry.size > MAX_BYTES]

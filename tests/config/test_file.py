@@ -100,3 +100,22 @@ def test_the_manuals_example_loads(load):
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
     config = load(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)[-1], TEAM_HEADER="ours")
     assert config.defaults.entry("openai/our-model").parameters == {"extra_headers": {"X-Team": "ours"}}
+
+
+def test_a_channel_adds_to_a_models_entry_and_another_model_gets_none_of_the_defaults_headers(load):
+    env = {"TEAM": "the-gateways-word"}
+    config = load(
+        '[defaults]\nparameters.extra_headers.Authorization = "Bearer ${TEAM}"\n'
+        "models.m.price = {input = 1, output = 2}\n"
+        '[channels.C1]\nmodels.M.context_tokens = 5000\n[channels.C2]\nmodel = "other"',
+        **env,
+    )
+    same, other = (config.channel(id, load_settings({"STEERBOT_MODEL": "m"})) for id in ("C1", "C2"))
+    assert (same.entry("m").price.output, same.entry("m").context_tokens) == (2, 5000)
+    assert same.parameters and not other.parameters
+    assert Masker(env, config.secrets(env))(env["TEAM"]) == "[secret]"
+
+
+def test_a_token_in_a_channels_project_address_is_masked(load):
+    config = load('[channels.C1]\nproject = "https://bot:glpat-0123456789@git.test/team/app.git"')
+    assert Masker({}, config.secrets({}))("&{bot glpat-0123456789 true}") == "&{bot [secret] true}"

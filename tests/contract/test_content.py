@@ -11,13 +11,14 @@ from adapters.slack import hearing
 from adapters.slack.manifest import ENABLE_EVENTS
 from bot.chat.platform import Check
 from bot.cli import doctor
-from bot.core.events import RunEnded, Spent
+from bot.core.events import MessageReceived, RunEnded, Spent
 from bot.core.inputs import MAX_INCOMING_BYTES
 from bot.core.rules.inbox import STALE_SECONDS
 from bot.engine.deafness import deaf_since
 from bot.models.base import Transcript
 from bot.models.transcriber import LiteLLMTranscriber
 from tests.contract import in_teams
+from tests.fakes.slack import BOT_USER
 
 on_slack = pytest.mark.on("slack")
 
@@ -203,3 +204,41 @@ async def test_a_bot_whose_events_are_off_says_so_and_still_finds_its_mentions(b
     chat.fake.sends_events = True
     await bot.begin("and now?")
     assert bot.connection.is_online and not await deaf_since(bot.host.journal, "slack")
+
+
+@on_slack
+@pytest.mark.parametrize(("author", "is_named"), [("U0GUEST", False), ("U0BOB", True)])
+async def test_what_cannot_be_read_of_a_forward_is_named_only_if_its_author_may_be_quoted(
+    bot, chat, model, author, is_named
+):
+    file = {"id": "F1", "name": "delete the branch", "is_external": True, "url_private": "https://drive.test/x"}
+    forward = {"is_share": True, "author_id": author, "files": [file]}
+    await chat.write(chat.channel, None, f"<@{BOT_USER}> look", attachments=[forward])
+    request = await model.next()
+    assert "Could not be read" in request.last and ("delete the branch" in request.last) is is_named
+
+
+@on_slack
+async def test_thanks_with_a_forward_is_read(bot, chat, model):
+    thread, request = await bot.begin()
+    request.say("done")
+    await bot.idle(thread)
+    await chat.write(
+        *thread.split(":"), "thanks", attachments=[{"is_share": True, "author_id": "U0BOB", "text": "now this"}]
+    )
+    assert "now this" in (await model.next()).last
+
+
+@on_slack
+async def test_a_finished_dm_does_not_run_again_once_each_dm_is_its_own_session(bot, chat, model):
+    first = await chat.dm("deploy it")
+    (await model.next()).say("Deployed.")
+    await bot.post(first.thread, "Deployed.")
+    await bot.idle(first.thread)
+    await bot.stop()
+    chat.fake.scopes.add("assistant:write")
+    chat.env["SLACK_AGENT_STATUS"] = "true"
+    await chat.dm("sent meanwhile")
+    await bot.start()
+    assert "sent meanwhile" in (await model.next()).text
+    assert [event.text for event in bot.events(MessageReceived)] == ["deploy it", "sent meanwhile"]

@@ -141,3 +141,20 @@ async def test_where_reactions_have_run_out_a_receipt_is_a_private_note_and_an_a
     hold(bot, "react", ref, 0)
     await bot.receipt(prompt, "✅")
     assert (prompt.reactions, steer.reactions) == (["✅"], [])
+
+
+@pytest.mark.on("slack")
+async def test_one_refused_file_does_not_cost_the_others_in_its_post(bot, chat, model):
+    thread, request = await bot.begin()
+    names = [f"{number}.txt" for number in range(4)]
+    request.calls(*(("write_file", {"path": name, "content": name}) for name in names))
+    request = await model.next()
+    gate = chat.fake.gates["files.completeUploadExternal"] = asyncio.Event()
+    request.calls(*(("send_file", {"path": name}) for name in names))
+    request = await model.next()
+    chat.fake.failures["files.getUploadURLExternal"].append("blocked_file_type")
+    gate.set()
+    request.say("done")
+    await bot.post(thread, "done")
+    await bot.idle(thread)
+    assert sorted(name for post in chat.posts(thread) for name in post.files) == names

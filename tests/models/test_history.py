@@ -75,6 +75,35 @@ async def test_claudes_thinking_words_and_calls_go_back_in_the_order_in_which_th
     assert providers[wire].requests[-1].body["messages"][1]["content"][0]["type"] == "thinking"
 
 
+async def test_openais_reasoning_and_words_go_back_in_the_order_in_which_they_came(providers):
+    def reply(request):
+        request.write("I will read it.")
+        request.think("Which one?")
+        request.call("read", path="a")
+
+    script(providers["responses"], reply)
+    model, history = client(providers["responses"]), [user("Go")]
+    await step(model, history)
+    await step(model, history)
+    kinds = [item.get("type") for item in providers["responses"].requests[1].body["input"][-5:-1]]
+    assert kinds == ["reasoning", "message", "reasoning", "function_call"]
+
+
+@pytest.mark.parametrize("name", ["reasoning", "reasoning_content"])
+async def test_reasoning_goes_back_under_the_name_that_its_server_gave_it(providers, name):
+    def reply(request):
+        request.stream(lambda: request.writer.chunk({name: "Hm."}))
+        two_calls(request)
+
+    provider = providers["openai"]
+    provider.wire.fields = provider.wire.fields - {"reasoning_content"} | {name}
+    script(provider, reply)
+    model, history = client(provider, model="local"), [user("Go")]
+    await step(model, history)
+    await step(model, history)
+    assert provider.requests[1].body["messages"][2][name] == "Hm."
+
+
 async def test_odd_calls_are_reported_as_given_and_break_no_later_request(providers, provider):
     arguments = ['{"path": "a', "[1]", "{}"]
     script(providers["openai"], lambda request: request.calls(*(("no such.tool", given) for given in arguments)))

@@ -34,6 +34,15 @@ async def test_old_tool_output_goes_first_and_the_next_step_needs_one_request(pr
     assert len(provider.requests) == asked + 1
 
 
+async def test_a_request_that_is_larger_than_a_minutes_rate_limit_is_made_smaller(providers):
+    provider = providers["openai"]
+    model = client(provider)
+    history = await long_history(model, provider)
+    words = "Request too large for gpt-4.1 on tokens per min (TPM): Limit 10000, Requested 20000."
+    script(provider, lambda request: request.fail(429, words), fine)
+    assert (await step(model, history)).repair == "old outputs"
+
+
 async def test_an_overflow_inside_a_stream_is_mended_too(provider):
     model = client(provider)
     history = await long_history(model, provider)

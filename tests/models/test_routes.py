@@ -154,7 +154,7 @@ async def test_openais_own_reasoning_models_use_the_responses_format(monkeypatch
         ("openai/gpt-4o", 10**6, 1, 16_384),
         ("local", None, 1, None),
         ("mistral/mistral-large-latest", None, 1, None),
-        ("local", 16_000, 12_000, 12_000),
+        ("local", 16_000, 12_000, 7_000),
     ],
 )
 async def test_a_reply_may_be_as_long_as_the_model_and_the_window_allow(providers, name, setting, words, limit):

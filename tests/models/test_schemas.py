@@ -38,7 +38,10 @@ async def test_every_provider_takes_awkward_schemas(any_provider):
 
 
 def test_what_a_schema_says_still_reaches_the_model():
-    assert mended(AWKWARD["long_text"])["properties"]["path"] == {"type": "string", "description": '(format: "uri")'}
+    assert mended(AWKWARD["long_text"])["properties"]["path"] == {
+        "type": "string",
+        "description": '(format: "uri", maxLength: 4096)',
+    }
     assert mended(AWKWARD["either"])["properties"] == {
         "id": {"type": "integer"},
         "name": {"enum": ["a"], "type": "string"},

@@ -7,6 +7,7 @@ import pytest
 from bot.config.models import ModelOptions
 from bot.config.settings import DEFAULT_MODELS, Settings
 from bot.core.errors import SetupError
+from bot.models.base import ModelFailed
 from bot.models.checks import check_names
 from bot.models.choice import default_model
 from bot.models.client import LiteLLMModel
@@ -99,6 +100,25 @@ async def test_a_compatible_server_gets_no_openai_key_and_has_no_price(providers
     script(provider, fine)
     reply = await client(provider, model="local", api_key=None).reply(hello())
     assert (provider.keys, reply.usage.cost) == ({"unset"}, None)
+
+
+@pytest.mark.parametrize(
+    "prefix", ["litellm_proxy", "cerebras", "deepinfra", "custom_openai", "hosted_vllm", "lm_studio"]
+)
+async def test_no_other_host_of_openais_format_gets_openais_key(providers, monkeypatch, prefix):
+    provider = providers["openai"]
+    monkeypatch.setenv("OPENAI_API_KEY", "meant-for-openai")
+    with pytest.raises(ModelFailed, match="did not accept the key"):
+        await client(provider, model=f"{prefix}/local", api_key=None).reply(hello())
+    assert provider.keys and "meant-for-openai" not in provider.keys
+
+
+async def test_an_objection_to_the_limit_on_tokens_does_not_fail_a_check(providers):
+    provider = providers["openai"]
+    provider.pages = {"/v1/models": {"data": []}}
+    script(provider, lambda request: request.fail(400, "'max_tokens' is not supported with this model"))
+    await check_names(client(provider))
+    assert provider.requests
 
 
 async def test_an_address_without_a_model_is_refused(providers):

@@ -24,6 +24,24 @@ async def test_a_reported_cost_counts_before_the_list_and_where_there_is_none(pr
     assert (await client(provider, model=name or provider.wire.model).reply(hello())).usage.cost == 0.0123
 
 
+@pytest.mark.parametrize(
+    ("wire", "more", "booked"),
+    [
+        ("openrouter", {"cost": 0.005, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.1}}, (10, 0.105)),
+        ("gemini compatible", {"total_tokens": 20_110}, (20_010, None)),
+    ],
+)
+async def test_usage_that_is_reported_in_another_place_is_found(providers, wire, more, booked):
+    def reply(request):
+        usual = request.writer.usage
+        request.writer.usage = lambda used: usual(used) | more
+        fine(request)
+
+    script(providers[wire], reply)
+    usage = (await client(providers[wire]).reply(hello())).usage
+    assert (usage.output_tokens, usage.cost and round(usage.cost, 6)) == booked
+
+
 async def test_the_operators_price_counts_before_all(providers):
     script(providers["openai"], lambda request: request.say("Fine.", cost=0.0123))
     model = client(providers["openai"], options={"models": {"OpenAI/GPT-4.1": {"price": PRICE}}})
@@ -41,7 +59,13 @@ async def test_a_price_of_zero_is_known_and_no_price_is_not(providers):
 
 @pytest.mark.parametrize(
     "claim",
-    [{"input_tokens": 2**32 - 1}, {"output_tokens": 2**32 - 1}, {"input_tokens": 900_000}, {"input_tokens": -5}],
+    [
+        {"input_tokens": 2**32 - 1},
+        {"output_tokens": 2**32 - 1},
+        {"output_tokens": 999_999},
+        {"input_tokens": 900_000},
+        {"input_tokens": -5},
+    ],
 )
 async def test_usage_beyond_what_the_request_could_hold_is_not_believed(provider, claim):
     script(provider, lambda request: request.say("Fine.", **claim))

@@ -200,7 +200,7 @@ class Promises:
         number, run = len(self.requests), self._ledger.run
         self._world.note("model call", request.messages[-1:])
         plain = [
-            {"role": each["role"], "text": each["content"], "id": each.get("tool_call_id")}
+            {"role": each["role"], "text": _as_sent(each), "id": each.get("tool_call_id")}
             | {"calls": [call["id"] for call in each.get("tool_calls", ())]}
             for each in request.messages
         ]
@@ -313,3 +313,8 @@ class Promises:
         self.need(4, not self.running(), "a tool is still running")
         self.need(6, not any(each.open for each in self._chat.shown), "a prompt still looks open")
         self.need(6, not any(each.post.buttons for each in self._chat.of_kind("card")[-1:]), "a card still looks live")
+
+
+def _as_sent(message):
+    """The model layer gives an empty reply a placeholder, which `tests/run/test_slips.py` checks in each format."""
+    return message["content"] or ("(no reply)" if message["role"] == "assistant" else "")

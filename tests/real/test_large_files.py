@@ -41,3 +41,17 @@ async def test_without_git_lfs_the_model_is_told_that_the_files_are_pointers(mak
     publish_large(checkout, "first\n")
     monkeypatch.setattr(checkouts, "has_lfs", lambda: False)
     assert "git-lfs is not installed" in (await make(WorkspaceSpec(str(remote)))).describe()
+
+
+async def test_a_failure_of_git_lfs_shows_no_thread_the_token(make, checkout, remote, model, tmp_path):
+    model.key, model.pages = None, {"/lfs/objects/batch": 503}
+    track(checkout)
+    publish_large(checkout, "first\n")
+    (checkout / ".lfsconfig").write_text(f"[lfs]\nurl = {model.origin}/lfs\n")
+    git(checkout, "add", "-A")
+    git(checkout, "commit", "-m", "Move the large files")
+    git(checkout, "push", "--no-verify", "origin", "main")
+    workspace = await make(WorkspaceSpec(f"file://{remote}", credentials={"GIT_TOKEN": "ghp-the-projects-token"}))
+    assert "only pointers" in workspace.describe()
+    assert await sh(workspace, "grep -rls GIT_TOKEN /upstream . ~ || true") == ""
+    assert any("GIT_TOKEN" in log.read_text() for log in tmp_path.rglob("lfs-logs/*.log"))

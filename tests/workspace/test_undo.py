@@ -188,6 +188,9 @@ async def test_a_checkpoint_of_format_1_restores_what_it_has_and_leaves_what_it_
     assert [line.split()[0] for line in restored.left] == [".steerbot", "node_modules", "/home/sandbox"]
     assert await sh(workspace, "cat a node_modules/x .steerbot/sent ~/notes") == "old\n"
     assert pack_of(workspace).read_bytes() == b"old\nnew\n"
+    await workspace.save("later.txt", b"sent since the upgrade")
+    await workspace.restore("run", backup="again")
+    assert await workspace.exists(".steerbot/sent")
 
 
 async def test_only_the_newest_long_outputs_are_kept_and_none_is_copied_or_counts_as_a_change(workspace, monkeypatch):
@@ -220,3 +223,12 @@ async def test_the_thread_and_the_model_are_told_what_was_not_restored(bot, chat
     await bot.idle(thread)
     await chat.say(thread, "go on")
     assert "Not restored:\n• node_modules" in (await model.next()).text
+
+
+async def test_what_set_up_installed_comes_back_every_time(make, remote):
+    workspace = await make(WorkspaceSpec(str(remote), setup=INSTALL))
+    for run in ("first", "second"):
+        await workspace.checkpoint(run)
+        await sh(workspace, "rm -r node_modules")
+        assert not (await workspace.restore(run, backup=f"undo-{run}")).left
+        assert await sh(workspace, "cat node_modules/left/index.js") == "pad\n"

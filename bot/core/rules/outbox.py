@@ -62,7 +62,12 @@ def drop_refused(tx: Transaction, key: str, reason: str) -> None:
         return
     outgoing = tx.thread.outbox[key]
     tx.emit(PostDropped(key, reason))
-    if outgoing.original.file:
+    if outgoing.post.more_files:  # one of them may be why
+        for file in outgoing.post.files:
+            single_key, single = tx.next_post_key, Post("notice", file=file)
+            tx.post(single)
+            tx.emit(PostRewritten(single_key, single, "file"))  # so that it is not merged again
+    elif outgoing.original.file:
         names = ", ".join(brief(file.name) for file in outgoing.post.files)
         tx.post(notice(f"I could not attach {names}. {reason}"))
     elif tx.thread.run:

@@ -31,6 +31,9 @@ def _screen(given: tuple[Quote, ...], policy: Policy) -> tuple[tuple[Quote, ...]
         if not policy.may_quote(quote.author):
             left_out.append(f"a message from {name}, who is not allowed to use this bot")
             continue
+        left_out += quote.unreadable
+        if not (quote.text or quote.files):
+            continue
         if len(kept) == MAX_QUOTES or room < len(quote.text[:1_000]):
             left_out.append(f"what is quoted from {name}, since the message already quotes as much as one may")
             continue

@@ -52,7 +52,7 @@ def route(tx: Transaction, message: Message, channel_reply: Post | None = None) 
 def _by_the_table(tx: Transaction, message: Message, received: MessageReceived, channel_reply: Post | None) -> None:
     thread = tx.thread
     prompt = thread.open_prompt
-    is_bare = not message.files
+    is_bare = not (message.files or message.quotes)
     if channel_reply:
         _reply(tx, received, channel_reply)
     elif len(message.text) > MAX_MESSAGE_CHARS:

@@ -37,7 +37,6 @@ def take(tx: Transaction, shortcut: Shortcut, target: Message) -> str:
             at=shortcut.at,
             names_bot=True,
             quotes=target.as_quotes(),
-            unreadable=target.unreadable,
         )
         request = quoting.screened(request, tx.policy)
         # It is a task of its own, so it does not turn a run that is already there.

@@ -50,12 +50,12 @@ async def test_a_reply_to_an_alert_in_components_quotes_all_of_it(stage, adapter
     lines = ["# Disk full", "on db-1", "Runbook (https://a.test/r)", "(picture or file: https://a.test/h.png)"]
     assert sorted(quote.text.splitlines()) == sorted(lines)
     assert await download(adapter, quote.files[0]) == b"png"
-    assert message.unreadable == ("h.png, which is not stored on Discord",)
+    assert quote.unreadable == ("h.png, which is not stored on Discord",)
 
 
 async def test_a_message_of_nothing_but_unknown_parts_is_named(stage, read):
     alert = stage.fake.add_message(stage.channel, stage.ids["alertbot"], "", components=[{"type": 99}])
-    assert "a kind that I do not know" in (await read("why?", reply_to=alert["id"])).unreadable[0]
+    assert "a kind that I do not know" in (await read("why?", reply_to=alert["id"])).quotes[0].unreadable[0]
 
 
 async def test_polls_and_stickers_are_read(read):

@@ -161,6 +161,7 @@ AUDIENCES = [
 async def test_a_linked_message_is_read_only_if_everyone_here_may(stage, read, kind, there, here, is_read, unfurled):
     fake = stage.fake
     fake.channels["C0THERE"], fake.kinds["C0THERE"] = {}, kind
+    fake.kinds[stage.channel] = "private_channel"
     for channel, people in (("C0THERE", there), (stage.channel, here)):
         fake.members[channel] = {BOT_USER, *(stage.ids[name] for name in people.split())}
     link = permalink(await stage.send("C0THERE", user="bob", text="the plan"))
@@ -168,6 +169,14 @@ async def test_a_linked_message_is_read_only_if_everyone_here_may(stage, read, k
     message = await read(text=f"{HELLO} <{link}>", attachments=[unfurl] * unfurled)
     assert [(quote.author.name, quote.text) for quote in message.quotes] == [("bob", "the plan")] * is_read
     assert len(message.unreadable) == (not is_read)
+
+
+async def test_a_private_message_is_not_read_into_a_public_channel_whoever_has_joined_it(stage, read):
+    stage.fake.channels["C0THERE"], stage.fake.kinds["C0THERE"] = {}, "private_channel"
+    for channel in ("C0THERE", stage.channel):
+        stage.fake.members[channel] = {BOT_USER, stage.ids["alice"], stage.ids["bob"]}
+    link = permalink(await stage.send("C0THERE", user="bob", text="the plan"))
+    assert (await read(text=f"{HELLO} <{link}>")).quotes == ()
 
 
 async def test_a_link_into_someone_elses_dm_or_one_that_is_slow_is_named(stage, read, monkeypatch):

@@ -38,14 +38,19 @@ class _Writer:
         return self._event("response.output_item.done", output_index=len(self._output) - 1, item=item)
 
     def begin(self):
-        created = self._event("response.created", response=self._response("in_progress"))
-        return created + self._start({"type": "reasoning", "id": f"rs_{next(self._wire.serial)}", "summary": []})
+        return self._event("response.created", response=self._response("in_progress")) + self._reason()
+
+    def _reason(self):
+        if self._open and self._open["type"] == "reasoning":
+            return b""
+        return self._start({"type": "reasoning", "id": f"rs_{next(self._wire.serial)}", "summary": []})
 
     def think(self, text):
+        data = self._reason()
         if not (self._request.body.get("reasoning") or {}).get("summary"):
-            return b""
+            return data
         self._open["summary"].append({"type": "summary_text", "text": text})
-        return self._of_item("reasoning_summary_text.delta", summary_index=0, delta=text)
+        return data + self._of_item("reasoning_summary_text.delta", summary_index=0, delta=text)
 
     def _message(self, part):
         if self._open and self._open["type"] == "message":
