@@ -9,7 +9,7 @@ run: .venv/.run
 test: .venv/.dev
 	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap
 	@.ci/apparmor
-	.venv/bin/pytest --numprocesses=auto --maxprocesses=4 --quiet $(ARGS)
+	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
 
 test-real: .venv/.dev
 	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs

@@ -30,7 +30,7 @@ async def load_litellm() -> ModuleType:
 def _start() -> Future[ModuleType]:
     os.environ.update(_SWITCHES)
     # A steer can cancel a call after LiteLLM has made the coroutine for its request and before it awaits it.
-    warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response)\w*' was never awaited")
+    warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response|streaming)\w*' was never awaited")
     loading: Future[ModuleType] = Future()
     loading.set_running_or_notify_cancel()  # a running future cannot be cancelled by one of its waiters
     threading.Thread(target=_load, args=(loading,), name="load-litellm", daemon=True).start()
