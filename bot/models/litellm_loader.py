@@ -45,6 +45,8 @@ def _load(loading: Future[ModuleType]) -> None:
         import litellm
 
         litellm.suppress_debug_info = True
+        # Otherwise each streamed call is tokenized on the event loop, for LiteLLM's own logs, by a 115 MB tokenizer.
+        litellm.disable_token_counter = True
         logging.getLogger("LiteLLM").disabled = True
         _warm_up(litellm)
         gc.freeze()  # later collections then skip all that LiteLLM has loaded

@@ -148,6 +148,31 @@ asyncio.run(main())
 """
 
 
+FIRST_CALL = """
+import asyncio, psutil
+from bot.models.litellm_loader import load_litellm
+from tests.fakes.model import FakeModel
+from tests.models.support import client, hello
+
+async def main():
+    server = FakeModel()
+    await server.start()
+    server.auto = lambda request: request.say("Hello.")
+    await load_litellm()
+    before = psutil.Process().memory_info().rss
+    await client(server).reply(hello())
+    print(psutil.Process().memory_info().rss - before)
+    await server.close()
+
+asyncio.run(main())
+"""
+
+
+def test_a_call_loads_no_tokenizer(pytestconfig):
+    added = subprocess.check_output([sys.executable, "-c", FIRST_CALL], cwd=pytestconfig.rootpath)
+    assert int(added) < 50_000_000
+
+
 def test_loading_is_lazy_offline_quiet_and_survives_a_cancelled_waiter(tmp_path, pytestconfig):
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
     env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(pytestconfig.rootpath)}
