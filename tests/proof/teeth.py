@@ -6,7 +6,8 @@ from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
 from bot.core.rules import calls, hearing, parking, prompts, withholding
-from bot.engine.gaps import Gaps
+from bot.engine import connection
+from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
 from bot.run.slots import Slot
 from tests.proof.promises import Broken
@@ -34,6 +35,13 @@ def _only_participants_steer(thread, message):
     return not message.names_bot and message.author.id not in thread.participants
 
 
+class _NeverBehind(ThreadChat):
+    """Only the run is misled. The engine still catches up, so that no other promise breaks first."""
+
+    is_behind = _nothing
+    catch_up = _find_nothing
+
+
 # The promise, the fault, and the attribute that is replaced.
 BREAKS = [
     (1, "a stop drops unread messages", parking, "park", _drop_unread),
@@ -44,7 +52,7 @@ BREAKS = [
     (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),
     (4, "a stop lets a long answer go on", withholding, "withhold", _nothing),
     (5, "a doubtful post is not looked up", ChatClient, "look_up", _find_nothing),
-    (5, "tools do not wait for catch-up", Gaps, "is_behind", _nothing),
+    (5, "tools do not wait for catch-up", connection, "ThreadChat", _NeverBehind),
     (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),
     (6, "a run's end leaves calls without results", calls, "abandon", _nothing),
     (6, "a run keeps its slot", Slot, "give_back", _nothing),
