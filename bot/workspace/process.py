@@ -33,10 +33,10 @@ DEATH_TIMEOUT = 30
 MAX_CALL_OUTPUT_BYTES = 2**20
 
 # Reads the child's id, then an empty line if the bot has killed the child itself. Otherwise its input closes, which
-# the kernel sees to even after a `kill -9`. If that comes before the id, the bot died while starting the child: one
-# cleaning can miss a process as it forks, so there are two.
+# the kernel sees to even after a `kill -9`. If that comes before the id, the bot died while starting the child. A
+# cleaning misses a child that has not begun its program, which a loaded machine can put off, so there are several.
 _WATCHER = """
-read -r pid || { clean; sleep 1; }
+read -r pid || for pause in 1 2 4; do clean; sleep "$pause"; done
 read -r orderly || kill -9 "-$pid"
 clean
 """

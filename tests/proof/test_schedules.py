@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -222,6 +223,7 @@ def explore(schedules, start=0):
     return seen
 
 
+@pytest.mark.timeout(360)  # a minute of CPU, on cores that other tests share
 def test_the_six_promises_hold_in_shuffled_schedules():
     seen = explore(300)
     reached = [
