@@ -1,8 +1,9 @@
 """The only way into a thread for a caller that is no adapter. Each method is one rule, stored before it returns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import partial
+from typing import TypeVar
 
 from bot.core.inputs import Person, ThreadRef
 from bot.core.priority import SteeringPriority
@@ -10,6 +11,8 @@ from bot.core.rules import parking, prompts, requests
 from bot.core.spec import RunSpec, SequenceTask
 from bot.core.state import Prompt, Thread
 from bot.store.thread import Listener, StoredThread, Viewer
+
+T = TypeVar("T")
 
 
 class ThreadHandle:
@@ -93,20 +96,19 @@ class ThreadHandle:
         """Cancels the body and raises `Interrupted` as soon as a change to the thread makes `condition` hold."""
         return self._thread.cancel_when(condition)
 
-    @contextmanager
-    def events(self, listener: Listener) -> Iterator[None]:
+    def events(self, listener: Listener) -> AbstractContextManager[None]:
         """Within the block, `listener` hears each transaction's events as soon as they are stored."""
-        self._thread.listeners.append(listener)
-        try:
-            yield
-        finally:
-            self._thread.listeners.remove(listener)
+        return _enrolled(listener, self._thread.listeners)
 
-    @contextmanager
-    def deltas(self, viewer: Viewer) -> Iterator[None]:
+    def deltas(self, viewer: Viewer) -> AbstractContextManager[None]:
         """Within the block, `viewer` sees each reply as the model writes it."""
-        self._thread.viewers.append(viewer)
-        try:
-            yield
-        finally:
-            self._thread.viewers.remove(viewer)
+        return _enrolled(viewer, self._thread.viewers)
+
+
+@contextmanager
+def _enrolled(member: T, members: list[T]) -> Iterator[None]:
+    members.append(member)
+    try:
+        yield
+    finally:
+        members.remove(member)
