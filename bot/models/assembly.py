@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any
 
 from bot.core.drafts import Delta
-from bot.models.base import Json
+from bot.models.base import MAX_REPLY_CHARS, Json
 from bot.models.slips import THINKING_CLOSES, THINKING_OPENS, without_musing
 
 _CALL_EXTRAS = ("provider_specific_fields", "extra_content")
@@ -53,6 +53,16 @@ class Assembly:
     def usage(self) -> Json:
         """As reported so far. Some providers report the input first and the output last."""
         return reduce(_laid_over, (usage.model_dump(exclude_none=True, warnings=False) for usage in self._usages), {})
+
+    @property
+    def is_oversized(self) -> bool:
+        return self.chars > MAX_REPLY_CHARS
+
+    def _taken(self, piece: str) -> str:
+        """As much of it as there is room for."""
+        room = max(0, MAX_REPLY_CHARS - self.chars)
+        self.chars += len(piece)
+        return piece[:room]
 
     def add(self, chunk: Any) -> None:
         """`chunk` is LiteLLM's or that of OpenAI's SDK, which have the same fields."""
@@ -104,8 +114,8 @@ class Assembly:
         return message | {key: value for key, value in carried.items() if value}
 
     def _add_reasoning(self, text: str) -> None:
+        text = self._taken(text)
         self._reasoning.append(text)
-        self.chars += len(text)
         self._on_delta(Delta("reasoning", text))
 
     def _add_thinking(self, piece: Json) -> None:
@@ -123,12 +133,12 @@ class Assembly:
         self._blocks.append(block)
 
     def _add_text(self, text: str) -> None:
+        text = self._taken(text)
         if len(self._calls) > self._part_start[2] and text.strip():
             self._begin_part()
         self._is_musing |= not self._text and text.lstrip().startswith(THINKING_OPENS)
         self._text.append(text)
         self._text_chars += len(text)
-        self.chars += len(text)
         if self._is_musing:
             musing, closed, text = text.partition(THINKING_CLOSES)
             self._is_musing = not closed
@@ -153,8 +163,7 @@ class Assembly:
         if function.get("name") and not call.name:
             call.name = function["name"]
             self._on_delta(Delta("tool", call.name))
-        call.arguments.append(function.get("arguments") or "")
-        self.chars += len(call.arguments[-1])
+        call.arguments.append(self._taken(function.get("arguments") or ""))
         call.extras |= {key: piece[key] for key in _CALL_EXTRAS if piece.get(key)}
 
     def _add_detail(self, piece: Json) -> None:
@@ -171,7 +180,8 @@ class Assembly:
         for call in self._calls:
             is_usable = call.id and call.id not in stored  # some servers leave ids out, or repeat them
             id = call.id if is_usable else uuid.uuid4().hex[:9]
-            function = {"name": call.name, "arguments": "".join(call.arguments) or "{}"}
+            arguments = "" if self.is_oversized else "".join(call.arguments)  # none will run, or fit a later request
+            function = {"name": call.name, "arguments": arguments or "{}"}
             stored[id] = {"id": id, "type": "function", "function": function} | call.extras
         return list(stored.values())
 

@@ -29,7 +29,8 @@ async def attempt(litellm: ModuleType, route: Route, request: Request, *, caches
             request.on_extra_usage(usage())
         request.on_delta(Delta("end"))
         raise
-    return Reply(assembly.message(route.name), usage(), cut_off=assembly.finish_reason == "length")
+    cut_off = assembly.finish_reason == "length"
+    return Reply(assembly.message(route.name), usage(), cut_off, is_oversized=assembly.is_oversized)
 
 
 async def _receive(litellm: ModuleType, route: Route, request: Request, assembly: Assembly) -> None:

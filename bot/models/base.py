@@ -9,6 +9,7 @@ from bot.core.errors import SteerbotError
 from bot.core.trimming import Trim
 
 Json: TypeAlias = dict[str, Any]  # a message, a tool, a call or a content part, in OpenAI's chat format
+MAX_REPLY_CHARS = 2_000_000  # of text, reasoning and arguments; about four times the longest output of 128,000 tokens
 
 
 class ModelFailed(SteerbotError):
@@ -66,6 +67,7 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     cut_off: bool = False  # it hit the output limit
     repair: Repair | None = None  # the provider took the history only after this, which the caller must now keep
+    is_oversized: bool = False  # the limit at which it was cut off is `MAX_REPLY_CHARS`
 
 
 class Model(Protocol):

@@ -31,6 +31,9 @@ async def read_chunks(litellm: ModuleType, stream: Any, assembly: Assembly) -> N
         except Exception as error:
             origin = {"model": stream.model, "custom_llm_provider": stream.custom_llm_provider}
             raise litellm.exception_type(original_exception=error, **origin) from error
+    if assembly.is_oversized:
+        assembly.finish_reason = "length"
+        return
     reason = assembly.finish_reason or stream.received_finish_reason
     assembly.finish_reason = ""
     if not reason:
@@ -65,6 +68,8 @@ async def _read(stream: Any, assembly: Assembly) -> None:
         # A few parsers give plain data, which only the wrapper can read. The others give it for `[DONE]`, as a finish.
         elif chunk and not gives_objects and (rebuilt := stream.chunk_creator(chunk)):
             assembly.add(rebuilt)
+        if assembly.is_oversized:
+            return
         count += 1
         if count % _CHUNKS_AT_A_TIME == 0:
             await asyncio.sleep(0)

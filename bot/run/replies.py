@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from bot.core.events import CallFinished, Compacted, Corrected, ModelReplied, Trimmed
 from bot.core.posts import notice
 from bot.core.transaction import Transaction
-from bot.models.base import Repair, Reply, Summarised
+from bot.models.base import MAX_REPLY_CHARS, Repair, Reply, Summarised
 from bot.models.slips import writes_a_call
 from bot.run.context import RunContext
 from bot.run.toolbox import plan_call
 
 _CUT_OFF = "Not run: your reply hit the output limit inside this call. Do the work in smaller pieces."
+_OVERSIZED = (
+    f"Not run: your reply passed the limit of {MAX_REPLY_CHARS:,} characters, so its calls' arguments were dropped. "
+    "Write a large file in smaller pieces, or have a command generate it."
+)
 _WAS_EMPTY = "[Your reply was empty. Carry on with the task or, if it is done, say what came of it.]"
 _ALL_THOUGHT = "[Your reasoning used up the output limit, and was lost. Think less, and take one small step.]"
 _CALL_AS_TEXT = "[You wrote a tool call as text, so nothing ran. Make it as a real tool call, with no markup.]"
@@ -66,4 +70,4 @@ def plan_calls(tx: Transaction, context: RunContext, name: str, reply: Reply) ->
         planned.append(plan_call(tx, context, name, function["name"], function["arguments"], call["id"]))
     if reply.cut_off:  # some providers close the broken JSON, so the last call would run with half its arguments
         for id in planned:
-            tx.emit(CallFinished(id, "failed", _CUT_OFF))
+            tx.emit(CallFinished(id, "failed", _OVERSIZED if reply.is_oversized else _CUT_OFF))

@@ -3,6 +3,7 @@
 import pytest
 
 from bot.core.events import Compacted, Spent, Trimmed
+from bot.models.base import MAX_REPLY_CHARS
 from tests.fakes.pictures import picture
 
 EVERY_WIRE = pytest.mark.parametrize("wire", ["openai", "anthropic", "gemini", "responses"])
@@ -188,3 +189,13 @@ async def test_more_tools_than_a_provider_takes_are_found_on_demand_and_still_ga
     request = await model.next()
     assert "no tool named 'svc__op148'" in request.results[1] and request.results[3] == "did web"
     assert request.tools == offered
+
+
+async def test_a_reply_past_the_limit_is_cut_at_once_and_the_model_is_told_what_to_do(bot, model):
+    _, request = await bot.begin()
+    request.add_call("change", {"what": "x" * MAX_REPLY_CHARS})  # and the stream stays open
+    await request.closed()
+    request = await model.next()
+    assert "limit of 2,000,000 characters" in request.results[0] and "smaller pieces" in request.results[0]
+    assert bot.probes.started == []
+    assert "xxxx" not in repr(bot.records)
