@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from bot.core.effects import Effect
 from bot.core.inputs import Attachment, Person, ThreadRef
-from bot.core.posts import Post
+from bot.core.posts import Post, Upload
 from bot.core.priority import SteeringPriority
 from bot.core.spec import BusyMode, LoopJob, RunSpec, SequenceTask
 from bot.core.trimming import Trim
@@ -73,7 +73,7 @@ class SteerRaised:
 class FilesSaved:
     id: str
     report: str  # where each file is, or why it is missing
-    images: tuple[str, ...] = ()  # data URLs
+    images: tuple[str, ...] = ()  # references, as in `bot.core.images`
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class Told:
     context: str
     text: str
     ids: tuple[str, ...] = ()
-    images: tuple[str, ...] = ()  # data URLs, besides those of the entries
+    images: tuple[str, ...] = ()  # references, besides those of the entries
 
 
 @dataclass(frozen=True, slots=True)
@@ -347,6 +347,7 @@ class PromptOpened:
     grant: str = ""
     question: str = ""  # or, for an approval, its heading
     lead: str = ""  # what the model said before it asked
+    diff: Upload | None = None  # the file that an approver must be able to read too
 
     @property
     def text(self) -> str:

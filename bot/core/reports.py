@@ -137,7 +137,7 @@ def verdict(prompt: Prompt) -> str:
         case "approved":
             return f"✅ Approved by {name}" + (", and the host is allowed in this thread." if closed.granted else ".")
         case "denied":
-            return f"❌ Denied by {name}."
+            return f"❌ Denied by {name}." if name else f"❌ Denied: {closed.text}."
         case "expired":
             return "⌛ Expired: nobody answered in time."
         case _:

@@ -56,7 +56,7 @@ def _turn_away(tx: Transaction, id: str, *, gated: bool) -> bool:
     call = tx.run.calls[id]
     closed = call.prompt.closed if call.prompt else None
     if closed and closed.verdict in ("denied", "expired"):
-        why = f"{brief(closed.by.name)} denied it" if closed.by else "nobody approved it in time"
+        why = f"{brief(closed.by.name)} denied it" if closed.by else closed.text or "nobody approved it in time"
         text = f"Not run: {why}. Nothing was changed. Do not try to get the same effect another way."
         tx.emit(CallFinished(id, "denied", text))
     elif tx.run.stop:

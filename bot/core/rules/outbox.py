@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from bot.core.events import Form, PostDropped, PostRewritten
 from bot.core.inputs import MAX_FILE_BYTES
-from bot.core.posts import Post, notice
-from bot.core.rules import runs
+from bot.core.posts import Post, Upload, notice
+from bot.core.rules import prompts, runs
 from bot.core.state import Outgoing
 from bot.core.text import brief
 from bot.core.transaction import Transaction
@@ -62,11 +62,17 @@ def drop_refused(tx: Transaction, key: str, reason: str) -> None:
         return
     outgoing = tx.thread.outbox[key]
     tx.emit(PostDropped(key, reason))
+    prompt = tx.thread.run.prompt if tx.thread.run else None
+    diff = prompt.opened.diff if prompt else None
     if outgoing.post.more_files:  # one of them may be why
         for file in outgoing.post.files:
-            single_key, single = tx.next_post_key, Post("notice", file=file)
-            tx.post(single)
-            tx.emit(PostRewritten(single_key, single, "file"))  # so that it is not merged again
+            if file == diff:  # it must come before its approval, and both are posted anew
+                prompts.ask_again(tx, "its diff was not posted")
+            else:
+                _post_alone(tx, file)
+    elif diff in outgoing.post.files:
+        prompts.deny_unseen(tx)
+        tx.post(notice(f"I could not attach the diff that an approval needs, so that action will not run. {reason}"))
     elif outgoing.original.file:
         names = ", ".join(brief(file.name) for file in outgoing.post.files)
         tx.post(notice(f"I could not attach {names}. {reason}"))
@@ -74,6 +80,12 @@ def drop_refused(tx: Transaction, key: str, reason: str) -> None:
         lose_sight(tx, reason)
     elif outgoing.post.kind == "answer":
         tx.post(notice(f"I could not post my answer; `steerbot runs` has it. {reason}"))
+
+
+def _post_alone(tx: Transaction, file: Upload) -> None:
+    key, post = tx.next_post_key, Post("notice", file=file)
+    tx.post(post)
+    tx.emit(PostRewritten(key, post, "file"))  # so that it is not merged again
 
 
 def lose_sight(tx: Transaction, reason: str) -> None:

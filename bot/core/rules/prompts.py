@@ -83,7 +83,10 @@ def request_approval(tx: Transaction, call: Call, evidence: Evidence) -> None:
     approvers = tx.policy.approvers or (tx.run.requester.id,)
     tx.post(Post("approval", blocks, tuple(buttons), mentions=approvers))
     expires_at = tx.now + tx.policy.wait_timeout
-    tx.emit(PromptOpened(key, "approval", call.plan.id, expires_at, grant=evidence.grant, question=heading))
+    opened = PromptOpened(
+        key, "approval", call.plan.id, expires_at, grant=evidence.grant, question=heading, diff=evidence.whole_diff
+    )
+    tx.emit(opened)
 
 
 def _particulars(tx: Transaction, call: Call, evidence: Evidence) -> Iterator[Block]:
@@ -157,6 +160,12 @@ def ask_again(tx: Transaction, reason: str) -> None:
     prompt = tx.thread.run.prompt if tx.thread.run else None
     if prompt and prompt.opened.kind == "approval":
         tx.emit(PromptClosed(prompt.id, "asked again", text=reason))
+
+
+def deny_unseen(tx: Transaction) -> None:
+    """For an approval whose diff cannot be posted. Asking again would only meet the same refusal."""
+    if prompt := tx.run.prompt:
+        tx.emit(PromptClosed(prompt.id, "denied", text="its diff could not be shown, so nobody could approve it"))
 
 
 def distrust_approval(tx: Transaction) -> None:
