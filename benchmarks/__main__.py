@@ -11,7 +11,7 @@ from collections import defaultdict
 from dataclasses import replace
 from importlib.metadata import version
 
-from benchmarks import caching, control, crowd, footprint, models, peer, report, speed, streaming, workspace
+from benchmarks import caching, control, crowd, footprint, models, peer, reloading, report, speed, streaming, workspace
 from benchmarks.bots import Bench, Bot, Library, Wrong, expect
 from benchmarks.checkout import OURS, other_checkout
 
@@ -41,9 +41,14 @@ ON_REQUEST = {
     crowd.refresh: _CHAT,
     caching.caching: _ONCE,
     models.models: _ONCE,
+    reloading.reloading: _ONCE,
     workspace.workspace: _ONCE,
 }
-IMPORT_THE_BOT = (models.models, workspace.workspace)  # so each checkout runs its own copy, in a process of its own
+IMPORT_THE_BOT = (
+    models.models,
+    reloading.reloading,
+    workspace.workspace,
+)  # so each checkout runs its own copy, in a process of its own
 SCENARIOS = {scenario.__name__: (scenario, columns) for scenario, columns in (USUAL | ON_REQUEST).items()}
 
 

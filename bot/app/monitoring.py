@@ -46,6 +46,7 @@ class Metrics:
         self._dollars = counter("spend_dollars", "What model calls cost, where the price is known")
         self._tokens = counter("tokens", "Tokens of finished model calls", ["direction"])
         self.up = gauge("platform_up", "Whether the platform is connected", ["platform"])
+        self.journal_up = gauge("journal_up", "Whether the journal can be written")
         gauge("tasks", "Tasks on the event loop").set_function(lambda: len(asyncio.all_tasks()))
         runs = gauge("runs", "Live runs: active (working, or waiting for a slot) or waiting for a person", ["state"])
         queues = gauge("queue_depth", "Unread steers, waiting follow-ups and unsent posts", ["queue"])
@@ -109,12 +110,15 @@ async def monitor(
     port = settings.health_port
 
     async def health(_: web.Request) -> web.Response:
-        platforms = connected()
-        return web.json_response(platforms, status=200 if all(platforms.values()) else 503)
+        parts = dict(connected())
+        if not await engine.can_store():
+            parts["journal"] = False
+        return web.json_response(parts, status=200 if all(parts.values()) else 503)
 
     async def scrape(_: web.Request) -> web.Response:
         for platform, up in connected().items():
             metrics.up.labels(platform.lower()).set(up)
+        metrics.journal_up.set(await engine.can_store())
         return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()

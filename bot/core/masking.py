@@ -25,6 +25,11 @@ def masked(value: T, mask: Mask) -> T:
     return result
 
 
+def masked_bytes(data: bytes, mask: Mask) -> bytes:
+    """Bytes that are not text stay as they are."""
+    return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
 def _masked(value: Any, mask: Mask) -> Any:
     if isinstance(value, str):
         text = mask(value if value.isascii() else value.encode(errors="replace").decode())

@@ -23,6 +23,7 @@ from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
 _RECONNECT_SECONDS = 60
+_JOURNAL_RETRY_SECONDS = 5
 _LOOK_BACK = 7 * DAY  # how old a missed mention may be
 _RECENTLY_IDLE = DAY
 _MARK_EVERY = 60
@@ -54,7 +55,11 @@ class CatchUp:
         if self._sweep:
             self._sweep.cancel()
         self.hold_mark()
-        self._sweep = self._tasks.spawn(self._everything(self._holds))
+        self._sweep = self._tasks.spawn(_despite_the_journal(partial(self._everything, self._holds)))
+
+    def include(self, refs: Collection[ThreadRef]) -> None:
+        """A sweep leaves out threads that have long been idle."""
+        self._tasks.spawn(_despite_the_journal(partial(self._threads, refs)))
 
     def hold_mark(self) -> None:
         """Something may have been lost, so the mark stays where it is until a later sweep has looked."""
@@ -195,11 +200,20 @@ class CatchUp:
             log.warning("Cannot look for missed mentions on %s. %s", self._platform, error)
             self._keep_trying(read_mentions)
 
-    async def _threads(self, refs: Sequence[ThreadRef]) -> None:
+    async def _threads(self, refs: Collection[ThreadRef]) -> None:
         for ref in refs:
             thread = await self._load(ref)
             if thread.state.since is not None:
                 await self.thread(thread)
+
+
+async def _despite_the_journal(work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await work()
+        except StoreError as error:
+            log.warning("Cannot catch up yet. %s", error)
+            await asyncio.sleep(_JOURNAL_RETRY_SECONDS)
 
 
 def _prompt_pages(thread: Thread) -> list[str]:

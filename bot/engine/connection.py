@@ -1,12 +1,13 @@
 """One platform's place in the engine. It is the `Port` that an adapter sees, and it outlives any one adapter."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from uuid import uuid4
 
 from bot.chat.adapter import Adapter, Echo
 from bot.chat.client import ChatClient
 from bot.concurrency import Tasks
+from bot.core.errors import StoreError
 from bot.core.inputs import Input, ThreadRef
 from bot.core.masking import masked
 from bot.core.policy import Policy
@@ -18,6 +19,7 @@ from bot.engine.expiry import Expiry
 from bot.engine.gaps import Gaps
 from bot.engine.intake import Intake
 from bot.engine.live_thread import LiveThread
+from bot.engine.outage import Outage
 from bot.engine.retention import Retention
 from bot.engine.runners import Runners
 from bot.engine.shared import Shared
@@ -38,6 +40,9 @@ class Connection:
         self._gaps = Gaps(shared.clock)
         self.client = ChatClient(adapter, shared.mask, self._tasks)
         self._deafness = Deafness(shared, self.client, self._tasks)
+        self._outage = Outage(
+            journal=shared.journal, load=self.load, tasks=self._tasks, on_end=self._catch_up_after_outage
+        )
         self._runners = Runners(shared)
         self.retention = Retention(shared=shared, platform=self.platform, load=self.load)
         self._intake = Intake(
@@ -60,6 +65,8 @@ class Connection:
         """Loads what an earlier process left. No run works until `run` is called."""
         live = await self._shared.journal.threads(self.platform, "live")
         self._unresumed = {ref.key for ref in live}
+        for ref, stop in (await self._shared.journal.noted_stops(live)).items():
+            self._threads.get(ref).stored.hold_stop(stop)
         self._tasks.spawn(self._load_all(live))
         self._tasks.spawn(self._expiry.watch())
         self._tasks.spawn(self.retention.sweep_daily())
@@ -102,9 +109,16 @@ class Connection:
     async def submit(self, item: Input) -> Post | None:
         try:
             return masked(await self._intake.submit(item), self._shared.mask)
-        except Exception:
+        except Exception as error:
             self._catch_up.hold_mark()  # the platform's retries may run out
+            if isinstance(error, StoreError):
+                self._outage.missed(item)
             raise
+
+    def _catch_up_after_outage(self, missed: Collection[ThreadRef]) -> None:
+        self._gaps.rule_out_resuming()
+        self._declare_gap()
+        self._catch_up.include(missed)
 
     async def knows(self, thread: ThreadRef) -> bool:
         loaded = self._threads.peek(thread)
@@ -159,6 +173,7 @@ class Connection:
     def _new_thread(self, ref: ThreadRef) -> LiveThread:
         shared = self._shared
         stored = StoredThread(ref, shared.journal, self._policy, shared.clock, shared.mask)
+        stored.on_stop_held = self._outage.see_stop_stored
         chat = ThreadChat(
             stored, client=self.client, journal=shared.journal, gaps=self._gaps, catch_up=self._catch_up, load=self.load
         )

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from bot.chat.adapter import Adapter
-from bot.core.fold import replay
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Policy
 from bot.core.state import Thread
@@ -44,6 +43,9 @@ class Engine:
         """Ends the work on every platform at once. Running calls get `seconds` to finish."""
         await asyncio.gather(*(connection.shut_down(seconds) for connection in self._connections.values()))
 
+    async def can_store(self) -> bool:
+        return await self._shared.journal.is_working()
+
     async def thread(self, ref: ThreadRef) -> ThreadHandle:
         """Its platform must be attached."""
         return ThreadHandle(await self._connections[ref.platform].load(ref))
@@ -61,4 +63,4 @@ class Engine:
         return await self._read(await self._shared.journal.threads_about(topic))
 
     async def _read(self, refs: list[ThreadRef]) -> list[Thread]:
-        return [await asyncio.to_thread(replay, ref, await self._shared.journal.records(ref.key)) for ref in refs]
+        return [(await self._shared.journal.load(ref)).state for ref in refs]

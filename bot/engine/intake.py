@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 from bot.chat.adapter import Refused, Unreachable
 from bot.chat.client import ChatClient
@@ -37,6 +37,8 @@ from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, Shared, notes_of
 from bot.store.thread import StoredThread
+
+T = TypeVar("T")
 
 
 class Intake:
@@ -114,10 +116,13 @@ class Intake:
             channel_reply = await self._run_for_channel(thread, message, command)
         else:
             await self._client.wait_until_recorded("question", message.thread.key)
+        await self._store(thread, lambda tx: routing.route(tx, message, channel_reply))
+
+    async def _store(self, thread: StoredThread, rule: Callable[[Transaction], T]) -> T:
         try:
-            await thread.transact(lambda tx: routing.route(tx, message, channel_reply), durable=True)
+            return await thread.transact(rule, durable=True)
         except StoreError:
-            self._gaps.fell_behind(thread)  # or a ✅ that comes after a lost "wait" would run
+            self._gaps.fell_behind(thread)  # or a ✅ that comes after a lost "wait" or ❌ would run
             raise
 
     async def _run_for_channel(self, thread: StoredThread, message: Message, command: Command) -> Post | None:
@@ -167,7 +172,7 @@ class Intake:
     async def _reaction(self, reaction: Reaction) -> None:
         if destinations.is_meaningful(reaction) and (ref := await self._thread_of(reaction)):
             thread = await self._load(ref)
-            await thread.transact(lambda tx: controls.react(tx, reaction), durable=True)
+            await self._store(thread, lambda tx: controls.react(tx, reaction))
 
     async def _thread_of(self, reaction: Reaction) -> ThreadRef | None:
         if ref := await self._journal.thread_of(self._platform, reaction.message_id):
@@ -217,5 +222,6 @@ class Intake:
     ) -> Post:
         threads = [await self._load(ref) for ref in await self._journal.live_threads_in(self._platform, channel_id)]
         stop = partial(channel.stop_own_run, command=command, message=received, is_live=is_live)
-        stopped = [await thread.transact(stop, durable=True) for thread in threads]
+        stopping = (thread.transact(stop, durable=True) for thread in threads)
+        stopped = await asyncio.gather(*stopping)  # each is tried even if another cannot be stored
         return channel.overview([thread.state for thread in threads], stopped=sum(stopped))

@@ -18,7 +18,7 @@ from bot.run.transcription import transcribe
 @dataclass(slots=True)
 class Fetched:
     lines: list[str] = field(default_factory=list)  # for the model: where each file is, or why it is missing
-    images: list[str] = field(default_factory=list)  # data URLs
+    images: list[str] = field(default_factory=list)  # references to them
     failures: list[str] = field(default_factory=list)  # for people
 
     @property
@@ -53,7 +53,7 @@ async def _fetch_one(context: RunContext, file: Attachment, fetched: Fetched) ->
         if file.is_speech:
             await _listen(context, file, copy, fetched)
         elif image := await asyncio.to_thread(image_url, copy):
-            fetched.images.append(image)
+            fetched.images.append(await context.thread.images.save(image))
 
 
 async def _rewind(copy: BinaryIO) -> None:

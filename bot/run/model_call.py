@@ -49,7 +49,8 @@ class _ModelCall:
     async def _get_reply(self) -> None:
         request = self._request()
         async with self._asking("thinking"):
-            reply = await self._model.reply(request)
+            messages = await self._context.thread.images.put_into(request.messages)
+            reply = await self._model.reply(replace(request, messages=messages))
         self._drafting.finish()
         tools = [tool["function"]["name"] for tool in request.tools]
         correction = replies.correction_for(reply, tools)

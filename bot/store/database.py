@@ -2,13 +2,14 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 import aiosqlite
 
 from bot.core.errors import SetupError
-from bot.store import locks
+from bot.store import locks, stop_notes
 from bot.store.journal import AlreadyOwned
 from bot.store.schema import MIGRATIONS
 
@@ -35,6 +36,7 @@ async def connect(data_dir: Path) -> aiosqlite.Connection:
 def prepare(path: Path) -> None:
     """Creates or migrates the file. It blocks."""
     with locks.migrating(path.parent):
+        stop_notes.prepare(path.parent)
         if not path.exists():  # closing any handle on an open database would drop SQLite's own locks
             path.touch(mode=0o600)
         with closing(sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
@@ -59,11 +61,38 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
     if 0 < version < len(MIGRATIONS):
         _require_no_older_process(db, path)
     db.execute("PRAGMA journal_mode = WAL")
-    for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-        db.executescript(f"BEGIN IMMEDIATE; {migration.script}; PRAGMA user_version = {number}")
+    if version == len(MIGRATIONS):
+        return
+    # All in one transaction, so that after a failure the release that wrote the file can still open it.
+    db.execute("BEGIN IMMEDIATE")
+    for migration in MIGRATIONS[version:]:
+        for statement in _statements(migration.script):
+            db.execute(statement)
         if migration.rewrite_events:
-            migration.rewrite_events(db)
-        db.execute("COMMIT")
+            migration.rewrite_events(db, path.parent)
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    db.execute("COMMIT")
+    _give_back_room(db)
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
+def _give_back_room(db: sqlite3.Connection) -> None:
+    """If most of the file has moved out of it."""
+    (is_mostly_empty,) = db.execute(
+        "SELECT 2 * freelist_count > page_count FROM pragma_freelist_count, pragma_page_count"
+    ).fetchone()
+    if is_mostly_empty:
+        with suppress(sqlite3.OperationalError):  # later writes use the room in any case
+            db.execute("VACUUM")
 
 
 def _require_no_older_process(db: sqlite3.Connection, path: Path) -> None:

@@ -6,16 +6,27 @@ from dataclasses import dataclass
 from math import inf
 from typing import BinaryIO, Protocol
 
-from bot.core.errors import SetupError
-from bot.core.events import Record
+from bot.core.errors import SetupError, SteerbotError
+from bot.core.events import Record, StopRequested
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Spending
 from bot.core.posts import Upload
-from bot.core.state import Status, Summary
+from bot.core.state import Status, Summary, Thread
 
 
 class AlreadyOwned(SetupError):
     """Another process runs that platform's threads."""
+
+
+class ValueLost(SteerbotError):
+    """A stored value is gone or damaged, so reading it again cannot help."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    state: Thread
+    position: int  # how many records it was built from
+    active_at: float  # the time of the latest that counts as activity
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +47,30 @@ class Journal(Protocol):
     def append(self, append: Append) -> Awaitable[None]:
         """Raises `PositionConflict` if the thread has moved on, and `RecordRefused` for what can never be stored."""
 
-    async def records(self, thread_key: str) -> list[Record]: ...
+    async def load(self, thread: ThreadRef) -> Loaded:
+        """The state that replaying its records gives. It reads no long text that the state has since dropped."""
+
+    async def records(self, thread_key: str) -> list[Record]:
+        """All of them, whole, for an audit."""
 
     async def remove(self, thread: ThreadRef) -> None:
-        """With its uploads."""
+        """With its values and uploads."""
+
+    async def save_value(self, thread: ThreadRef, data: bytes) -> str:
+        """Keeps bytes as they are, flushed, for as long as the thread is kept. Returns the key for an event to hold."""
+
+    async def value(self, thread: ThreadRef, key: str) -> bytes:
+        """Raises `ValueLost`."""
+
+    async def is_working(self) -> bool:
+        """False from a failure until a write succeeds. It then tries one itself, and never raises."""
+
+    async def note_stop(self, thread: ThreadRef, stop: StopRequested) -> None:
+        """Keeps a stop that could not be appended for the next process, by a way that needs no room."""
+
+    async def noted_stops(self, threads: Sequence[ThreadRef]) -> dict[ThreadRef, StopRequested]: ...
+
+    async def forget_stop(self, thread: ThreadRef) -> None: ...
 
     async def save_upload(self, thread: ThreadRef, name: str, data: bytes) -> Upload:
         """Keeps a file that is to be posted."""

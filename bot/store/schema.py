@@ -3,14 +3,16 @@
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from bot.store import format_2
+from bot.store import format_2, format_3
 
 
 @dataclass(frozen=True, slots=True)
 class Migration:
     script: str
-    rewrite_events: Callable[[sqlite3.Connection], None] | None = None  # after the script, in the same transaction
+    # Given the data folder too. It runs after the script, in the same transaction.
+    rewrite_events: Callable[[sqlite3.Connection, Path], None] | None = None
 
 
 _FORMAT_1 = """
@@ -95,4 +97,42 @@ _FORMAT_2 = """
     END;
 """
 
-MIGRATIONS = (Migration(_FORMAT_1), Migration(_FORMAT_2, format_2.rewrite_events))
+_FORMAT_3 = """
+    -- For each row of the journal whose event is only an outline.
+    CREATE TABLE whole_events (seq INTEGER PRIMARY KEY, event TEXT NOT NULL);
+    CREATE TRIGGER remove_whole AFTER DELETE ON journal BEGIN
+        DELETE FROM whole_events WHERE seq = old.seq;
+    END;
+
+    -- An append's last row also has the columns from `position` on.
+    DROP VIEW writes;
+    CREATE VIEW writes (
+        thread, run, at, kind, event, outline, message, unpriced_tokens,
+        position, length, platform, id, channel, status, deadline, topic, touched
+    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+    CREATE TRIGGER write INSTEAD OF INSERT ON writes BEGIN
+        SELECT RAISE(ABORT, 'position')
+            WHERE new.position != coalesce((SELECT length FROM threads WHERE key = new.thread), 0);
+        INSERT INTO journal (thread, run, at, kind, event, message)
+            VALUES (new.thread, new.run, new.at, new.kind, coalesce(new.outline, new.event), new.message);
+        INSERT INTO whole_events SELECT last_insert_rowid(), new.event WHERE new.outline IS NOT NULL;
+        INSERT INTO threads (key, platform, id, channel, status, touched, deadline, length, topic)
+            SELECT new.thread, new.platform, new.id, new.channel, new.status, new.at, new.deadline, new.length,
+                new.topic
+            WHERE new.position IS NOT NULL
+            ON CONFLICT (key) DO UPDATE
+            SET status = excluded.status, deadline = excluded.deadline, length = excluded.length,
+                topic = excluded.topic, touched = coalesce(new.touched, touched);
+        INSERT INTO spend
+            SELECT date(new.at, 'unixepoch'), coalesce(json_extract(new.event, '$.cost'), 0), new.unpriced_tokens
+            WHERE new.kind = 'Spent'
+            ON CONFLICT (day) DO UPDATE
+            SET dollars = dollars + excluded.dollars, unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens;
+    END;
+"""
+
+MIGRATIONS = (
+    Migration(_FORMAT_1),
+    Migration(_FORMAT_2, lambda db, _: format_2.rewrite_events(db)),
+    Migration(_FORMAT_3, format_3.rewrite_events),
+)

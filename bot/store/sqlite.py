@@ -4,29 +4,34 @@ import asyncio
 import json
 import sqlite3
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import aiosqlite
 
 from bot.core.errors import PositionConflict, RecordRefused, SteerbotError, StoreError
-from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent
+from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent, StopRequested
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status
-from bot.store import codec, database, locks, uploads
-from bot.store.journal import Append
+from bot.store import codec, database, loading, locks, outlines, stop_notes, uploads, values
+from bot.store.journal import Append, Loaded, ValueLost
 
-_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(16))  # of the view `writes`
+T = TypeVar("T")
+_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(17))  # of the view `writes`
 _APPEND = f"INSERT INTO writes SELECT {_COLUMNS} FROM json_each(?)"
 # One row, since each row costs SQLite's thread a wait for the interpreter lock.
-_RECORDS = "SELECT json_group_array(json_array(seq, json(quote(at)), run, kind, event)) FROM journal WHERE thread = ?"
-_DECODE_INLINE = 100_000  # characters; more than this is decoded off the event loop
+_OUTLINES = """SELECT json_group_array(json_array(
+                   seq, json(quote(at)), run, kind, event, seq IN (SELECT seq FROM whole_events)
+               )) FROM journal WHERE thread = ?"""
+_WHOLE = """SELECT seq, at, run, kind, coalesce(whole_events.event, journal.event)
+            FROM journal LEFT JOIN whole_events USING (seq)"""
+_PROBE = "INSERT INTO marks VALUES ('probes', 1) ON CONFLICT (name) DO UPDATE SET at = at + 1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +50,7 @@ class SqliteJournal:
         self._pending: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
         self._durable: bool | None = None
+        self._has_failed = False  # since the last append or probe that succeeded
 
     @classmethod
     @asynccontextmanager
@@ -104,29 +110,70 @@ class SqliteJournal:
         except (sqlite3.DataError, OverflowError) as error:
             raise _refused(error) from error
         except sqlite3.Error as error:
-            raise _failed(error) from error
+            raise self._failure(error) from error
+        self._has_failed = False
 
-    async def _query(self, sql: str, *values: object) -> list[Any]:
+    async def _query(self, sql: str, *parameters: object) -> list[Any]:
         try:
-            return list(await self._db.execute_fetchall(sql, values))
+            return list(await self._db.execute_fetchall(sql, parameters))
         except sqlite3.Error as error:
-            raise _failed(error) from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> StoreError:
+        self._has_failed = True
+        return StoreError(f"The database failed: {error}. Check the data folder's disk.")
+
+    async def is_working(self) -> bool:
+        if self._has_failed:
+            with suppress(StoreError):
+                await self._query(_PROBE)
+                self._has_failed = False
+        return not self._has_failed
+
+    async def load(self, thread: ThreadRef) -> Loaded:
+        [(rows,)] = await self._query(_OUTLINES, thread.key)
+        return await loading.load(thread, rows, self._whole_rows)
+
+    async def _whole_rows(self, numbers: Collection[int]) -> list[loading.Row]:
+        return await self._query(f"{_WHOLE} WHERE seq IN (SELECT value FROM json_each(?))", json.dumps(list(numbers)))
 
     async def records(self, thread_key: str) -> list[Record]:
-        [(rows,)] = await self._query(_RECORDS, thread_key)
-        if len(rows) < _DECODE_INLINE:
-            return _decode(rows)
-        return await asyncio.to_thread(_decode, rows)
+        rows = await self._query(f"{_WHOLE} WHERE thread = ? ORDER BY seq", thread_key)
+        return await asyncio.to_thread(lambda: list(map(loading.record_of, rows)))
 
     async def remove(self, thread: ThreadRef) -> None:
-        await asyncio.to_thread(uploads.remove, self._data_dir, thread)
+        await self._in_folder("remove a thread's uploads", uploads.remove, thread)
+        await self._in_folder("remove a thread's values", values.remove, thread.key)
+        await self.forget_stop(thread)
         await self._query("DELETE FROM threads WHERE key = ?", thread.key)
 
+    async def save_value(self, thread: ThreadRef, data: bytes) -> str:
+        return await self._in_folder("store it", values.save, thread.key, data)
+
+    async def value(self, thread: ThreadRef, key: str) -> bytes:
+        data = await self._in_folder("read a stored value", values.read, thread.key, key)
+        if data is None:
+            raise ValueLost("A stored value is gone or damaged. Restore `values` in the data folder from a backup.")
+        return data
+
     async def save_upload(self, thread: ThreadRef, name: str, data: bytes) -> Upload:
+        return await self._in_folder(f"keep a copy of {name}", uploads.save, thread, name, data)
+
+    async def note_stop(self, thread: ThreadRef, stop: StopRequested) -> None:
+        await self._in_folder("note a stop", stop_notes.write, thread, stop)
+
+    async def noted_stops(self, threads: Sequence[ThreadRef]) -> dict[ThreadRef, StopRequested]:
+        return await self._in_folder("read the noted stops", stop_notes.read, threads) if threads else {}
+
+    async def forget_stop(self, thread: ThreadRef) -> None:
+        await self._in_folder("remove the note of a stop", stop_notes.remove, thread)
+
+    async def _in_folder(self, purpose: str, work: Callable[..., T], *arguments: object) -> T:
+        """`work` blocks, and takes the data folder first."""
         try:
-            return await asyncio.to_thread(uploads.save, self._data_dir, thread, name, data)
+            return await asyncio.to_thread(work, self._data_dir, *arguments)
         except OSError as error:
-            raise StoreError(f"Cannot keep a copy of {name}: {error.strerror}. Check the data folder's disk.") from None
+            raise StoreError(f"Cannot {purpose}: {error.strerror}. Check the data folder's disk.") from None
 
     @asynccontextmanager
     async def scratch_file(self) -> AsyncIterator[BinaryIO]:
@@ -161,8 +208,8 @@ class SqliteJournal:
     async def threads_due(self, platform: str, now: float) -> list[ThreadRef]:
         return await self._threads("platform = ? AND deadline <= ?", platform, now)
 
-    async def _threads(self, where: str, *values: object) -> list[ThreadRef]:
-        rows = await self._query(f"SELECT platform, id, channel FROM threads WHERE {where}", *values)
+    async def _threads(self, where: str, *parameters: object) -> list[ThreadRef]:
+        rows = await self._query(f"SELECT platform, id, channel FROM threads WHERE {where}", *parameters)
         return [ThreadRef(*row) for row in rows]
 
     async def next_deadline(self, platform: str, now: float) -> float | None:
@@ -205,7 +252,9 @@ def _rows(append: Append) -> list[list[Any]]:
 def _row(ref: ThreadRef, record: Record) -> list[Any]:
     event = record.event
     tokens = event.unpriced_tokens if isinstance(event, Spent) else 0
-    return [ref.key, record.run, record.at, type(event).__name__, codec.encode(event), _message(ref, record), tokens]
+    kind = type(event).__name__
+    text = codec.encode(event)
+    return [ref.key, record.run, record.at, kind, text, outlines.outline_of(kind, text), _message(ref, record), tokens]
 
 
 def _message(ref: ThreadRef, record: Record) -> str | None:
@@ -214,14 +263,6 @@ def _message(ref: ThreadRef, record: Record) -> str | None:
         case MessageReceived(source=id) | PageSent(message_id=id) | CardPosted(message_id=id) if id:
             return f"{ref.platform}:{id}"
     return None
-
-
-def _decode(rows: str) -> list[Record]:
-    return [Record(at, run, codec.decode(kind, event)) for _, at, run, kind, event in sorted(json.loads(rows))]
-
-
-def _failed(error: Exception) -> StoreError:
-    return StoreError(f"The database failed: {error}. Check the data folder's disk.")
 
 
 def _refused(error: Exception) -> RecordRefused:

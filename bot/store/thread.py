@@ -1,21 +1,27 @@
-"""A thread in memory. Its transactions run one at a time, and one that is not stored leaves no trace."""
+"""A thread in memory. Its transactions run one at a time, and one that is not stored leaves no trace.
+
+Only a stop does: it is held in the state, and every later transaction begins with it until one is stored.
+"""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from copy import deepcopy
 from typing import TypeAlias, TypeVar
 
 from bot.core.clock import Clock
 from bot.core.drafts import Delta
 from bot.core.errors import StoreError
-from bot.core.events import Event, Record
-from bot.core.fold import replay
+from bot.core.events import Event, Record, StopRequested
+from bot.core.fold import apply
 from bot.core.inputs import ThreadRef
-from bot.core.masking import Mask
+from bot.core.masking import Mask, masked_bytes
 from bot.core.policy import Policy
+from bot.core.rules import runs
 from bot.core.state import Thread
 from bot.core.transaction import Transaction
+from bot.store.images import Images
 from bot.store.journal import Append, Journal
 
 T = TypeVar("T")
@@ -24,7 +30,6 @@ Listener: TypeAlias = Callable[[Thread, Sequence[Record]], None]
 Viewer: TypeAlias = Callable[[Delta], None]  # sees the reply that is being written, under the same rules
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
-_REPLAY_INLINE = 1_000  # records; more than this are replayed off the event loop
 
 
 class Interrupted(Exception):
@@ -45,6 +50,9 @@ class StoredThread:
         self.listeners: list[Listener] = []
         self.viewers: list[Viewer] = []
         self.unmasked: dict[str, str] = {}  # in memory only: the arguments of the live run's calls that had a secret
+        self.images = Images(journal, ref)
+        self.held_stop: StopRequested | None = None
+        self.on_stop_held: Callable[[StoredThread], None] = lambda thread: None
         self._journal = journal
         self._lock = asyncio.Lock()
         self._position: int | None = None  # how many records `state` holds; None until they are read
@@ -57,28 +65,73 @@ class StoredThread:
     @property
     def is_stored(self) -> bool:
         """Whether `state` is exactly what the journal has."""
-        return self._position is not None and not self._lock.locked()
+        return self._position is not None and not self._lock.locked() and not self.held_stop
 
     def show(self, delta: Delta) -> None:
         for viewer in self.viewers:
             viewer(delta)
 
     async def load(self) -> None:
-        if self._position is None:
-            await self.transact(lambda tx: None)
+        if self._position is not None:
+            return
+        try:
+            async with self._lock:
+                if self._position is None:
+                    await self._replay()
+        except StoreError:
+            if not self.state.run:  # a live run must stay within reach of a stop
+                raise
+
+    async def save_value(self, data: bytes) -> str:
+        """Keeps bytes that are too large for an event, with secrets masked. Returns the key for an event to hold."""
+        return await self._journal.save_value(self.ref, await asyncio.to_thread(masked_bytes, data, self.mask))
+
+    async def value(self, key: str) -> bytes:
+        """Raises `ValueLost`."""
+        return await self._journal.value(self.ref, key)
 
     async def transact(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
         async with self._lock:
-            position = await self._replay() if self._position is None else self._position
-            tx = Transaction(self.state, self.policy, self.clock.now(), self.mask)
             try:
+                position = await self._replay() if self._position is None else self._position
+            except StoreError:
+                if durable:  # as every stop is
+                    self._look_for_stop(rule)
+                raise
+            tx = self._begin(self.state)
+            try:
+                if self.held_stop:
+                    runs.request_stop(tx, self.held_stop)
                 result = rule(tx)
                 if tx.records:
-                    await self._store(Append(self.ref, position, tx.records, self.state.summary, durable))
+                    await self._store(tx, position, durable=durable or bool(self.held_stop))
             except Exception:
                 await self._replay()
                 raise
             return result
+
+    def _begin(self, state: Thread) -> Transaction:
+        return Transaction(state, self.policy, self.clock.now(), self.mask)
+
+    def _look_for_stop(self, rule: Callable[[Transaction], object]) -> None:
+        """For when the journal cannot even be read, so the rule is tried on a copy of what was last known."""
+        if self.state.run and not self.held_stop:
+            trial = self._begin(deepcopy(self.state))
+            with suppress(Exception):  # the copy may already hold what the rule does
+                rule(trial)
+            self.hold_stop(runs.stop_made_by(trial))
+
+    def hold_stop(self, stop: StopRequested | None) -> None:
+        """Makes a stop count though the journal does not have it."""
+        if stop and stop != self.held_stop:
+            self.held_stop = stop
+            self._show_held_stop()
+            self.on_stop_held(self)
+
+    def _show_held_stop(self) -> None:
+        if self.held_stop:
+            apply(self.state, self.held_stop, self.clock.now())
+        self.check_conditions()
 
     async def commit(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
         """As `transact`, for work that nobody will send again: it waits for a full or failing disk to recover."""
@@ -98,7 +151,8 @@ class StoredThread:
 
         await self.commit(emit)
 
-    async def _store(self, append: Append) -> None:
+    async def _store(self, tx: Transaction, position: int, *, durable: bool) -> None:
+        append = Append(self.ref, position, tx.records, self.state.summary, durable)
         written = asyncio.ensure_future(self._journal.append(append))
         self.check_conditions()  # a stop need not wait for the disk to start cancelling
         try:
@@ -109,7 +163,9 @@ class StoredThread:
                     await asyncio.wait([written])
             if written.exception():
                 self._position = None
+                self.hold_stop(runs.stop_made_by(tx))
             else:
+                self.held_stop = None
                 self._position = append.position + len(append.records)
                 if self.state.run is None:
                     self.unmasked.clear()
@@ -118,20 +174,16 @@ class StoredThread:
 
     async def _replay(self) -> int:
         self._position = None
-        records = await self._journal.records(self.ref.key)
-        if len(records) < _REPLAY_INLINE:
-            self.state = replay(self.ref, records)
-        else:
-            self.state = await asyncio.to_thread(replay, self.ref, records)
-        self._position = len(records)
-        self.check_conditions()
-        return self._position
+        loaded = await self._journal.load(self.ref)
+        self.state = loaded.state
+        self._position = loaded.position
+        self._show_held_stop()
+        return loaded.position
 
     async def erase_if_idle(self, erase_files: Callable[[], Awaitable[None]], idle_since: float) -> None:
         async with self._lock:
-            records = await self._journal.records(self.ref.key)
-            was_active = any(record.is_activity and record.at > idle_since for record in records)
-            if not was_active and replay(self.ref, records).status == "idle":
+            loaded = await self._journal.load(self.ref)
+            if loaded.active_at <= idle_since and loaded.state.status == "idle":
                 self._position = None
                 await erase_files()
                 await self._journal.remove(self.ref)

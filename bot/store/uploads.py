@@ -1,18 +1,17 @@
 """Private copies of the files that the bot posts, which no tool can change."""
 
-import hashlib
 import shutil
 import tempfile
 from pathlib import Path
 
 from bot.core.inputs import ThreadRef
 from bot.core.posts import Upload
+from bot.store import folders
 
 
 def save(data_dir: Path, thread: ThreadRef, name: str, data: bytes) -> Upload:
     folder = _folder_of(data_dir, thread)
-    folder.parent.mkdir(mode=0o700, exist_ok=True)
-    folder.mkdir(exist_ok=True)
+    folders.make(folder)
     path = Path(tempfile.mkdtemp(dir=folder), name)
     path.write_bytes(data)
     return Upload(name, str(path), len(data))
@@ -23,4 +22,4 @@ def remove(data_dir: Path, thread: ThreadRef) -> None:
 
 
 def _folder_of(data_dir: Path, thread: ThreadRef) -> Path:
-    return data_dir / "uploads" / hashlib.sha256(thread.key.encode()).hexdigest()[:16]
+    return data_dir / "uploads" / folders.name_of(thread.key)

@@ -10,8 +10,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from bot.app.monitoring import monitor
-from bot.core.errors import SetupError
+from bot.core.errors import SetupError, StoreError
 from bot.core.events import PageSent, PostQueued
+from tests.fakes.disk import FailingDisk
 from tests.fakes.stages.discord import DiscordStage
 
 
@@ -111,3 +112,17 @@ async def test_a_port_in_use_is_named_with_its_setting(bot):
         with pytest.raises(SetupError, match=f"port {port}: .*in use.*STEERBOT_HEALTH_PORT"):
             async with monitor(bot.host.engine, bot.host.configuration.settings, dict):
                 pass
+
+
+async def test_health_is_bad_from_a_failed_write_until_the_journal_works_again(bot, caplog):
+    await bot.start(health_port=0)
+    caplog.set_level(logging.INFO, "bot.app.monitoring")
+    async with monitor(bot.host.engine, bot.host.configuration.settings, lambda: {"Slack": True}):
+        url = address(caplog.text)
+        disk = FailingDisk(bot)
+        with pytest.raises(StoreError):
+            await bot.host.journal.advance_mark("any", 1)
+        assert await get(f"{url}/health") == (503, '{"Slack": true, "journal": false}')
+        assert "steerbot_journal_up 0.0" in (await get(f"{url}/metrics"))[1]
+        disk.mend()
+        assert await get(f"{url}/health") == (200, '{"Slack": true}')

@@ -6,7 +6,8 @@ from bot.core.state import Thread
 from bot.store import codec
 from tests.proof.chat import THREAD
 
-_NEW_ROWS = "SELECT seq, at, run, kind, event FROM journal WHERE seq > ? AND thread = ? ORDER BY seq"
+_NEW_ROWS = """SELECT seq, at, run, kind, coalesce(whole_events.event, journal.event)
+               FROM journal LEFT JOIN whole_events USING (seq) WHERE seq > ? AND thread = ? ORDER BY seq"""
 
 
 class Ledger:

@@ -62,6 +62,9 @@ def _stop(tx: Transaction, message: MessageReceived) -> str:
         return ""
     if tx.thread.run:
         return "That stop was sent before this run began, so it goes on."
+    last = tx.thread.last_run
+    if last and last.stop and last.stop.at == message.at:
+        return ""  # it ended that run before its message could be stored
     return "" if withholding.withhold(tx, message.at) else "Nothing is running."
 
 

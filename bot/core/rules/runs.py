@@ -62,6 +62,13 @@ def request_stop(tx: Transaction, stop: StopRequested) -> bool:
     return True
 
 
+def stop_made_by(tx: Transaction) -> StopRequested | None:
+    """The stop with which this transaction ends the live run for good, and which must hold even if it is not stored."""
+    stop = tx.thread.run.stop if tx.thread.run else None
+    is_new = any(record.event is stop for record in tx.records)
+    return stop if stop and is_new and stop.then == "park" else None
+
+
 def stop_live_run(tx: Transaction, by: Person | None, at: float) -> None:
     """For a stop that is known to be meant for this run, whatever the sender's clock says."""
     request_stop(tx, StopRequested(by, max(at, tx.run.start.requested_at)))

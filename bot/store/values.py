@@ -1,0 +1,45 @@
+"""Large values, such as images, as files that are named by their contents. Every function blocks."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from bot.store import folders
+
+
+def save(data_dir: Path, thread_key: str, data: bytes) -> str:
+    """It is flushed, so that no event can outlive the value that it names."""
+    key = hashlib.sha256(data).hexdigest()
+    folder = _folder_of(data_dir, thread_key)
+    folders.make(folder)
+    handle, draft = tempfile.mkstemp(dir=folder)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        Path(draft).replace(folder / key)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    for parent in (folder, folder.parent):
+        folders.flush(parent)
+    return key
+
+
+def read(data_dir: Path, thread_key: str, key: str) -> bytes | None:
+    """None if it is gone or damaged."""
+    path = _folder_of(data_dir, thread_key) / key
+    if not key.isalnum() or not path.exists():
+        return None
+    data = path.read_bytes()
+    return data if hashlib.sha256(data).hexdigest() == key else None
+
+
+def remove(data_dir: Path, thread_key: str) -> None:
+    shutil.rmtree(_folder_of(data_dir, thread_key), ignore_errors=True)
+
+
+def _folder_of(data_dir: Path, thread_key: str) -> Path:
+    return data_dir / "values" / folders.name_of(thread_key)
