@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bot.core import events as e
-from bot.core.inputs import Click, Deletion, Message, Reaction, Shortcut
+from bot.core.errors import StoreError
+from bot.core.inputs import Click, Deletion, Message, Reaction, Shortcut, SlashCommand
 from tests.fakes.model_wires import Fault, check_pairing
 from tests.proof.chat import ALLOWED, MAX_SIZE, SECRET, text_of
 
@@ -48,6 +49,7 @@ class Promises:
         self._last_request, self._planned_in = {}, {}
         self._denied, self._discarded = set(), set()
         self._stopped, self._stop_sent, self._restart_sent = {}, 0, 0
+        self.unstored_stops = 0
         self._overtaken = set()  # waiting messages that a stop was meant for too
         self._withheld = {}  # long answers that were unsent at a stop, and when that was stored
 
@@ -59,8 +61,9 @@ class Promises:
     def running(self):
         return [action for action in self.actions.values() if action.state == "running"]
 
-    def _busy(self, run):
-        return run in self._open_calls.values() or any(action.run == run for action in self.running())
+    def _busy(self, run, since=0):
+        has_a_tool = any(action.run == run and action.at >= since for action in self.running())
+        return has_a_tool or run in self._open_calls.values()
 
     def written(self, message):
         words = WORD.findall(message.text)
@@ -87,7 +90,13 @@ class Promises:
         run, id = ledger.thread.run, getattr(item, "id", None) or getattr(item, "message_id", None)
         waiting, traceable = id in ledger.thread.inbox, id in ledger.known
         prompt = ledger.thread.answerable_prompt
-        yield
+        life = self._world.life
+        try:
+            yield
+        except StoreError:
+            if not life.dead:
+                self._holds_if_a_stop(item, traceable)
+            raise
         self._told_if_no_approver(item, prompt)
         # An edit that changes a message's kind is a new version, which may have been read or have answered meanwhile.
         versions = [each for each in ledger.fates if each.partition("@")[0] == id]
@@ -107,6 +116,20 @@ class Promises:
                     self._denied.add(id)
                 elif run and run.id == ledger.run and ((emoji == "🛑" and traceable) or f"stop|{run.id}|" in pressed):
                     self._stop(item.at)
+
+    def _holds_if_a_stop(self, item, traceable):
+        """It could not be stored, and counts all the same."""
+        run = self._ledger.thread.run
+        match item:
+            case Message(text="stop", edited_at=None) | SlashCommand(text="stop"):
+                is_stop = item.id not in self._ledger.fates
+            case Reaction(emoji="🛑"):
+                is_stop = traceable
+            case _:
+                return
+        if is_stop and self._is_allowed(item.author) and run and not run.stop and run.start.requested_at <= item.at:
+            self.unstored_stops += run.id not in self._stopped
+            self._stopped.setdefault(run.id, self._world.now)
 
     def _told_if_no_approver(self, item, prompt):
         is_tick = isinstance(item, Reaction) and item.emoji == "✅"
@@ -183,6 +206,7 @@ class Promises:
             case e.CallFinished():
                 self._result(thread.run.calls[event.id].plan, event.text)
             case e.RunEnded():
+                self.need(4, thread.run.stop or thread.run.id not in self._stopped, "a run outlived its stop")
                 self.need(4, not self._busy(thread.run.id), "a run was reported over while its work went on")
                 self.need(6, posts, "a run ended without a word")
                 self.need(6, not thread.unfinished_calls(), "a run ended with a call that has no result")
@@ -281,9 +305,11 @@ class Promises:
     def after_step(self, live):
         """`live` is the engine's own state, unless the process is dead or in mid-write."""
         self.need(5, live in (None, self._ledger.thread), "replaying the journal does not give the live state")
+        life = self._world.life
         for run, at in self._stopped.items():
-            if live and max(at, self._world.life.born) < self._world.now - _TIME_TO_STOP:
-                self.need(4, not self._busy(run), "work goes on after a stop")
+            if not life.dead and max(at, life.born) < self._world.now - _TIME_TO_STOP:
+                # What an earlier process left is reaped by a runner, and that waits for the disk.
+                self.need(4, not self._busy(run, since=0 if live else life.born), "work goes on after a stop")
 
     def _all_was_posted(self, dropped):
         """Every line of every post, in whichever form, under its own key or that of the post that it joined."""

@@ -3,6 +3,9 @@
 import asyncio
 import sqlite3
 
+from bot.core.errors import StoreError
+from bot.store.sqlite import SqliteJournal
+
 _EPOCH = 1_800_000_000
 _TURN_SECONDS = 1e-5
 
@@ -36,6 +39,19 @@ class Loop(asyncio.BaseEventLoop):
             return work(*arguments)
 
         return self.create_task(inline())
+
+
+class MortalJournal(SqliteJournal):
+    """A dead process changes no file beside the database either."""
+
+    def __init__(self, db, life):
+        super().__init__(Disk(db, life), life.world.folder)
+        self._life = life
+
+    async def _in_folder(self, *arguments):
+        if self._life.dead:
+            raise StoreError("The process is dead.")
+        return await super()._in_folder(*arguments)
 
 
 class Disk:

@@ -5,11 +5,12 @@ from unittest.mock import patch
 from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
-from bot.core.rules import calls, hearing, parking, prompts, withholding
+from bot.core.rules import calls, hearing, parking, prompts, runs, withholding
 from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
 from bot.run.slots import Slot
+from bot.store import stop_notes
 from tests.proof.promises import Broken
 from tests.proof.test_schedules import explore
 
@@ -51,6 +52,8 @@ BREAKS = [
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
     (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),
     (4, "a stop lets a long answer go on", withholding, "withhold", _nothing),
+    (4, "a full disk loses a stop", runs, "stop_made_by", _nothing),
+    (4, "a restart loses a stop that found the disk full", stop_notes, "write", _nothing),
     (5, "a doubtful post is not looked up", ChatClient, "look_up", _find_nothing),
     (5, "tools do not wait for catch-up", connection, "ThreadChat", _NeverBehind),
     (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),

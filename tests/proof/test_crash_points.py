@@ -1,11 +1,15 @@
-"""A crash on each side of every commit and every send of one run, which has a steer, a question and an approval."""
+"""A crash or a full disk at every commit and every send of one run, which has a steer, a question and an approval."""
 
 import asyncio
 import itertools
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from bot.core.events import RunEnded
+from bot.core.inputs import SlashCommand
+from tests.proof.chat import PEOPLE, THREAD
 from tests.proof.traffic import NO_FAULTS, traffic_on
 from tests.proof.world import World
 
@@ -18,10 +22,11 @@ def _script(world, request):
     return ("", [_STEPS[step]], False) if step < len(_STEPS) else ("the answer", [], False)
 
 
-def crash_simulated(point, downtime):
+def crash_simulated(point, downtime, disaster=World.crash):
     """Whether the run reached the point. People carry on while the process is down."""
     with closing(World(script=_script)) as world:
         world.calm, world.doom, world.downtime = True, point, downtime
+        world.disaster = partial(disaster, world)
         world.say("{}", names_bot=True)
         world.run(30, until=("before", "model"))
         steer, replied = world.say("{}"), False
@@ -36,7 +41,7 @@ def crash_simulated(point, downtime):
         assert [len(world.chat.of_kind(kind)) for kind in ("card", "question", "approval", "answer")] == [1, 1, 1, 1]
         doubts = [shown.text for shown in world.chat.of_kind("notice") if "may have run" in shown.text]
         assert "act2" in world.promises.actions or "act2" in str(doubts)
-        return world.crashes > 0
+        return world.points[point[:2]] >= point[2]
 
 
 @pytest.mark.parametrize("downtime", [0, 2])
@@ -44,6 +49,34 @@ def crash_simulated(point, downtime):
 def test_a_run_survives_a_crash_at_every_point(side, kind, downtime):
     beyond = next(number for number in itertools.count(1) if not crash_simulated((side, kind, number), downtime))
     assert beyond > {"commit": 25, "send": 4}[kind]
+
+
+def _fill_disk(world):
+    world.fill_disk(2)
+
+
+def test_a_run_survives_a_full_disk_at_every_commit():
+    points = (("before", "commit", number) for number in itertools.count(1))
+    beyond = next(point for point in points if not crash_simulated(point, 0, _fill_disk))
+    assert beyond[2] > 25
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_stop_holds_wherever_the_disk_fills(restarts):
+    for commits in range(2, 16):
+        with closing(World(script=_script)) as world:
+            world.calm = True
+            world.say("{}", names_bot=True)
+            for _ in range(commits):
+                world.run(1, until=("after", "commit"))
+            world.fill_disk(5)
+            world.deliver(SlashCommand("slash", THREAD.channel, THREAD, PEOPLE["alice"], "stop", world.now))
+            world.run(2)
+            if restarts:  # which loses the command: the platform sends it no more, and no catch-up finds it
+                world.crash()
+            world.run(30)
+            assert world.promises.unstored_stops == 1
+            assert [ended.outcome for ended in world.ledger.of_kind(RunEnded)] == ["stopped"]
 
 
 async def crash_for_real(platform, folder, point):

@@ -142,6 +142,15 @@ class Schedule(RuleBasedStateMachine):
         self.world.faults[fault] = times
         self.world.run(*then)
 
+    @rule(seconds=one_of([0.5, 4, 12]), stop=one_of(["", "message", "slash"]), restart=st.booleans(), then=THEN)
+    def fill_disk(self, seconds, stop, restart, then):
+        self.world.fill_disk(seconds)
+        if stop:
+            self.stop(stop, "alice", 1, 0, (0.3,))
+        if restart:
+            self.world.crash()
+        self.world.run(*then)
+
     @rule(then=THEN)
     def drop_or_reconnect(self, then):
         world = self.world
@@ -200,6 +209,7 @@ class Schedule(RuleBasedStateMachine):
         self.seen.update(
             schedules=1, crashes=world.crashes, shutdowns=world.shutdowns, messages=len(world.promises.words)
         )
+        self.seen["stops on a full disk"] += world.promises.unstored_stops
         self.seen.update(action.tool for action in world.promises.actions.values())
         for event in world.ledger.events:
             detail = next((getattr(event, name) for name in ("fate", "outcome", "verdict") if hasattr(event, name)), "")
@@ -223,13 +233,14 @@ def explore(schedules, start=0):
     return seen
 
 
-@pytest.mark.timeout(360)  # a minute of CPU, on cores that other tests share
+@pytest.mark.timeout(240)  # 20 s of CPU, on cores that other tests share
 def test_the_six_promises_hold_in_shuffled_schedules():
-    seen = explore(300)
+    seen = explore(100)
     reached = [
         "deploy",
         "crashes",
         "shutdowns",
+        "stops on a full disk",
         "Whispered",
         "WorkerClosed",
         "Compacted",

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import random
 import sqlite3
 import tempfile
@@ -28,12 +29,11 @@ from bot.run.profile import Profile
 from bot.run.runner import RunSetup
 from bot.run.slots import Slots
 from bot.store import database
-from bot.store.sqlite import SqliteJournal
 from tests.proof.agent import Agent, whim
 from tests.proof.chat import ALLOWED, PEOPLE, SECRET, THREAD, Chat, MemoryAdapter
 from tests.proof.ledger import Ledger
 from tests.proof.promises import WORD, Promises
-from tests.proof.simulation import Disk, Loop
+from tests.proof.simulation import Loop, MortalJournal
 
 WAIT_TIMEOUT = 900
 SHUTDOWN_SECONDS = 25
@@ -77,7 +77,7 @@ class Life:
         database.prepare(world.folder / database.FILE_NAME)
         with closing(sqlite3.connect(world.folder / database.FILE_NAME, isolation_level=None)) as db:
             shared = Shared(
-                journal=SqliteJournal(Disk(db, self), world.folder),
+                journal=MortalJournal(db, self),
                 workspaces=self._agent,
                 clock=world.loop,
                 mask=MASKER,
@@ -122,7 +122,7 @@ class Life:
         if not self.dead:
             world.points[side, kind] += 1
             if world.doom == (side, kind, world.points[side, kind]):
-                world.crash()
+                world.disaster()
             if world.awaited == (side, kind):
                 world.loop.stop()
 
@@ -140,6 +140,7 @@ class World:
         self.promises = Promises(self)
         self.faults, self.points = Counter(), Counter()
         self.doom = self.awaited = None
+        self.disaster = self.crash  # what happens at the point of doom
         self.calm = self.online = self.cut_off = False
         self.downtime = self.crashes = self.shutdowns = 0
         self._serial, self._deliveries, self._trouble, self._offline_since = itertools.count(1), {}, 0, self.now
@@ -224,6 +225,12 @@ class World:
             self.crashes += 1
             self.end_life()
             self.life.task.cancel()
+
+    def fill_disk(self, seconds):
+        """No write succeeds for that long, in this process or the next."""
+        self.note("disk full")
+        self.faults["write"] = math.inf
+        self.loop.call_later(seconds, self.faults.pop, "write", None)
 
     def end_life(self):
         self.life.dead = True
