@@ -103,6 +103,7 @@ _FORMAT_3 = """
     CREATE TRIGGER remove_whole AFTER DELETE ON journal BEGIN
         DELETE FROM whole_events WHERE seq = old.seq;
     END;
+    CREATE TABLE probe (id INTEGER PRIMARY KEY, ballast BLOB NOT NULL);
 
     -- An append's last row also has the columns from `position` on.
     DROP VIEW writes;

@@ -31,7 +31,8 @@ _OUTLINES = """SELECT json_group_array(json_array(
                )) FROM journal WHERE thread = ?"""
 _WHOLE = """SELECT seq, at, run, kind, coalesce(whole_events.event, journal.event)
             FROM journal LEFT JOIN whole_events USING (seq)"""
-_PROBE = "INSERT INTO marks VALUES ('probes', 1) ON CONFLICT (name) DO UPDATE SET at = at + 1"
+# Larger than an ordinary append, since a full disk often has room for one more page.
+_PROBE = "INSERT OR REPLACE INTO probe VALUES (1, randomblob(65536))"
 
 
 @dataclass(frozen=True, slots=True)
