@@ -125,7 +125,7 @@ class _ModelCall:
             tx.emit(spent)
             return failure
         tx.emit(ModelReplied(name, reply.message, reply.cut_off))
-        tx.emit(replace(spent, aside=False))
+        tx.emit(replace(spent, aside=reply.is_oversized))  # what was dropped must not count towards the window
         replies.plan_calls(tx, self._context, name, reply)
         return ""
 

@@ -198,4 +198,5 @@ async def test_a_reply_past_the_limit_is_cut_at_once_and_the_model_is_told_what_
     request = await model.next()
     assert "limit of 2,000,000 characters" in request.results[0] and "smaller pieces" in request.results[0]
     assert bot.probes.started == []
+    assert bot.events(Compacted) == []
     assert "xxxx" not in repr(bot.records)
