@@ -11,6 +11,7 @@ from time import perf_counter
 
 import psutil
 
+from benchmarks.bots import expect
 from benchmarks.report import Figure
 from bot.core import events as e
 from bot.core.clock import SystemClock
@@ -87,7 +88,7 @@ async def reloading(bench):
                 sys.executable, "-m", __name__, folder, stdout=asyncio.subprocess.PIPE
             )
             seconds, memory, runs = json.loads((await fresh.communicate())[0])
-        assert runs == count
+        expect(runs == count, "the thread did not load whole")
         label = f"Reloading a DM that once held {count:,} screenshots and long outputs"
         yield Figure(f"{label}: time", seconds, "s", limits[0])
         yield Figure(f"{label}: memory", memory, "MB", limits[1])

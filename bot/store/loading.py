@@ -23,7 +23,7 @@ async def load(ref: ThreadRef, rows: str, read_whole: Callable[[Collection[int]]
         loading.sketch(rows)
     else:
         await asyncio.to_thread(loading.sketch, rows)
-    if loading.needed:
+    while loading.needed:  # a text may turn out to be only spaces, and let an earlier one stand
         await asyncio.to_thread(loading.fill_in, await read_whole(loading.needed))
     return loading.result()
 
@@ -38,24 +38,27 @@ class _Loading:
         self.needed: set[int] = set()
         self._ref = ref
         self._records: dict[int, Record] = {}
+        self._outlined: set[int] = set()
         self._state = Thread(ref)
         self._active_at = 0.0
 
     def sketch(self, rows: str) -> None:
-        outlined = set()
         for number, at, run, kind, event, is_outline in sorted(json.loads(rows)):
             if is_outline:
-                outlined.add(number)
+                self._outlined.add(number)
             text = outlines.numbered(event, number) if is_outline else event
             self._records[number] = record_of((number, at, run, kind, text))
-        self._state = replay(self._ref, self._records.values())
         self._active_at = max((record.at for record in self._records.values() if record.is_activity), default=0)
-        if outlined:
-            self.needed = outlined & outlines.needed_by(self._state)
+        self._replay()
 
     def fill_in(self, rows: Sequence[Row]) -> None:
         self._records |= {row[0]: record_of(row) for row in rows}
+        self._outlined -= self.needed
+        self._replay()
+
+    def _replay(self) -> None:
         self._state = replay(self._ref, self._records.values())
+        self.needed = self._outlined & outlines.needed_by(self._state) if self._outlined else set()
 
     def result(self) -> Loaded:
         return Loaded(self._state, position=len(self._records), active_at=self._active_at)
