@@ -1,3 +1,4 @@
+import gc
 import logging
 
 import pytest
@@ -7,9 +8,14 @@ from tests.fakes.site import FakeSite
 from tests.fakes.stages.discord import DiscordStage
 from tests.fakes.stages.slack import SlackStage
 from tests.fakes.stages.terminal import TerminalStage
-from tests.rig import Rig, Served
+from tests.rig import Rig, ServedByFork
 
 STAGES = {"slack": SlackStage, "discord": DiscordStage, "terminal": TerminalStage}
+
+
+def pytest_configure():
+    # At Python's usual threshold, collecting garbage takes a twentieth of the suite's time.
+    gc.set_threshold(50_000)
 
 
 def pytest_generate_tests(metafunc):
@@ -57,7 +63,7 @@ async def bot(chat, model, tmp_path, caplog):
 
 @pytest.fixture
 async def served(chat, model, tmp_path):
-    process = Served(chat, model, tmp_path)
+    process = ServedByFork(chat, model, tmp_path)
     yield process
     await process.stop()
 

@@ -15,6 +15,7 @@ from bot.app.resolver import Program
 from bot.core.effects import Effect
 from bot.core.inputs import ThreadRef
 from bot.tools.base import Plan, Result, Tool
+from tests.fakes.forks import fork_steerbot
 
 STEERBOT = str(Path(sys.executable).with_name("steerbot"))
 
@@ -194,14 +195,19 @@ class Served(Scene):
 
     process = None
 
-    async def start(self, toml=None, command=(STEERBOT, "serve"), **settings):
+    async def start(self, toml=None, command=None, **settings):
         self.configure(toml, **settings)
         with (self.folder / "log").open("ab") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                *command, env=clean_environment() | self.env, cwd=self.folder, stdout=log, stderr=log
-            )
+            options = {"env": clean_environment() | self.env, "cwd": self.folder, "stdout": log, "stderr": log}
+            if command:
+                self.process = await asyncio.create_subprocess_exec(*command, **options)
+            else:
+                self.process = await self._serve(**options)
         await self.stage.ready()
         return self
+
+    async def _serve(self, **options):
+        return await asyncio.create_subprocess_exec(STEERBOT, "serve", **options)
 
     @property
     def log(self):
@@ -216,3 +222,10 @@ class Served(Scene):
             self.process.terminate()
             return await self.process.wait()
         return None
+
+
+class ServedByFork(Served):
+    """Starts with its imports done, unless it is given a command."""
+
+    async def _serve(self, **options):
+        return await fork_steerbot("serve", **options)

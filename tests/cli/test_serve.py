@@ -1,12 +1,12 @@
 """`steerbot serve` as a real process."""
 
-import asyncio
 import json
 
 import psutil
 import pytest
 
 from tests.acp.conftest import alive
+from tests.fakes.forks import fork_steerbot
 from tests.fakes.stages.discord import DiscordStage
 from tests.proof.process import eventually
 from tests.rig import STEERBOT, clean_environment
@@ -15,9 +15,7 @@ WAIT_FOR_GO = "touch started; until [ -e go ]; do sleep 0.01; done"
 
 
 async def command(served, *words, **env):
-    process = await asyncio.create_subprocess_exec(
-        STEERBOT, *words, env=clean_environment() | served.env | env, cwd=served.folder, stdin=-3, stdout=-1, stderr=-1
-    )
+    process = await fork_steerbot(*words, env=clean_environment() | served.env | env, cwd=served.folder)
     out, err = await process.communicate()
     return process.returncode, out.decode(), err.decode()
 

@@ -2,10 +2,13 @@
 
 import asyncio
 import signal
+from asyncio.subprocess import PIPE, STDOUT
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from tests.fakes.forks import fork_steerbot
 from tests.rig import STEERBOT, clean_environment
 
 
@@ -13,11 +16,11 @@ from tests.rig import STEERBOT, clean_environment
 async def launch(tmp_path):
     processes = []
 
-    async def start(*words, **env):
+    async def start(*words, cold=False, **env):
+        """Only one that is `cold` is still loading LiteLLM when its input comes."""
         env = clean_environment() | {"STEERBOT_DATA_DIR": str(tmp_path / "data")} | env
-        process = await asyncio.create_subprocess_exec(
-            STEERBOT, *words, env=env, cwd=tmp_path, stdin=-1, stdout=-1, stderr=asyncio.subprocess.STDOUT
-        )
+        begin = partial(asyncio.create_subprocess_exec, STEERBOT) if cold else fork_steerbot
+        process = await begin(*words, env=env, cwd=tmp_path, stdin=PIPE, stdout=PIPE, stderr=STDOUT)
         processes.append(process)
         return process
 
@@ -44,12 +47,12 @@ async def test_with_no_model_it_says_how_to_set_one_and_offers_a_scripted_tour(l
 
 
 async def test_with_no_model_and_nobody_there_it_fails(launch):
-    code, output = await rest(await launch())
+    code, output = await rest(await launch(cold=True))
     assert code == 1 and "No model is set" in output and "SCRIPTED" not in output
 
 
 async def test_a_line_typed_during_a_run_steers_it_and_the_answer_outlasts_the_input(launch, model):
-    process = await launch(**model.env)
+    process = await launch(cold=True, **model.env)
     process.stdin.write(b"write a poem\n")
     first = await model.next()
     ending = asyncio.create_task(rest(process, "about rain\r\n"))
@@ -107,7 +110,7 @@ async def test_a_model_that_is_set_only_for_the_terminal_is_enough(launch, model
 
 @pytest.mark.parametrize("word", ["exit", "Quit.", "exit()"])
 async def test_a_bare_exit_leaves_and_starts_no_run(launch, model, word):
-    process = await launch("chat", **model.env)
+    process = await launch("chat", cold=word == "exit", **model.env)
     process.stdin.write(f"{word}\n".encode())
     assert await process.wait() == 0 and not model.requests
 

@@ -12,7 +12,8 @@ from bot.cli.loop import loop
 from bot.cli.main import parser
 from bot.config.file import load_config
 from bot.config.settings import load_settings
-from tests.rig import STEERBOT, clean_environment
+from tests.fakes.forks import fork_steerbot
+from tests.rig import clean_environment
 
 COMPLETE = "<promise>COMPLETE</promise>"
 ITEM_DONE = "Did it. <promise>STEERING:DONE</promise>"
@@ -58,7 +59,7 @@ class Project:
     async def launch(self, *words):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         env = clean_environment() | self.env
-        self.processes.append(await asyncio.create_subprocess_exec(STEERBOT, *words, cwd=self.root, env=env, **pipes))
+        self.processes.append(await fork_steerbot(*words, cwd=self.root, env=env, **pipes))
         return self.processes[-1]
 
     async def finish(self, number, request=None, words=""):

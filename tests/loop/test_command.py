@@ -86,9 +86,7 @@ async def test_a_tag_on_a_line_of_its_own_counts_though_words_follow(project, mo
 
 async def test_closing_the_terminal_leaves_no_placeholder_in_the_project(project, model):
     project.env["STEERBOT_SHUTDOWN_SECONDS"] = "0"
-    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the loop would ignore the signal too
     process = await project.launch("loop")
-    signal.signal(signal.SIGHUP, inherited)
     (await model.next()).call("shell", command="sleep 100")
     async with asyncio.timeout(30):
         while not (project.root / "steerbot.toml").exists():
