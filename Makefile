@@ -1,15 +1,21 @@
 PYTHON ?= python3
+# Without bytecode, each process of the tests would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 PIP = .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-real lint bench
+.PHONY: run test test-setup test-packages test-real lint bench
 
 run: .venv/.run
 	@.venv/bin/steerbot $(ARGS)
 
-test: .venv/.dev
+test: test-setup
+	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
+
+test-setup: test-packages .venv/.compiled
+
+test-packages:
 	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap
 	@.ci/apparmor
-	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
 
 test-real: .venv/.dev
 	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs
@@ -36,6 +42,12 @@ bench: .venv/.dev
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
-	@echo "Installing steerbot and its test tools into .venv. This takes about a minute, once."
-	@$(PIP) --editable '.[acp,dev]'
+	@echo "Installing steerbot and its test tools into .venv."
+	@$(PIP) uv && .ci/uv-install --editable '.[acp,dev]' || $(PIP) --editable '.[acp,dev]'
+	@touch $@
+
+# Compiles what the tests import, which is a quarter of what is installed, before their workers all do so at once.
+.venv/.compiled: .venv/.dev
+	@.venv/bin/python -c 'import tests.proof.forked'
+	@.venv/bin/pytest --collect-only >/dev/null || true # the tests report what cannot be collected
 	@touch $@
