@@ -3,15 +3,13 @@ PYTHON ?= python3
 unexport PYTHONDONTWRITEBYTECODE
 PIP = .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-setup test-packages test-real lint bench
+.PHONY: run test test-packages test-real lint bench
 
 run: .venv/.run
 	@.venv/bin/steerbot $(ARGS)
 
-test: test-setup
+test: .venv/.dev test-packages
 	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
-
-test-setup: test-packages .venv/.compiled
 
 test-packages:
 	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap
@@ -44,10 +42,4 @@ bench: .venv/.dev
 .venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
 	@echo "Installing steerbot and its test tools into .venv."
 	@$(PIP) uv && .ci/uv-install --editable '.[acp,dev]' || $(PIP) --editable '.[acp,dev]'
-	@touch $@
-
-# Compiles what the tests import, which is a quarter of what is installed, before their workers all do so at once.
-.venv/.compiled: .venv/.dev
-	@.venv/bin/python -c 'import tests.proof.forked'
-	@.venv/bin/pytest --collect-only >/dev/null || true # the tests report what cannot be collected
 	@touch $@

@@ -37,9 +37,9 @@ def make_checkout(root, bot_is_in):
 
 
 def test_the_command_prints_a_table_from_the_real_process():
-    done = benchmarks("steer", "journal", "--quick", "--platform", "slack")
+    done = benchmarks("journal", "--quick", "--platform", "slack")
     assert done.returncode == 0, done.stderr
-    assert "| Steer to model request, while generating | " in done.stdout
+    assert "| A read step with 10,000 journal rows | " in done.stdout
 
 
 def test_a_target_is_met_only_within_its_limit_and_its_share_of_the_peer():
