@@ -29,8 +29,8 @@ from bot.workspace.trees import (
     Snapshot,
     Tree,
     TreeEntry,
-    applied,
-    difference,
+    as_difference,
+    as_whole,
     differing,
     load_heading,
     load_or_empty,
@@ -84,7 +84,7 @@ class Checkpoints:
         latest = self._begin_adding()
         with self.pack.all_or_nothing():
             tree = Keeping(self.areas, self.pack, latest.tree, self.check, edition=self.edition).run()
-            snapshot = self._save_latest(tree, latest)
+            snapshot = self._record_latest(tree, latest)
         self._label_latest(snapshot, label)
 
     def note_start(self, written: Sequence[str]) -> None:
@@ -156,7 +156,7 @@ class Checkpoints:
                         present[path] = read_file(name, parent, self.pack.add)
             # One that was read but not stored would pass for stored in the next checkpoint.
             present |= {path: entry._replace(content="") for path, entry in present.items() if not entry.is_kept}
-            return self._save_latest(present, latest)
+            return self._record_latest(present, latest)
 
     def _begin_adding(self) -> Snapshot:
         """The latest checkpoint. What a killed process left at the pack's end is given back first."""
@@ -170,13 +170,19 @@ class Checkpoints:
         self.pack.know(latest.tree)
         return latest
 
-    def _save_latest(self, tree: Tree, latest: Snapshot) -> Snapshot:
+    def _record_latest(self, tree: Tree, latest: Snapshot) -> Snapshot:
         snapshot = Snapshot(tree, self.pack.size, saved_count=len(self.load(self._saved).tree))
         if snapshot != latest:
             self.pack.sync()
             self.check()
-            save_snapshot(snapshot, self._latest)
+            self.save_latest(snapshot)
         return snapshot
+
+    def save_latest(self, snapshot: Snapshot) -> None:
+        """The only list with every stamp. What else the edition has is not written again."""
+        if self.edition:
+            snapshot = as_difference(snapshot, self.edition, with_stamps=True)
+        save_snapshot(snapshot, self._latest)
 
     def _label_latest(self, latest: Snapshot, label: str) -> None:
         if self.layout.edition.exists():
@@ -201,13 +207,10 @@ class Checkpoints:
 
     def load(self, path: Path) -> Snapshot:
         snapshot = load_or_empty(path)
-        if not snapshot.is_difference:
-            return snapshot
-        return replace(snapshot, tree=applied(self.edition, snapshot.tree), is_difference=False)
+        return as_whole(snapshot, self.edition) if snapshot.is_difference else snapshot
 
     def save_difference(self, snapshot: Snapshot, path: Path) -> None:
-        changes = difference(snapshot.tree, self.edition)
-        save_snapshot(replace(snapshot, tree=changes, is_difference=True), path, durable=True)
+        save_snapshot(as_difference(snapshot, self.edition, with_stamps=False), path, durable=True)
 
     def _path(self, label: str) -> Path:
         return self._store / hashlib.sha256(label.encode()).hexdigest()

@@ -14,7 +14,7 @@ from bot.workspace.halting import Check, haltable, locked
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.pack import Pack
 from bot.workspace.reserve import space_at
-from bot.workspace.trees import Snapshot, load_heading, load_or_empty, save_snapshot
+from bot.workspace.trees import Snapshot, as_difference, as_whole, load_heading, load_or_empty, save_snapshot
 
 _ROOM_FOR_SPARE = 5  # in copies
 
@@ -89,7 +89,7 @@ class Copies:
         # What a copy wrote may not have reached the disk before a power cut.
         if _facts_of(place).get("boot") != _this_boot():
             remove_tree(place.base)
-        present = load_or_empty(place.latest_checkpoint).tree
+        present = as_whole(load_or_empty(place.latest_checkpoint), load_or_empty(place.edition).tree).tree
         try:
             place.checkpoints.mkdir(parents=True, exist_ok=True)
             for path in (place.latest_checkpoint, place.edition):
@@ -100,7 +100,8 @@ class Copies:
                 pack = Pack(file.fileno(), check, shared=file.fileno())
                 copied = copy_out(Areas.of(place), pack, edition.tree, present=present)
             facts = {"id": edition.facts["id"], "boot": _this_boot()}
-            save_snapshot(Snapshot(copied, pack_size=0, facts=facts), place.latest_checkpoint)
+            latest = as_difference(Snapshot(copied, pack_size=0, facts=facts), edition.tree, with_stamps=True)
+            save_snapshot(latest, place.latest_checkpoint)
         except BaseException:
             remove_tree(place.base)
             raise

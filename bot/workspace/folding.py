@@ -15,7 +15,7 @@ from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.copying import copy_out, disk_size
 from bot.workspace.halting import Check, try_lock
 from bot.workspace.layout import Layout
-from bot.workspace.trees import Snapshot, Tree, save_snapshot
+from bot.workspace.trees import Snapshot, Tree
 
 _MUCH_OF_ITS_OWN = 64 * 2**20
 
@@ -36,7 +36,7 @@ def unfold(store: Checkpoints) -> None:
         return
     copied = copy_out(store.areas, store.pack, store.load(layout.folded_list).tree, present={})
     latest = store.load(layout.latest_checkpoint)
-    save_snapshot(replace(latest, tree=latest.tree | copied), layout.latest_checkpoint)
+    store.save_latest(replace(latest, tree=latest.tree | copied))
     layout.stale_index_file.touch()
     os.sync()  # nothing would copy the files again if a power cut left them empty
     layout.folded_list.unlink()

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,6 +62,7 @@ class Snapshot:
     is_complete: bool = True  # False for format 1, which left out the home, /tmp and folders with a cache's name
     is_difference: bool = False  # from the project's edition
     facts: dict[str, Any] = field(default_factory=dict)
+    stamps: list[str] = field(default_factory=list)  # in a difference: none, or one for each entry of the edition
 
 
 def differing(old: Tree, new: Tree) -> list[str]:
@@ -91,7 +92,31 @@ def difference(tree: Tree, base: Tree) -> Tree:
 
 
 def applied(base: Tree, changes: Tree) -> Tree:
-    return {path: entry for path, entry in (base | changes).items() if entry != REMOVED}
+    tree = base | changes
+    for path, entry in changes.items():
+        if entry == REMOVED:
+            del tree[path]
+    return tree
+
+
+def as_difference(snapshot: Snapshot, edition: Tree, *, with_stamps: bool) -> Snapshot:
+    tree = snapshot.tree
+    stamps = [tree.get(path, REMOVED).stamp for path in edition] if with_stamps else []
+    return replace(snapshot, tree=difference(tree, edition), is_difference=True, stamps=stamps)
+
+
+def as_whole(snapshot: Snapshot, edition: Tree) -> Snapshot:
+    if not snapshot.is_difference:
+        return snapshot
+    if snapshot.stamps:
+        edition = dict(zip(edition, map(_with_stamp, edition.values(), snapshot.stamps), strict=True))
+    return replace(snapshot, tree=applied(edition, snapshot.tree), is_difference=False, stamps=[])
+
+
+def _with_stamp(entry: TreeEntry, stamp: str) -> TreeEntry:
+    fields = list(entry)
+    fields[_STAMP] = stamp
+    return TreeEntry._make(fields)  # in half the time of `_replace`
 
 
 def _is_same_but_for_stamp(entry: TreeEntry, other: TreeEntry | None) -> bool:
@@ -110,18 +135,21 @@ def load_or_empty(path: Path) -> Snapshot:
 def _load(path: Path, *, whole: bool) -> Snapshot:
     heading: dict[str, Any] = {}
     tree: Tree = {}
+    stamps: list[str] = []
     with suppress(FileNotFoundError), gzip.open(path, "rt") as lines:
         for rows in map(json.loads, lines):
             if isinstance(rows, dict):
                 heading = rows
                 if not whole:
                     break
+            elif isinstance(rows, str):
+                stamps += rows.split(",")
             else:
                 tree.update({row[0]: TreeEntry(*row[1:]) for row in rows})
     if heading.pop("format", 1) == 1:
         pack_size = max((entry.offset + entry.size for entry in tree.values()), default=0)
         return Snapshot(tree, pack_size, is_complete=False)
-    return Snapshot(tree, **heading)
+    return Snapshot(tree, stamps=stamps, **heading)
 
 
 def save_snapshot(snapshot: Snapshot, path: Path, *, durable: bool = False) -> None:
@@ -145,3 +173,5 @@ def _lines(snapshot: Snapshot) -> Iterator[Any]:
     rows = [(name, *entry) for name, entry in snapshot.tree.items()]
     for start in range(0, len(rows), _ROWS_PER_LINE):
         yield rows[start : start + _ROWS_PER_LINE]
+    for start in range(0, len(snapshot.stamps), _ROWS_PER_LINE):
+        yield ",".join(snapshot.stamps[start : start + _ROWS_PER_LINE])
