@@ -6,9 +6,11 @@ back, so either step can be cut short and repeated. All calls block.
 
 import os
 import stat
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
 
+from bot.concurrency import DaemonPool
 from bot.workspace.areas import ROOTS, Areas
 from bot.workspace.base import INSTRUCTIONS, WorkspaceError
 from bot.workspace.checkpoints import Checkpoints
@@ -18,6 +20,8 @@ from bot.workspace.layout import Layout
 from bot.workspace.trees import Snapshot, Tree
 
 _MUCH_OF_ITS_OWN = 64 * 2**20
+_FILES_AT_A_TIME = 100
+_removers = DaemonPool(8, "steerbot-fold")  # removing a file is mostly waiting for the disk
 
 
 def fold(layout: Layout, check: Check) -> None:
@@ -62,10 +66,18 @@ def _remove(areas: Areas, folded: Tree, check: Check) -> None:
     folders = [areas.host_path(path) for path, entry in folded.items() if entry.is_folder and path not in ROOTS]
     for folder in folders:
         os.chmod(folder, stat.S_IRWXU)  # noqa: PTH101
-    for path, entry in folded.items():
-        check()
-        if not entry.is_folder:
-            os.unlink(areas.host_path(path))  # noqa: PTH108
+    files = [areas.host_path(path) for path, entry in folded.items() if not entry.is_folder]
+    batches = [files[start : start + _FILES_AT_A_TIME] for start in range(0, len(files), _FILES_AT_A_TIME)]
+    removals = [_removers.submit(_remove_files, batch, check) for batch in batches]
+    wait(removals)  # even if one fails, since none may go on once the files can be asked for again
+    for removal in removals:
+        removal.result()
     for folder in reversed(folders):
         with suppress(OSError):  # it holds something of the thread's own
             os.rmdir(folder)  # noqa: PTH106
+
+
+def _remove_files(paths: list[str], check: Check) -> None:
+    for path in paths:
+        check()
+        os.unlink(path)  # noqa: PTH108

@@ -1,6 +1,7 @@
 """A project is cloned and set up once. Threads get fresh copies, share what they can, and cannot reach one another."""
 
 import asyncio
+import errno
 import os
 import shutil
 import time
@@ -9,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from bot.core.errors import SetupError
-from bot.workspace import folding, prepared, projects
+from bot.workspace import folding, prepared, projects, scan
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from tests.workspace.conftest import alive, confining, disk_use, git, nap, picture, publish, sh, until
 
@@ -287,6 +288,40 @@ async def test_folding_spares_a_thread_in_use_and_loses_nothing_if_it_is_cut_sho
     with pytest.raises(ZeroDivisionError):
         await workspaces.fold("thread")
     assert await thread.exists("app.py") and picture(thread.root) == before
+
+
+async def test_a_fold_that_fails_on_one_file_is_over_when_it_says_so(workspaces, remote, checkout, monkeypatch):
+    publish(checkout, {f"many/{number:03}": str(number) for number in range(350)})
+    thread = workspaces.get("thread", WorkspaceSpec(str(remote)))
+    await sh(thread, "true")
+    before, remove_files = picture(thread.root), folding._remove_files
+
+    def fail_in_first_batch(paths, check):
+        if str(thread.root / "many/000") in paths:
+            raise OSError(errno.EIO, "The disk failed")
+        remove_files(paths, check)
+
+    monkeypatch.setattr(folding, "_remove_files", fail_in_first_batch)
+    with pytest.raises(WorkspaceError, match="The disk failed"):
+        await workspaces.fold("thread")
+    assert not list(thread.root.glob("many/[123]*"))
+    assert await thread.exists("app.py") and picture(thread.root) == before
+
+
+@pytest.mark.parametrize("was_folded", [False, True])
+async def test_a_checkpoint_reads_only_the_projects_files_that_changed(workspaces, remote, monkeypatch, was_folded):
+    thread = workspaces.get("thread", WorkspaceSpec(str(remote)))
+    await sh(thread, "rm AGENTS.md")
+    await thread.checkpoint("first")
+    if was_folded:
+        await workspaces.fold("thread")
+    await sh(thread, "echo 'print(2)' > app.py")
+    read, read_file = [], scan.read_file
+    monkeypatch.setattr(scan, "read_file", lambda name, *rest: read.append(name) or read_file(name, *rest))
+    await thread.checkpoint("second")
+    assert "app.py" in read and ".gitignore" not in read
+    await thread.restore("first", backup="undo")
+    assert (thread.root / "app.py").read_text() == "print(1)\n" and not (thread.root / "AGENTS.md").exists()
 
 
 async def test_a_data_folder_can_be_moved_with_a_folded_thread_in_it(open_workspaces, remote, tmp_path):
