@@ -26,6 +26,7 @@ USUAL = {
     streaming.streaming: _CHAT,
     control.batch: _ALL,
     control.stop: _ALL,
+    control.background: _CHAT,
     speed.step: _ALL,
     speed.threads: _CHAT_AND_PEER,
     footprint.launch: _CHAT_AND_PEER,

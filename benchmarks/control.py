@@ -85,13 +85,35 @@ async def batch(bench):
     yield Figure("Running calls that the steer cut short", killed, limit=0)
 
 
-async def stop(bench):
-    closed, gone = [], []
+async def _stop_two_sleeps(bot, run):
+    """Seconds from the stop until every process of the run is dead."""
 
     def whole_tree():
         tree = bot.usage.children(recursive=True)
         return sum(process.name() == "sleep" for process in tree) == 2 and tree
 
+    await asyncio.sleep(_SETTLE)
+    deaths = asyncio.gather(*(dead(process.pid) for process in await poll(whole_tree)))
+    await asyncio.sleep(0)
+    sent = perf_counter()
+    await bot.say(run, bot.stop_word)
+    await asyncio.wait_for(deaths, 30)
+    return perf_counter() - sent
+
+
+async def background(bench):
+    gone = []
+    async with bench.running() as bot:
+        for _ in range(bench.size(20, 2)):
+            run = await bot.begin()
+            (await run.next()).call(bot.shell, command="sleep 60", background=True)
+            (await run.next()).call(bot.shell, command="sleep 60")
+            gone.append(await _stop_two_sleeps(bot, run))
+    yield Figure("Stop to processes gone, a background one included", median(gone), "ms", 0.003)
+
+
+async def stop(bench):
+    closed, gone = [], []
     async with bench.running() as bot:
         for _ in range(bench.size(20, 2)):
             run = await bot.begin()
@@ -104,12 +126,6 @@ async def stop(bench):
 
             run = await bot.begin()
             (await run.next()).call(bot.shell, command="sleep 60 & sleep 60; wait")
-            await asyncio.sleep(_SETTLE)
-            deaths = asyncio.gather(*(dead(process.pid) for process in await poll(whole_tree)))
-            await asyncio.sleep(0)
-            sent = perf_counter()
-            await bot.say(run, bot.stop_word)
-            await asyncio.wait_for(deaths, 30)
-            gone.append(perf_counter() - sent)
+            gone.append(await _stop_two_sleeps(bot, run))
     yield Figure("Stop to model connection closed", median(closed), "ms", 0.01, 1)
     yield Figure("Stop to processes gone", median(gone), "ms", 0.01, 1)

@@ -13,7 +13,8 @@ from bot.acp.presets import SETTINGS_FILE, Launch
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
 from bot.core.text import brief
-from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, Process, Workspace
+from bot.workspace.base import SEED, Process, Workspace
+from bot.workspace.output import MAX_OUTPUT_BYTES
 
 START_SECONDS = 60
 EXIT_SECONDS = 1

@@ -22,7 +22,7 @@ from bot.run.toolbox import MAX_SUBJECT_CHARS
 
 ASKING_SECONDS = 0.5  # some agents call a tool "in progress" just before they ask whether it may run
 _KILLED = "Killed: it may have done some or all of its work."
-_WARNING = "The external agent asks to do this, in its sandbox. The description is its own."
+_PARTICULARS = gate.Particulars("The external agent asks to do this, in its sandbox. The description is its own.")
 
 
 class CallTracker:
@@ -134,7 +134,7 @@ class CallTracker:
             why = f"the operator forbids {tool}" if is_forbidden else "it cannot be allowed just once"
             await self._context.record(CallFinished(id, "denied", f"Not run: {why}. Nothing was changed."))
         elif not cancelled:
-            request.admission = asyncio.create_task(gate.admit(self._context, id, effect, warning=_WARNING))
+            request.admission = asyncio.create_task(gate.admit(self._context, id, effect, _PARTICULARS))
             request.admission.add_done_callback(lambda _: self._news.set())
 
     async def _object_if_ruled(self, tool: str) -> None:

@@ -32,7 +32,8 @@ async def named_tools(role: Role, available: Callable[[], Awaitable[Sequence[Too
     for name in role.tools:
         if name not in known and name not in ARGUMENTS:
             raise SetupError(f"There is no tool named {name!r}. The tools are: {', '.join(known)}, delegate.")
-    return [known[name] for name in role.tools if name in known]
+    companions = ("process",) if "shell" in role.tools else ()  # for what a command leaves running
+    return [known[name] for name in dict.fromkeys((*role.tools, *companions)) if name in known]
 
 
 def in_role(profile: Profile, role: Role, toolkit: Toolkit) -> Profile:

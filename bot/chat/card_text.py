@@ -1,5 +1,7 @@
 """A run's progress message, rendered from the state of the moment."""
 
+from collections.abc import Sequence
+
 from bot.chat.pages import defang
 from bot.core import reports
 from bot.core.buttons import action
@@ -18,13 +20,24 @@ _STATE_MARKS = {"Done": "✅", "Stopped": "🛑", "Stopping": "🛑", "Working":
 _CALL_MARKS = {"ok": "✓", "failed": "✗"}
 
 
-def card(thread: Thread, run: Run, policy: Policy, *, now: float, activity: str, draft: Draft, stop_hint: str) -> Post:
+def card(
+    thread: Thread,
+    run: Run,
+    policy: Policy,
+    *,
+    now: float,
+    activity: str,
+    background: Sequence[str],
+    draft: Draft,
+    stop_hint: str,
+) -> Post:
     steers = reports.messages_of(thread, run, "steer")
     lines = [_heading(run, now, activity)]
     if run.remark and not run.end:
         lines.append(f"“{brief(run.remark, 120)}”")
     lines += _call_lines(list(run.calls.values()), now)
     if not run.end:
+        lines += [f"↻ in the background: {brief(command, 60)}" for command in background]
         lines += _draft_lines(draft)
     lines += [_steer_line(steer) for steer in steers[-_STEERS_SHOWN:]]
     lines.append(reports.usage(thread, run, policy))

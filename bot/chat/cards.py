@@ -30,6 +30,7 @@ class Cards:
         self._client = client
         self._refreshes = client.on_demand(self._refresh_all)
         self._activity = ""
+        self._background: Sequence[str] = ()
         self._draft = Draft()
         self._draft_timer: asyncio.TimerHandle | None = None
         self._changes = 0  # to what the card shows, other than the draft
@@ -50,6 +51,10 @@ class Cards:
         if activity != self._activity:
             self._activity = activity
             self._changed()
+
+    def show_background(self, commands: Sequence[str]) -> None:
+        self._background = [self._thread.mask(command) for command in commands]
+        self._changed()
 
     def show_delta(self, delta: Delta) -> None:
         self._draft = self._draft.after(delta, keep=DRAFT_CHARS + 1)  # one more shows that there was more
@@ -175,6 +180,7 @@ class Cards:
             thread.policy,
             now=thread.clock.now(),
             activity=self._activity,
+            background=self._background,
             draft=self._draft,
             stop_hint=self._client.limits.stop_hint,
         )

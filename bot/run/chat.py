@@ -10,6 +10,9 @@ class Chat(Protocol):
     def show_activity(self, activity: str) -> None:
         """On the card: what the run is busy with, when the journal does not say."""
 
+    def show_background(self, commands: Sequence[str]) -> None:
+        """On the card: the processes that are running in the background."""
+
     def is_behind(self) -> bool:
         """Whether people may have written something that has not been stored."""
 

@@ -11,15 +11,18 @@ from bot.core.posts import Upload
 from bot.core.rules import budget
 from bot.core.rules.endings import Ending
 from bot.core.state import Run, Thread
+from bot.core.text import duration
 from bot.core.transaction import Transaction
 from bot.run.chat import Chat
 from bot.run.profile import Profile
 from bot.run.slots import Slot
 from bot.store.journal import Journal
 from bot.store.thread import Interrupted, StoredThread
+from bot.tools.background import Background
 from bot.tools.base import Tool
 
 T = TypeVar("T")
+BACKGROUND_WAIT_SECONDS = 30 * 60
 
 
 class RunOver(Exception):
@@ -51,6 +54,7 @@ class RunContext:
         self.clock = thread.clock
         self.mask = thread.mask  # the journal masks whole texts, so this is for one that is cut or goes to a file
         self.tools: dict[str, Tool] = {}
+        self.background = Background(self.workspace, profile.masker, chat.show_background)
         self._journal = journal
         self._slot = slot
         self._in_service = in_service
@@ -126,12 +130,25 @@ class RunContext:
         """Until the open prompt closes, holding no slot; or, with none open, until anything changes."""
         if not self.run.open_prompt:
             await self.thread.changed()
-        elif not self._kept_awake:
+        elif not self._kept_awake and not self.background.matters:
             raise Dormant
         else:
             self._slot.give_back()
-            await self.thread.until(lambda: not self.run.open_prompt)
+            await self._wait_for_person()
             await self.take_turn()
+
+    async def _wait_for_person(self) -> None:
+        try:
+            async with asyncio.timeout(BACKGROUND_WAIT_SECONDS if self.background.running else None):
+                await self.thread.until(lambda: not self.run.open_prompt)
+        except TimeoutError:
+            await self.end_processes(f"the run waited {duration(BACKGROUND_WAIT_SECONDS)} for a person")
+            await self._wait_for_person()
+
+    async def end_processes(self, reason: str) -> None:
+        """All but a worker's running command."""
+        await self.background.kill_all(reason)
+        await self.workspace.end_sandbox(if_idle=True)
 
     async def checkpoint(self) -> None:
         """Before the run first changes the workspace."""

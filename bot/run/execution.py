@@ -13,6 +13,7 @@ from bot.core.rules import calls
 from bot.core.text import head_and_tail
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
+from bot.run.gate import NOT_BESIDE_OUTSIDE
 from bot.store.thread import Interrupted
 from bot.tools.base import Plan, Result
 
@@ -24,10 +25,15 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
     has_begun = False
     try:
         async with context.stoppable(lambda: calls.steer_kills(context.state, context.run.calls[call.id])):
+            if plan.runs_alone:  # the gate has done this already, unless a rule spared the approval
+                await context.end_processes(NOT_BESIDE_OUTSIDE)
             has_begun = True
             result = await plan.run()
     except Interrupted:
-        await context.record(_interrupted(context, call.id, has_begun=has_begun, killable=plan.killable))
+        finished = _interrupted(context, call.id, has_begun=has_begun, killable=plan.killable)
+        if plan.output and (written := await plan.output.read_new(context.profile.masker)):
+            finished = replace(finished, text=f"{finished.text} Its output so far:\n{_shortened(written)}")
+        await context.record(finished)
         return
     except SteerbotError as error:
         result = Result(str(error), failed=True)
@@ -44,6 +50,11 @@ def _interrupted(context: RunContext, call_id: str, *, has_begun: bool, killable
     if killable:
         return CallFinished(call_id, "killed", f"Killed: {why}. It may have done part of its work.")
     return CallFinished(call_id, "may have run", calls.MAY_HAVE_RUN.format(why=why))
+
+
+def _shortened(output: str) -> str:
+    """Not saved to a file, since a stop does not wait for that."""
+    return head_and_tail(output, MAX_RESULT_CHARS)
 
 
 async def finish(context: RunContext, call_id: str, result: Result) -> None:

@@ -1,6 +1,7 @@
 """Does the waiting around the gate's rule: catch-up, the checkpoint, and a person's approval."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from bot.core.effects import Effect, is_gated, rule_for
 from bot.core.rules import calls, prompts
@@ -11,21 +12,32 @@ from bot.run.context import RunContext
 from bot.store.thread import Interrupted
 from bot.workspace.base import WorkspaceError
 
+NOT_BESIDE_OUTSIDE = "none may run beside a command with outside=true"
 _INLINE_DIFF_CHARS = 4_000
 
 
-async def admit(context: RunContext, call_id: str, effect: Effect, *, warning: str = "", grant: str = "") -> bool:
+@dataclass(frozen=True, slots=True)
+class Particulars:
+    """What a call's `Plan` says besides its effect."""
+
+    warning: str = ""
+    grant: str = ""
+    runs_alone: bool = False
+
+
+async def admit(context: RunContext, call_id: str, effect: Effect, particulars: Particulars | None = None) -> bool:
     """True once the call has started and must be run; False once it has a result without running."""
-    return await _Gate(context, call_id, effect, warning, grant).admit()
+    return await _Gate(context, call_id, effect, particulars or Particulars()).admit()
 
 
 class _Gate:
-    def __init__(self, context: RunContext, call_id: str, effect: Effect, warning: str, grant: str) -> None:
+    def __init__(self, context: RunContext, call_id: str, effect: Effect, particulars: Particulars) -> None:
+        self._runs_alone = particulars.runs_alone
         self._context = context
         self._call = context.run.calls[call_id].plan
         self._effect = effect
-        self._warning = warning
-        self._grant = grant
+        self._warning = particulars.warning
+        self._grant = particulars.grant
         self._rule = rule_for(self._call.tool, context.profile.rules)
         self._gated = is_gated(effect, self._rule)
         self._needs_checkpoint = effect is not Effect.READ
@@ -70,6 +82,8 @@ class _Gate:
     async def _ask(self) -> None:
         writes_before = calls.writes_started(self._context.run)
         async with self._context.stoppable():
+            if self._runs_alone:
+                await self._context.end_processes(NOT_BESIDE_OUTSIDE)
             evidence = await self._evidence()
 
         def ask(tx: Transaction) -> None:

@@ -17,6 +17,7 @@ from bot.core.spec import RunSpec
 from bot.run import access
 from bot.run.chat import Chat
 from bot.run.context import Dormant, RunContext, RunOver
+from bot.run.processes import owning_processes
 from bot.run.profile import Profile
 from bot.run.slots import Slot, Slots
 from bot.store.journal import Journal
@@ -108,7 +109,8 @@ class Runner:
             if ending := budget.restarted_too_often(context.run):
                 return ending
             await context.record(RunRecovered())
-        return await setup.job(context)
+        async with owning_processes(context):
+            return await setup.job(context)
 
     async def _wait_for_service(self) -> None:
         """A stop needs no service: it is honoured while the process is starting or shutting down too."""

@@ -63,7 +63,7 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
         raise ToolError("The arguments must be a JSON object. Write the call again.")
     if tool in ARGUMENTS:
         return ARGUMENTS[tool].parse(arguments)
-    scene = Scene(context.workspace, context.state.urls, context.state.grants, context.mask)
+    scene = Scene(context.workspace, context.state.urls, context.state.grants, context.mask, context.background)
     return tools[tool].plan(arguments, scene)
 
 

@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
+from bot.tools.background import Background
 from bot.workspace.base import Workspace
+from bot.workspace.output import Output
 
 
 class ToolError(SteerbotError):
@@ -24,6 +26,7 @@ class Scene:
     urls: Collection[str] = ()  # exactly as people or searches gave them
     grants: Collection[str] = ()  # see `Plan.grant`
     mask: Mask = str  # hides known secrets; call it before cutting text, or part of one would show
+    background: Background | None = None  # the run's
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,8 @@ class Plan:
     warning: str = ""  # what an approver should know
     grant: str = ""  # a host that an approver may allow for the rest of the thread
     killable: bool = True  # False if the work may go on after it is cancelled
+    runs_alone: bool = False  # it runs the workspace's code with more rights, so no other process may change that
+    output: Output | None = None  # what it has written so far, for the model if it is killed
 
 
 @dataclass(frozen=True, slots=True)

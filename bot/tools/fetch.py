@@ -11,7 +11,7 @@ from yarl import URL
 from bot.concurrency import DaemonPool
 from bot.core.masking import Mask
 from bot.tools.base import ToolError
-from bot.workspace.base import MAX_SECRET_BYTES
+from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.hosts import address_allowed, exact_hosts, host_allowed
 
 MAX_BYTES = 2_000_000  # after decompression

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from bot.config.file import McpServer
 from bot.core.masking import Mask
-from bot.workspace.base import MAX_SECRET_BYTES
+from bot.workspace.cuts import MAX_SECRET_BYTES
 
 if TYPE_CHECKING:
     import mcp

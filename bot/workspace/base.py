@@ -10,11 +10,10 @@ from typing import BinaryIO, Generic, Protocol, TypeVar
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
+from bot.workspace.output import Output
 
 T = TypeVar("T")
 
-MAX_OUTPUT_BYTES = 32 * 2**20
-MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 OUTPUTS = f"{SAVED}/outputs"
 INSTRUCTIONS = "AGENTS.md"
@@ -164,8 +163,22 @@ class Workspace(Protocol):
     async def instructions(self) -> str:
         """The project's own notes for agents."""
 
-    async def run(self, command: str, *, outside: bool = False, timeout: float | None = None) -> CommandResult:
-        """Once cancelled, it ends only when the command's processes are dead."""
+    def one_sandbox(self) -> AbstractAsyncContextManager[None]:
+        """For a run. Its ordinary commands share a sandbox, in which nothing is alive once the block ends."""
+
+    def warm_up(self) -> None:
+        """Starts the run's sandbox, since a command is on its way."""
+
+    async def end_sandbox(self, *, if_idle: bool = False) -> None:
+        """Kills all that is in the run's sandbox; with `if_idle`, only if no command is. The next starts another."""
+
+    async def run(
+        self, command: str, *, outside: bool = False, timeout: float | None = None, output: Output | None = None
+    ) -> CommandResult:
+        """Once cancelled, it ends only when the command's processes are dead, and `output` has what they wrote."""
+
+    async def run_in_background(self, command: str, output: Output) -> CommandResult:
+        """As `run`, with no limit on time. The result has what was not read from `output` meanwhile."""
 
     def spawn(
         self,

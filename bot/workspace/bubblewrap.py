@@ -1,4 +1,4 @@
-"""A sandbox of Linux namespaces, made anew for each command. When its first process dies, the kernel kills the rest."""
+"""A sandbox of Linux namespaces, made anew each time. When its first process dies, the kernel kills the rest."""
 
 import asyncio
 import os
@@ -85,6 +85,8 @@ class Bubblewrap(Sandbox):
 
     def _argv(self, execution: Execution, *, info_descriptor: int) -> list[str]:
         argv = [*self._base_argv, "--chdir", execution.cwd]
+        if execution.is_executor:
+            argv.append("--as-pid-1")  # which no command can signal
         if execution.network:
             argv.append("--share-net")
             for name in toolchains.NETWORK_ETC:
@@ -100,6 +102,7 @@ class Bubblewrap(Sandbox):
     async def _enforce_limits(self, child: Child, info: _InfoPipe) -> None:
         """There is no cgroup, and the kernel's limit on processes spares root, so both are counted here."""
         while not child.kill_reason:
+            await child.is_working.wait()
             await asyncio.sleep(LIMIT_CHECK_INTERVAL)
             first_pid = info.first_pid()
             if first_pid and not child.kill_reason:

@@ -1,6 +1,6 @@
 """A sandbox in Podman or Docker.
 
-A workspace's ordinary commands take turns in one warm container, so that a command's end can kill every process there.
+A workspace's runs take turns in one warm container, so that a run's end can kill every process there.
 A command with other rights, or one that finds the container busy, gets a container of its own for as long as it lasts.
 """
 
@@ -28,12 +28,15 @@ MAX_ERROR_CHARS = 300
 
 # As the first process it reaps orphans, and no command can kill it.
 _IDLE = "while :; do sleep 86400 & wait; done"
-_RUN_THEN_KILL_ALL = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV; "$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
+_SET_VARIABLES = 'eval "$STEERBOT_ENV"; unset STEERBOT_ENV'
+_RUN_THEN_KILL_ALL = f'{_SET_VARIABLES}; "$@"; code=$?; kill -9 -1 2>/dev/null; exit $code'
 # Any other exit code may be the engine's own or a signal's, and then the script above did not reach its kill.
 _ORDERLY_EXIT_CODES = (*range(125), 127)
 
 
 class Container(Sandbox):
+    stays_warm = True
+
     def __init__(self, settings: Settings, *, engine: str, user: str, mask: Mask) -> None:
         super().__init__(settings)
         self.name = engine
@@ -55,7 +58,7 @@ class Container(Sandbox):
             name += f"-{secrets.token_hex(4)}"
 
         def discard_unless_reusable(child: Child) -> bool:
-            if is_shared and child.popen.returncode in _ORDERLY_EXIT_CODES:
+            if is_shared and child.popen.returncode in ((0,) if execution.is_executor else _ORDERLY_EXIT_CODES):
                 return False
             self._warm.pop(name, None)
             return True
@@ -124,12 +127,13 @@ class Container(Sandbox):
 
     def _exec_argv(self, name: str, execution: Execution) -> list[str]:
         flags = ["--env=STEERBOT_ENV", f"--workdir={execution.cwd}"]
-        if not execution.ordinary:
+        if execution.is_executor or not execution.ordinary:
             flags.append("--interactive")
         if execution.terminal:
             flags.append("--tty")
         command = self.with_limits(execution, self._fallback_limits())
-        return [self.name, "exec", *flags, name, "/bin/sh", "-c", _RUN_THEN_KILL_ALL, "sh", *command]
+        script = f'{_SET_VARIABLES}; exec "$@"' if execution.is_executor else _RUN_THEN_KILL_ALL
+        return [self.name, "exec", *flags, name, "/bin/sh", "-c", script, "sh", *command]
 
     def _fallback_limits(self) -> str:
         """A rootless engine that was given no cgroup ignores its options for limits."""

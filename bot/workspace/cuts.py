@@ -4,7 +4,8 @@ import codecs
 
 from bot.config.secrets import MASK
 from bot.core.masking import Mask
-from bot.workspace.base import MAX_SECRET_BYTES
+
+MAX_SECRET_BYTES = 2**15  # how far past a cut to look for the rest of a secret
 
 
 def excerpt(text: str, mask: Mask, *, before: str = "", after: str = "") -> str:

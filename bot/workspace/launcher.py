@@ -1,22 +1,24 @@
 """What each process of a workspace is given: its files, variables and network. Anything not given here, it lacks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from bot.core.masking import Mask
 from bot.workspace import guards, mirror, project, proxy, shadow
-from bot.workspace.base import HOME, INSIDE, MAX_OUTPUT_BYTES, CommandResult, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import HOME, INSIDE, CommandResult, WorkspaceError, WorkspaceSpec
 from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
 from bot.workspace.layout import Layout, ProjectLayout
-from bot.workspace.process import CAPTURED, INHERITED, CapturedOutput, Child, Stdio
+from bot.workspace.output import Output
+from bot.workspace.process import CAPTURED, INHERITED, Child, Stdio, collect
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
 from bot.workspace.sandbox import Execution, Mount, Sandbox
 
@@ -36,6 +38,7 @@ class Rights:
     hosts: Sequence[str] = ()
     mounts: Sequence[Mount] = ()
     terminal: bool = False
+    is_executor: bool = False  # its commands get their own limits on disk
 
     @property
     def has_network(self) -> bool:
@@ -46,6 +49,24 @@ class Launched(NamedTuple):
     child: Child
     refused_hosts: list[str]  # grows while it runs
     disk: DiskWatch
+
+
+@dataclass(slots=True, kw_only=True)
+class RunningCommand:
+    """How it ended is filled in when the block that started it ends."""
+
+    ended: Callable[[], Awaitable[object]]
+    disk: DiskWatch
+    exit_code: int = 0
+    kill_reason: str = ""
+    refused_hosts: tuple[str, ...] = ()
+
+
+def check_command(command: str) -> None:
+    if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
+    if "\0" in command:
+        raise WorkspaceError("A command cannot hold a null character. Write it as an escape, such as printf '\\0'.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -79,33 +100,50 @@ class Launcher:
             with guards.placeholders(self.root, self.restrictions.protected() + self.restrictions.hidden()):
                 pass
 
-    async def run(self, command: str, timeout: float, rights: Rights) -> CommandResult:
-        if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-            raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
-        output = CapturedOutput(MAX_OUTPUT_BYTES)
+    async def run(
+        self, command: str, timeout: float | None, rights: Rights, output: Output | None = None
+    ) -> CommandResult:
+        """In a sandbox of its own."""
+        check_command(command)
+        output = output or Output()
+        return await self.see_through(self._start(command, rights, output), timeout, output)
+
+    async def see_through(
+        self, start: AbstractAsyncContextManager[RunningCommand], timeout: float | None, output: Output
+    ) -> CommandResult:
         timed_out = False
-        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts, disk):
+        async with start as running:
+            output.began.set()
             try:
                 async with asyncio.timeout(timeout):
-                    await output.collect(child)
+                    await running.ended()
             except TimeoutError:
                 timed_out = True
-        exit_code = await child.kill()
-        text = await output.text(self.mask)
-        if child.kill_reason:
+        exit_code = running.exit_code
+        text = await output.rest(self.mask)
+        if running.kill_reason:
             exit_code = exit_code or 1
-            text += f"\n[Killed: {child.kill_reason}.]"
-        elif warning := await disk.verdict(exit_code, text):
+            text += f"\n[Killed: {running.kill_reason}.]"
+        elif warning := await running.disk.verdict(exit_code, text):
             text += f"\n[It wrote too much: {warning}.]"
-        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=tuple(refused_hosts))
+        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=running.refused_hosts)
+
+    @asynccontextmanager
+    async def _start(self, command: str, rights: Rights, output: Output) -> AsyncIterator[RunningCommand]:
+        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts, disk):
+            running = RunningCommand(ended=partial(collect, child, output), disk=disk)
+            yield running
+        running.exit_code = await child.kill()
+        running.kill_reason = child.kill_reason
+        running.refused_hosts = tuple(refused_hosts)
 
     @asynccontextmanager
     async def launch(self, argv: Sequence[str], stdio: Stdio, rights: Rights) -> AsyncIterator[Launched]:
         async with AsyncExitStack() as stack:
             try:
                 setup = await self._set_up(argv, rights, stack)
-                disk = self._disk_watch()
-                max_file_bytes = disk.max_file_bytes
+                disk = self.disk_watch()
+                max_file_bytes = None if rights.is_executor else disk.max_file_bytes
             except OSError as error:
                 raise WorkspaceError(f"Cannot set up the sandbox: {error}.") from None
             has_other_rights = rights.agent_home or rights.has_network or stdio == INHERITED
@@ -119,17 +157,20 @@ class Launcher:
                 # A guard holds on to a file, not its name, so one made for an earlier command may have come off since.
                 ordinary=not has_other_rights and not self.spec.in_place,
                 terminal=rights.terminal,
+                is_executor=rights.is_executor,
                 max_file_bytes=max_file_bytes,
             )
-            stack.push_async_callback(disk.finish)
+            if not rights.is_executor:
+                stack.push_async_callback(disk.finish)
             child = await stack.enter_async_context(self.sandbox.start(execution, stdio))
-            stack.enter_context(disk.watching(child))
+            if not rights.is_executor:
+                stack.enter_context(disk.watching(child))
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)
             yield Launched(child, setup.refused_hosts, disk)
 
-    def _disk_watch(self) -> DiskWatch:
+    def disk_watch(self) -> DiskWatch:
         limit = self.sandbox.settings.sandbox_disk_mb << 20
         return DiskWatch(self.layout, self._usage, limit=limit, own_folder=self.root if self.spec.in_place else None)
 

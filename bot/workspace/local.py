@@ -1,4 +1,4 @@
-"""A thread's files, and the sandbox in which its commands run. No process outlives the call that started it."""
+"""A thread's files, and the sandbox in which its commands run. No process outlives its call or its run."""
 
 import asyncio
 import os
@@ -29,9 +29,11 @@ from bot.workspace.base import (
     WorkspaceError,
 )
 from bot.workspace.checkpoints import Checkpoints
+from bot.workspace.commands import Commands
 from bot.workspace.folder import Folder
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import BASH_OR_SH, Launcher, Rights
+from bot.workspace.output import Output
 from bot.workspace.process import INHERITED, PIPED
 from bot.workspace.projects import Projects
 from bot.workspace.reserve import require_room
@@ -57,6 +59,7 @@ class LocalWorkspace:
         self._launcher = launcher
         self._mask = launcher.mask
         self._residence = Residence(launcher, projects, branch=self.branch, folder=lambda: self.folder)
+        self._commands = Commands(launcher, self._residence)
         has_upstream = self.confined and self.spec.project
         self._upstream = Upstream(launcher, projects, self._residence, branch=self.branch) if has_upstream else None
 
@@ -109,10 +112,28 @@ class LocalWorkspace:
 
     # Processes
 
-    async def run(self, command: str, *, outside: bool = False, timeout: float | None = None) -> CommandResult:
+    def one_sandbox(self) -> AbstractAsyncContextManager[None]:
+        return self._commands.sharing()
+
+    def warm_up(self) -> None:
+        self._commands.warm_up()
+
+    async def end_sandbox(self, *, if_idle: bool = False) -> None:
+        await self._commands.end_session(if_idle=if_idle)
+
+    async def run(
+        self, command: str, *, outside: bool = False, timeout: float | None = None, output: Output | None = None
+    ) -> CommandResult:
+        return await self._run(command, timeout or self.command_timeout, Rights(outside=outside), output or Output())
+
+    async def run_in_background(self, command: str, output: Output) -> CommandResult:
+        return await self._run(command, None, Rights(), output)
+
+    async def _run(self, command: str, timeout: float | None, rights: Rights, output: Output) -> CommandResult:
         async with self._residence.in_use(changing=True):
-            warning = await self._upstream.before_command(command) if self._upstream and not outside else ""
-            result = await self._launcher.run(command, timeout or self.command_timeout, Rights(outside=outside))
+            upstream = None if rights.outside else self._upstream
+            warning = await upstream.before_command(command) if upstream else ""
+            result = await self._commands.run(command, timeout, rights, output)
         return replace(result, output=f"{warning}\n{result.output}") if warning else result
 
     @asynccontextmanager

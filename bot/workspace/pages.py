@@ -9,13 +9,13 @@ from bot.core.masking import Mask
 from bot.workspace import cuts
 from bot.workspace.base import (
     INSTRUCTIONS,
-    MAX_SECRET_BYTES,
     BinaryFileError,
     FilePage,
     FileTooLargeError,
     PageRequest,
     WorkspaceError,
 )
+from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.folder import Folder, size_of
 
 MAX_INSTRUCTION_BYTES = 32_000

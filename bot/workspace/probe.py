@@ -17,12 +17,16 @@ from bot.workspace.bubblewrap import Bubblewrap
 from bot.workspace.container import Container
 from bot.workspace.folder import scratch_folder
 from bot.workspace.halting import entered_in_thread
-from bot.workspace.process import CAPTURED, MAX_CALL_OUTPUT_BYTES, CapturedOutput
+from bot.workspace.output import Output
+from bot.workspace.process import CAPTURED, MAX_CALL_OUTPUT_BYTES, collect
 from bot.workspace.sandbox import Execution, Mount, Sandbox, Unconfined
 
 PROBE_TIMEOUT = 30
 MAX_ERROR_CHARS = 300
 PROGRAMS = {"bubblewrap": "bwrap", "podman": "podman", "docker": "docker"}  # best first
+_TRIAL = """true > /workspace/written
+"$0" -I -S -c 'import ctypes, sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null && true > /workspace/python
+exit 0"""
 
 
 class _Unusable(Exception):
@@ -89,21 +93,22 @@ async def _can_write(sandbox: Sandbox, mask: Mask) -> bool:
     async with entered_in_thread(_trial_folder(sandbox.settings.data_dir.expanduser())) as folder:
         trial = Execution(
             workspace_name="steerbot-probe",
-            argv=["/bin/sh", "-c", "true > /workspace/written; exit 0"],
+            argv=["/bin/sh", "-c", _TRIAL, sandbox.python],
             cwd="/",
             env={"HOME": "/"},
             mounts=[*sandbox.host_mounts, Mount(folder, writable=True, target="/workspace")],
         )
-        output = CapturedOutput(MAX_CALL_OUTPUT_BYTES)
+        output = Output(MAX_CALL_OUTPUT_BYTES)
         try:
             async with asyncio.timeout(PROBE_TIMEOUT), sandbox.start(trial, CAPTURED) as child:
-                await output.collect(child)
+                await collect(child, output)
         except TimeoutError:
             raise WorkspaceError("it does not answer") from None
         except WorkspaceError as error:
             raise WorkspaceError(_one_line(str(error))) from None
         if await child.kill():
-            raise WorkspaceError(_one_line(cuts.tail(await output.text(mask), MAX_ERROR_CHARS, mask)))
+            raise WorkspaceError(_one_line(cuts.tail(await output.rest(mask), MAX_ERROR_CHARS, mask)))
+        sandbox.can_share = await asyncio.to_thread((folder / "python").exists)
         return await asyncio.to_thread(_is_ours, folder / "written")
 
 

@@ -10,10 +10,10 @@ from typing import IO, Any, NamedTuple
 
 import psutil
 
-from bot.concurrency import in_own_thread, uninterrupted
+from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
-from bot.workspace import cuts
-from bot.workspace.base import MAX_SECRET_BYTES, WorkspaceError
+from bot.workspace.base import WorkspaceError
+from bot.workspace.output import Output
 
 Stream = int | IO[Any] | None
 
@@ -55,6 +55,8 @@ class Child:
         except (OSError, ValueError) as error:
             raise WorkspaceError(f"Cannot start {argv[0]}: {error}.") from None
         self.kill_reason = ""  # set if it was killed for passing a limit or losing a guard
+        self.is_working = asyncio.Event()  # cleared while it only waits for a command, and needs no watching
+        self.is_working.set()
 
     async def ended(self) -> None:
         if self.popen.returncode is None:
@@ -75,55 +77,37 @@ class Child:
         return code if code >= 0 else 128 - code
 
 
-class CapturedOutput:
-    """What a child writes. One that writes more than `limit` bytes is killed."""
+async def collect(child: Child, output: Output) -> None:
+    """Returns when the child ends. If it is cancelled, it kills the child and keeps what was written."""
+    loop = asyncio.get_running_loop()
+    pipe = child.popen.stdout
+    assert pipe
+    os.set_blocking(pipe.fileno(), False)
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._data = bytearray()
+    def read_chunk() -> bool:
+        """Whether more may be waiting."""
+        try:
+            chunk = os.read(pipe.fileno(), 2**16)
+        except BlockingIOError:
+            return False
+        output.add(chunk)
+        if output.is_full:
+            child.kill_reason = output.kill_reason
+            child.send_kill()
+        if output.is_full or not chunk:
+            loop.remove_reader(pipe)
+            return False
+        return True
 
-    async def collect(self, child: Child) -> None:
-        """Returns when the child ends. If it is cancelled, it kills the child and keeps what was written."""
-        loop = asyncio.get_running_loop()
-        pipe = child.popen.stdout
-        assert pipe
-        os.set_blocking(pipe.fileno(), False)
-
-        def read_chunk() -> bool:
-            """Whether more may be waiting."""
-            try:
-                chunk = os.read(pipe.fileno(), 2**16)
-            except BlockingIOError:
-                return False
-            self._data += chunk
-            if self._overflowed:
-                child.kill_reason = f"it wrote more than {self._limit >> 20} MiB of output"
-                child.send_kill()
-            if self._overflowed or not chunk:
-                loop.remove_reader(pipe)
-                return False
-            return True
-
-        with pipe:
-            loop.add_reader(pipe, read_chunk)
-            try:
-                await child.ended()
-            finally:
-                child.send_kill()
-                while read_chunk():
-                    pass
-                loop.remove_reader(pipe)
-
-    async def text(self, mask: Mask) -> str:
-        if not self._overflowed:
-            return self._data.decode(errors="replace")
-        # The kill may have come in the middle of a secret, so the cut is made earlier, where what follows is known.
-        length = self._limit - MAX_SECRET_BYTES
-        return await in_own_thread(lambda: cuts.decode_head(bytes(self._data), length, mask))
-
-    @property
-    def _overflowed(self) -> bool:
-        return len(self._data) > self._limit
+    with pipe:
+        loop.add_reader(pipe, read_chunk)
+        try:
+            await child.ended()
+        finally:
+            child.send_kill()
+            while read_chunk():
+                pass
+            loop.remove_reader(pipe)
 
 
 async def dead(pid: int) -> None:
@@ -202,13 +186,13 @@ async def call(
     watch: Callable[[Child], Coroutine[Any, Any, None]] | None = None,
 ) -> tuple[int, str]:
     """Run one of the host's own programs, for its exit code and output. `mask` is for output that has to be cut."""
-    output = CapturedOutput(MAX_CALL_OUTPUT_BYTES)
+    output = Output(MAX_CALL_OUTPUT_BYTES)
     note = ""
     async with supervised(lambda: Child(argv, env, CAPTURED, cwd=cwd)) as child:
         watching = asyncio.create_task(watch(child)) if watch else None
         try:
             async with asyncio.timeout(timeout):
-                await output.collect(child)
+                await collect(child, output)
         except TimeoutError:
             note = f"\n{argv[0]} did not finish in {timeout:g} s"
         finally:
@@ -217,5 +201,5 @@ async def call(
     if child.kill_reason:
         note = f"\n{argv[0]} was killed: {child.kill_reason}"
     code = await child.kill()
-    text = await output.text(mask)
+    text = await output.rest(mask)
     return code, (text + note).strip()

@@ -47,6 +47,7 @@ class Execution:
     network: bool = False
     ordinary: bool = False  # it has the same rights as the workspace's other ordinary commands
     terminal: bool = False
+    is_executor: bool = False  # it reaps and kills for itself, so no shell stands between it and the bot
     max_file_bytes: int | None = None
 
 
@@ -54,6 +55,8 @@ class Sandbox(ABC):
     name: str
     confined = True
     python = "python3"  # as a command finds it
+    stays_warm = False  # it outlives the process that was started in it
+    can_share = False  # whether that Python can run `executor.py`
     host_mounts: Sequence[Mount] = ()  # what every command sees of the host
     login_files: Sequence[Path] = ()  # to be covered wherever they would show
 

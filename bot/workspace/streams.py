@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO
 
-from bot.workspace.base import MAX_OUTPUT_BYTES
+from bot.concurrency import uninterrupted
+from bot.workspace.output import MAX_OUTPUT_BYTES
 from bot.workspace.process import Child
 
 
@@ -24,6 +25,10 @@ class LocalProcess:
 
 async def connect(child: Child, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
     """The streams stay open until `pipes` is closed."""
+    return await uninterrupted(_connect(child, refused_hosts, pipes))  # or a pipe would be left with no owner
+
+
+async def _connect(child: Child, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
     return LocalProcess(
         child=child,
         stdout=await _reader(child.popen.stdout, pipes),

@@ -11,6 +11,7 @@ SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "
 ETC = (
     *("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "os-release", "mime.types", "protocols"),
     *("ssl/certs", "ssl/cert.pem", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted", "java*", "fonts"),
+    "chromium.d",  # Debian's launcher does not start without it
 )
 NETWORK_ETC = ("resolv.conf", "nsswitch.conf", "services", "ssh/ssh_known_hosts")
 # A folder with one of the signs is an installation, and of it only the parts are shown.

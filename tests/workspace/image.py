@@ -15,9 +15,10 @@ PROGRAMS = (
     "stty touch tr true xargs"
 )
 EXTRAS = ("/usr/lib/git-core/git", "/usr/lib/git-core/git-remote-http")
-# Enough of Python's library to start, and to import `socket`.
+# Enough of Python's library to start, and to import `socket` and `ctypes`.
 MODULES = (
-    "os.py encodings socket.py selectors.py collections enum.py functools.py keyword.py operator.py reprlib.py types.py"
+    "os.py encodings socket.py selectors.py collections enum.py functools.py keyword.py operator.py reprlib.py "
+    "types.py ctypes signal.py struct.py __future__.py _collections_abc.py"
 )
 IMAGE = f"localhost/steerbot-test:{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
 # What Podman needs on a machine without systemd.
@@ -36,9 +37,9 @@ def build_image():
     with lock, tempfile.NamedTemporaryFile() as archive:
         if subprocess.run(["podman", "image", "exists", IMAGE]).returncode == 0:
             return
-        programs = [*(f"/usr/bin/{name}" for name in PROGRAMS.split()), *EXTRAS]
-        libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
         python = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
+        programs = [*(f"/usr/bin/{name}" for name in PROGRAMS.split()), *EXTRAS, *python.glob("lib-dynload/_ctypes.*")]
+        libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
         with tarfile.open(archive.name, "w", dereference=True) as tar:
             for path in {*programs, *libraries, "/bin/sh", *(python / name for name in MODULES.split())}:
                 tar.add(path)

@@ -16,9 +16,11 @@ from bot.tools import files
 from bot.tools.base import Scene
 from bot.tools.files import read_file
 from bot.tools.search import search_files
-from bot.workspace import changes, cuts, launcher, pages, project, saving, search, setup_command
-from bot.workspace.base import MAX_SECRET_BYTES, WorkspaceError, WorkspaceSpec
+from bot.workspace import changes, cuts, pages, project, saving, search, setup_command
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
+from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.manager import LocalWorkspaces
+from bot.workspace.output import Output
 
 TOKEN = "QZJ§QQZ§JJZQ"
 KEY = "\n".join(["QZ§J", "ZJ" * 25, "JQ§Z", "ZZQ", "QJ" * 25])  # two lines are long enough to be masked alone
@@ -121,11 +123,10 @@ async def test_where_the_projects_notes_are_cut(workspace):
 
 
 @pytest.mark.parametrize("border", [2**20 - MAX_SECRET_BYTES, 2**20], ids=["the cut", "the kill"])
-async def test_where_endless_output_is_cut(workspace, monkeypatch, border):
-    monkeypatch.setattr(launcher, "MAX_OUTPUT_BYTES", 2**20)
+async def test_where_endless_output_is_cut(workspace, border):
     for inside in POSITIONS:
         await workspace.write("f", f"{'.' * (border - inside)}{TOKEN}".encode())
-        output = (await workspace.run("cat f; yes")).output
+        output = (await workspace.run("cat f; yes", output=Output(2**20))).output
         assert output.endswith("MiB of output.]")
         assert not leaks(output)
 

@@ -12,8 +12,9 @@ import pytest
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
-from bot.workspace.base import MAX_OUTPUT_BYTES, SEED, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import SEED, WorkspaceError, WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
+from bot.workspace.output import MAX_OUTPUT_BYTES
 from tests.workspace.conftest import alive, confining, every_sandbox, nap, sh, until
 from tests.workspace.image import IMAGE
 

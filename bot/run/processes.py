@@ -1,0 +1,34 @@
+"""A run's sandbox starts when a command is on its way, and nothing in it outlives a stop or the run."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bot.core.drafts import Delta
+from bot.run.context import RunContext
+
+_COMMAND_ON_ITS_WAY = Delta("tool", "shell")
+
+
+@asynccontextmanager
+async def owning_processes(context: RunContext) -> AsyncIterator[None]:
+    def warm_up(delta: Delta) -> None:
+        if delta == _COMMAND_ON_ITS_WAY:
+            context.workspace.warm_up()
+
+    async with context.workspace.one_sandbox():
+        context.thread.viewers.append(warm_up)
+        stopping = asyncio.create_task(_kill_at_a_stop(context))
+        try:
+            yield
+        finally:
+            stopping.cancel()
+            context.thread.viewers.remove(warm_up)
+            await context.background.kill_all("the run ended")
+
+
+async def _kill_at_a_stop(context: RunContext) -> None:
+    """Without waiting for the calls to be given their results."""
+    await context.thread.until(lambda: context.run.stop)
+    await context.workspace.end_sandbox()
+    await context.background.kill_all("the run was stopped")

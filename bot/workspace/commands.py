@@ -1,0 +1,74 @@
+"""Where a workspace's command runs: in the sandbox that its run shares, or in one of its own."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bot.workspace.base import CommandResult, WorkspaceError
+from bot.workspace.launcher import Launcher, Rights, RunningCommand, check_command
+from bot.workspace.output import Output
+from bot.workspace.residence import Residence
+from bot.workspace.session import Session
+
+
+class Commands:
+    def __init__(self, launcher: Launcher, residence: Residence) -> None:
+        self._launcher = launcher
+        self._residence = residence
+        self._may_share = False
+        self._session: Session | None = None
+        self._users = 0  # of the session
+        # In a person's own folder a sandbox needs placeholders and copies, which should not outlast its commands.
+        self._keeps_idle_session = not launcher.spec.in_place
+
+    @asynccontextmanager
+    async def sharing(self) -> AsyncIterator[None]:
+        self._may_share = self._launcher.sandbox.can_share
+        try:
+            yield
+        finally:
+            self._may_share = False
+            await self.end_session()
+
+    def warm_up(self) -> None:
+        if self._may_share and self._keeps_idle_session and not self._session and self._residence.is_made:
+            self._session = Session(self._launcher, self._residence)
+
+    async def end_session(self, *, if_idle: bool = False) -> None:
+        """The session stays known until it is dead, so that no other starts beside it."""
+        session = self._session
+        if session is None or (if_idle and self._users):
+            return
+        try:
+            await session.close()
+        finally:
+            if self._session is session:
+                self._session = None
+
+    async def run(self, command: str, timeout: float | None, rights: Rights, output: Output) -> CommandResult:
+        """With no `timeout`, it is a background process."""
+        sandbox = self._launcher.sandbox
+        in_background = timeout is None
+        if in_background and sandbox.confined and not sandbox.can_share:
+            raise WorkspaceError(
+                "Background processes need python3, with ctypes, in the sandbox (STEERBOT_SANDBOX_IMAGE). "
+                "Start the server and use it in one command."
+            )
+        is_worth_sharing = self._keeps_idle_session or in_background or self._users
+        if rights.outside or not (self._may_share and is_worth_sharing):
+            return await self._launcher.run(command, timeout, rights, output)
+        check_command(command)
+        return await self._launcher.see_through(self._start_shared(command, output), timeout, output)
+
+    @asynccontextmanager
+    async def _start_shared(self, command: str, output: Output) -> AsyncIterator[RunningCommand]:
+        self._users += 1
+        try:
+            while self._session and not self._session.is_usable:
+                await self.end_session()
+            self._session = self._session or Session(self._launcher, self._residence)
+            async with self._session.start(command, output) as running:
+                yield running
+        finally:
+            self._users -= 1
+            if not self._keeps_idle_session:
+                await self.end_session(if_idle=True)
