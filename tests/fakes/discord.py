@@ -1,6 +1,5 @@
 """A strict loopback Discord: REST on top of the world's state and gateway."""
 
-import itertools
 import json
 import re
 import time
@@ -234,8 +233,7 @@ class FakeDiscord(d.World):
             require(re.fullmatch(r"[-_a-z0-9]{1,32}", entry["name"]) and 1 <= len(entry["description"]) <= 100, "name")
             for default in [key for key in ("options", "required") if not entry.get(key, True)]:
                 del entry[default]  # Discord does not echo defaults
-        ids = map(str, itertools.count(int(self.new_id())))  # all are made in one millisecond
-        self.commands = [{**command, "id": next(ids), "application_id": application} for command in body]
+        self.commands = [{**command, "id": self.untimed_id(), "application_id": application} for command in body]
         return self.commands
 
     async def get_member(self, body, guild, user):

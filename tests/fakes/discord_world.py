@@ -1,6 +1,7 @@
 """The state of a fake Discord, and its gateway: one server, its people, channels and messages."""
 
 import asyncio
+import itertools
 import json
 import mimetypes
 import re
@@ -20,6 +21,10 @@ MEMBERS_OR_PRESENCES = 1 << 1 | 1 << 8
 SUPPRESS_EMBEDS, EPHEMERAL = 4, 64
 
 
+def _id_of_now():
+    return (int(time.time() * 1000) - EPOCH) << 22
+
+
 def now():
     return datetime.now(UTC).isoformat()
 
@@ -35,6 +40,7 @@ class World(Watched):
     def __init__(self):
         super().__init__()
         self._last_id = 0
+        self._serials = itertools.count(1)
         self.url = ""
         self.faults = []
         self.outages = Counter()  # how many more calls of each handler get a 503
@@ -42,7 +48,7 @@ class World(Watched):
         self.permissions = VIEW | SEND | REACT | ATTACH | HISTORY | MAKE_THREADS | SEND_IN_THREADS
         self.everyone = 0  # the permissions of the default role
         self.users, self.members, self.channels, self.messages, self.files = {}, {}, {}, {}, {}
-        self.guild, self.bot_role, self.oncall = self.new_id(), self.new_id(), self.new_id()
+        self.guild, self.bot_role, self.oncall = self.untimed_id(), self.untimed_id(), self.untimed_id()
         self.bot = self.add_user("steerbot", bot=True, roles=[self.bot_role])
         self.socket = self.session = None
         self.identifies = 0
@@ -51,13 +57,17 @@ class World(Watched):
 
     def new_id(self):
         """An id is a time in milliseconds. On a real network, one action never follows another within the same one."""
-        while (now := (int(time.time() * 1000) - EPOCH) << 22) == self._last_id:
+        while (now := _id_of_now()) == self._last_id:
             pass
         self._last_id = now
         return str(self._last_id)
 
+    def untimed_id(self):
+        """For what is never put in order by time, and so need not wait for a millisecond of its own."""
+        return str(_id_of_now() + next(self._serials))
+
     def add_user(self, name, bot=False, roles=(), flags=0, member=True):
-        id = self.new_id()
+        id = self.untimed_id()
         self.users[id] = {"id": id, "username": name, "discriminator": "0", "avatar": None, "bot": bot}
         if member:
             self.members[id] = {"roles": list(roles), "flags": flags, "joined_at": now(), "deaf": False, "mute": False}
@@ -251,7 +261,7 @@ class World(Watched):
 
     async def _identify(self, socket, intents):
         self.identifies += 1
-        self.socket, self.session = socket, {"id": self.new_id(), "intents": intents, "sequence": 0, "backlog": []}
+        self.socket, self.session = socket, {"id": self.untimed_id(), "intents": intents, "sequence": 0, "backlog": []}
         ready = {"v": 10, "user": self.users[self.bot], "guilds": [{"id": self.guild, "unavailable": True}]}
         ready.update(session_id=self.session["id"], resume_gateway_url=self.url.replace("http", "ws") + "/gateway")
         await self.emit("READY", {**ready, "application": {"id": self.bot, "flags": 0}})
