@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -242,7 +243,11 @@ def _own_secrets(config: Config, settings: Settings, env: Mapping[str, str]) -> 
     names = [f"{PREFIX}API_KEY"]
     for provider in providers.union(_PROVIDERS):
         names += [f"{provider}_API_KEY", *_OTHER_KEYS.get(provider, ())]
-    # `bot.chat.platform` lists these too, but it lies in a higher layer than this module.
-    for platform in entry_points(group="steerbot.platforms"):
-        names += filter(names_a_secret, platform.load().settings)
-    return {env[name] for name in names if name in env}
+    return {env[name] for name in (*names, *_platform_tokens()) if name in env}
+
+
+@cache
+def _platform_tokens() -> list[str]:
+    """`bot.chat.platform` lists these too, but it lies in a higher layer than this module."""
+    platforms = entry_points(group="steerbot.platforms")
+    return [name for platform in platforms for name in platform.load().settings if names_a_secret(name)]

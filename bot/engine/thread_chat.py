@@ -68,6 +68,9 @@ class ThreadChat:
     def show_activity(self, activity: str) -> None:
         self._cards.show_activity(activity)
 
+    def show_background(self, commands: Sequence[str]) -> None:
+        self._cards.show_background(commands)
+
     def _show_delta(self, delta: Delta) -> None:
         if self._client.limits.streams:
             self._client.adapter.show_delta(self._thread.ref, delta)

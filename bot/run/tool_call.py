@@ -28,7 +28,8 @@ async def complete(context: RunContext, call: CallPlanned, driver: Driver) -> No
         await finish(context, call.id, Result(why, failed=True))
         return
     if isinstance(meaning, Plan):
-        if await gate.admit(context, call.id, meaning.effect, warning=meaning.warning, grant=meaning.grant):
+        particulars = gate.Particulars(meaning.warning, meaning.grant, meaning.runs_alone)
+        if await gate.admit(context, call.id, meaning.effect, particulars):
             await execute(context, call, meaning)
         return
     is_resumed = context.run.calls[call.id].running

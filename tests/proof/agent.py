@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -10,10 +11,12 @@ from bot.core.drafts import Delta
 from bot.core.effects import Effect
 from bot.core.rules.undo import Restored
 from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
+from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool
-from bot.workspace.base import Changes, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import Changes, CommandResult, WorkspaceError, WorkspaceSpec
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
+EFFECTS["serve"] = Effect.REVERSIBLE  # it leaves a background process
 _MOVES = {
     "calls": 14,
     "answer": 4,
@@ -26,6 +29,7 @@ _MOVES = {
     "call as text": 0.3,
 }
 _CALLS = {"look": 2, "change": 3, "deploy": 5, "decide": 2, "delegate": 1.5, "no_such_tool": 0.3, "broken": 0.3}
+_CALLS["serve"] = 1.5
 
 
 def whim(world, request):
@@ -114,15 +118,18 @@ class Agent:
         return [Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS]
 
     def _plan(self, tool, arguments, scene):
-        return Plan(EFFECTS[tool], arguments["what"], partial(self._run, tool, arguments["what"]))
+        run = partial(self._run, tool, arguments["what"], scene)
+        return Plan(EFFECTS[tool], arguments["what"], run, runs_alone=tool == "deploy")
 
-    async def _run(self, tool, what):
+    async def _run(self, tool, what, scene):
         if self._life.dead:
             raise WorkspaceError("The process is dead.")
         action = self._promises.tool_started(tool, what)
         self._life.reach("before", "tool")
         outcome = "killed"
         try:
+            if tool == "serve" and len(scene.background.running) < MAX_RUNNING:
+                await scene.background.start(what)
             await asyncio.sleep(self._world.duration())
             outcome = "finished"
         except asyncio.CancelledError:
@@ -133,6 +140,22 @@ class Agent:
                 action.state = outcome
         self._life.reach("after", "tool")
         return Result(f"did {what}")
+
+    def one_sandbox(self):
+        return nullcontext()
+
+    async def end_sandbox(self, if_idle=False):
+        await asyncio.sleep(0)
+
+    async def run_in_background(self, command, output):
+        with self._promises.background_process(self._life):
+            output.began.set()
+            try:
+                await asyncio.sleep(self._world.chance.choice((0.1, 5, 10**6)))
+            except asyncio.CancelledError:
+                await self._world.lag()
+                raise
+        return CommandResult(0, "")
 
     def describe(self):
         return ""

@@ -65,7 +65,7 @@ def _die():
 
 def _launch_and_die(seconds, argv, *arguments, **options):
     child = Child(argv, *arguments, **options)
-    if "sleep" in argv[-1]:  # the model's command, and not the probe at start-up
+    if "--as-pid-1" in argv:  # the run's sandbox, and not the probe at start-up
         time.sleep(seconds)
         _die()
     return child

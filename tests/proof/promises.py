@@ -44,6 +44,7 @@ class Promises:
         self.missed = {}  # inputs whose event never arrived, and when that became certain
         self.revoked = set()  # people who are off the allow list, or will be at the next start
         self._written = {}
+        self._background = []  # the run and the life of each process
         self._banned = set()  # words that no model may see
         self._open_calls = {}
         self._last_request, self._planned_in = {}, {}
@@ -63,7 +64,19 @@ class Promises:
 
     def _busy(self, run, since=0):
         has_a_tool = any(action.run == run and action.at >= since for action in self.running())
-        return has_a_tool or run in self._open_calls.values()
+        return has_a_tool or run in self._open_calls.values() or run in self._runs_with_processes()
+
+    def _runs_with_processes(self):
+        """The kernel kills those of a bot that has died."""
+        return [run for run, life in self._background if not life.dead]
+
+    @contextmanager
+    def background_process(self, life):
+        self._background.append(process := (self._ledger.run, life))
+        try:
+            yield
+        finally:
+            self._background.remove(process)
 
     def written(self, message):
         words = WORD.findall(message.text)
@@ -201,6 +214,8 @@ class Promises:
                     self.need(3, self._is_allowed(author), f"the model was given the words of {author.id}")
             case e.ModelReplied():
                 self._last_request[event.context] = event.message["request"]
+            case e.PromptOpened(kind="approval") if thread.run.calls[event.owner].plan.tool == "deploy":
+                self.need(3, not self._runs_with_processes(), "a process could change what an approver is shown")
             case e.CallPlanned():
                 self._planned_in[event.subject] = self.requests[self._last_request[event.context]]
             case e.CallFinished():
@@ -251,7 +266,7 @@ class Promises:
         self.need(3 if tool == "deploy" else 5, what not in self.actions, f"{what} ran twice")
         self.need(4, run and run not in self._stopped, f"{what} began after a stop")
         self._may_work(what)
-        gated = tool == "deploy" or (tool == "change" and run not in self.checkpoints)
+        gated = tool == "deploy" or (tool != "look" and run not in self.checkpoints)
         for steer in thread.entries("steer"):
             if gated or steer.priority > 1:
                 known = set(WORD.findall(steer.text)) <= self._planned_in[what]
@@ -260,6 +275,7 @@ class Promises:
         for item, at in unheard.items():
             if isinstance(item, Message):
                 self.need(5, world.trouble_since(at), f"{what} began before {item.id} was caught up")
+        self.need(3, tool != "deploy" or not self._runs_with_processes(), f"{what} began beside a background process")
         if gated:
             self._approved(what, unheard)
         self.actions[what] = Action(tool, run, world.now)

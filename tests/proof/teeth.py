@@ -11,6 +11,7 @@ from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
 from bot.run.slots import Slot
 from bot.store import stop_notes
+from bot.tools.background import Background
 from tests.proof.promises import Broken
 from tests.proof.test_schedules import explore
 
@@ -26,6 +27,11 @@ async def _find_nothing(*arguments):
 
 def _nothing(*arguments, **options):
     return False
+
+
+async def _spare_at_the_end(background, reason, kill_all=Background.kill_all):
+    if reason != "the run ended":
+        await kill_all(background, reason)
 
 
 def _deaf_to_stops(context, or_when=_nothing):
@@ -50,6 +56,8 @@ BREAKS = [
     (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
     (3, "anyone may approve", Policy, "may_approve", lambda policy, person, requester: True),
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
+    (3, "background processes run beside an approval", RunContext, "end_processes", _find_nothing),
+    (4, "background processes outlive their run", Background, "kill_all", _spare_at_the_end),
     (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),
     (4, "a stop lets a long answer go on", withholding, "withhold", _nothing),
     (4, "a full disk loses a stop", runs, "stop_made_by", _nothing),

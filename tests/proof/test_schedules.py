@@ -238,6 +238,7 @@ def test_the_six_promises_hold_in_shuffled_schedules():
     seen = explore(100)
     reached = [
         "deploy",
+        "serve",
         "crashes",
         "shutdowns",
         "stops on a full disk",

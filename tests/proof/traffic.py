@@ -130,7 +130,7 @@ class Traffic:
         if not await eventually(lambda: not self._survivors(children), 20):
             for process in self._survivors(children):
                 with suppress(psutil.NoSuchProcess):
-                    self.strays.append(process.cmdline())
+                    self.strays.append(process.as_dict(["pid", "ppid", "status", "cmdline"]))
                     process.kill()
 
     def command_running(self):

@@ -10,7 +10,7 @@ from bot.core.effects import Effect
 from bot.tools import fetch, web
 from bot.tools.base import Scene, ToolError
 from bot.tools.web import web_tools
-from bot.workspace.base import MAX_SECRET_BYTES
+from bot.workspace.cuts import MAX_SECRET_BYTES
 
 SECRET = "QZXJ-KVWQ-ZJXK"
 mask = Masker({"API_TOKEN": SECRET})
