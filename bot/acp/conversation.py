@@ -10,7 +10,7 @@ from functools import partial
 
 from bot.acp.presets import Launch
 from bot.acp.process import AgentError, AgentProcess
-from bot.acp.prompt import instructions_digest, prompt_for
+from bot.acp.prompt import instructions_digest, prompt_for, untold_in
 from bot.acp.results import change_session, tell_results
 from bot.acp.turn import Patience, Turn
 from bot.core.events import ModelReplied
@@ -40,10 +40,13 @@ class Conversation:
 
     async def work(self) -> None:
         """Until the agent answers, or must be started again."""
+        thread = self._context.thread
         try:
             async with AsyncExitStack() as stack:
                 agent = await self._start(stack)
-                stop_reason = await self._take_turns(agent)
+                # A turn may be waiting for the disk, and would not see the stop.
+                async with thread.cancel_when(lambda: thread.held_stop):
+                    stop_reason = await self._take_turns(agent)
         except asyncio.CancelledError:
             self._turn = None  # the bot is going down, and recovery accounts for the calls
             raise
@@ -78,7 +81,8 @@ class Conversation:
         context = self._context
         while True:
             await self._read()
-            prompt = prompt_for(context.state, is_new_process=self._turn is None, sees_images=agent.sees_images)
+            untold = await context.thread.images.put_into(untold_in(context.state))
+            prompt = prompt_for(context.state, untold, is_new_process=self._turn is None, sees_images=agent.sees_images)
             self._told = len(context.state.contexts[MAIN].history)
             self._turn = Turn(context, agent, self._patience)
             stop_reason = await self._turn.run(prompt)

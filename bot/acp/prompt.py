@@ -27,8 +27,14 @@ def instructions_digest(thread: Thread) -> str:
     return sha256(thread.system.text.encode(errors="replace")).hexdigest()[:16]
 
 
-def prompt_for(thread: Thread, *, is_new_process: bool, sees_images: bool) -> list[dict[str, str]]:
-    untold = thread.contexts[MAIN].history[thread.agent_session.told :]
+def untold_in(thread: Thread) -> list[dict[str, Any]]:
+    return thread.contexts[MAIN].history[thread.agent_session.told :]
+
+
+def prompt_for(
+    thread: Thread, untold: Sequence[dict[str, Any]], *, is_new_process: bool, sees_images: bool
+) -> list[dict[str, str]]:
+    """`untold` has its images put in."""
     texts = list(_texts(untold))
     done = [call.title for call in thread.live_run.calls.values() if call.outcome in ("ok", "failed")]
     if is_new_process and done:
@@ -52,5 +58,8 @@ def _images(messages: Sequence[dict[str, Any]]) -> Iterator[dict[str, str]]:
     for message in messages:
         if message["role"] == "user" and isinstance(message["content"], list):
             for part in message["content"][1:]:
+                if part["type"] == "text":  # the note for an image that was left out
+                    yield part
+                    continue
                 media_type, _, data = part["image_url"]["url"].removeprefix("data:").partition(";base64,")
                 yield {"type": "image", "mimeType": media_type, "data": data}

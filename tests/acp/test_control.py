@@ -1,7 +1,10 @@
 """Starting the agent takes a second, so each test follows one run through several promises."""
 
+import base64
+
 from bot.core.events import CallFinished, CallPlanned, Told
 from tests.acp.conftest import alive
+from tests.fakes.disk import FailingDisk
 from tests.fakes.pictures import picture
 
 WAITS = "touch started; until [ -e go ]; do sleep 0.01; done; touch finished"
@@ -19,6 +22,7 @@ async def test_the_agent_is_briefed_confined_journalled_and_undone(bot, chat, mo
     thread, request = await bot.begin(files={"shot.png": picture()})
     assert all(text in request.last for text in ("do the job", "Answer in Dutch.", "we use tabs", "<promise>DECIDE"))
     assert request.images == 1 and "release" not in request.last
+    assert base64.b64encode(picture()).decode() in str(request.body)
 
     look = "env; cat ~/.codex/auth.json; echo x | tee ~/.codex/auth.json /run/agent-home/.codex/auth.json made"
     request.calls(("tool", {"command": look, "asks": False}), text="Looking.")
@@ -149,3 +153,17 @@ async def test_a_restart_reloads_the_session_and_repeats_nothing(bot, chat, mode
     await chat.say(thread, "!restart something else")
     request = await model.next()
     assert "something else" in request.last and "do the job" not in request.text
+
+
+async def test_a_stop_kills_an_agent_whose_turn_is_waiting_for_the_disk(bot, chat, model, caplog):
+    await bot.start()
+    thread, request = await bot.begin()
+    disk = FailingDisk(bot)
+    request.calls(("tool", {"command": "true", "asks": False}))
+    request = await model.next()
+    await bot.until(lambda: disk.refused)
+    await chat.say(thread, "stop", wait=False)
+    await request.closed()
+    disk.mend()
+    await bot.post(thread, "Stopped by")
+    caplog.clear()  # each write that failed is logged with its traceback
