@@ -40,7 +40,9 @@ class Responder:
             callback = partial(self.on_question, Question(prompt.opened.text, prompt.opened.options))
         elif prompt.opened.kind == "approval" and self.on_approval:
             call = thread.state.live_run.calls[prompt.opened.owner]
-            callback = partial(self.on_approval, Approval(call.plan.tool, call.arguments, prompt.post.text))
+            held = [thread.state.live_run.calls[id].arguments for id in (call.plan.id, *prompt.opened.others)]
+            arguments = {"requests": held} if call.write else call.arguments
+            callback = partial(self.on_approval, Approval(call.plan.tool, arguments, prompt.post.text))
         else:
             return None
         try:

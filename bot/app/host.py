@@ -10,6 +10,7 @@ from typing import Self
 from bot.app.configuration import Configuration
 from bot.app.logs import log_journal
 from bot.app.resolver import Program, SpecResolver
+from bot.app.services import ServiceHub
 from bot.app.toolset import open_tools
 from bot.chat.adapter import Adapter
 from bot.chat.platform import Platform
@@ -52,7 +53,11 @@ class Host:
             workspaces = await LocalWorkspaces.open(settings, configuration.mask)
             stack.push_async_callback(workspaces.close)
 
-            resolver = SpecResolver(configuration, program or Program(), workspaces, tools)
+            hub = ServiceHub()
+            stack.push_async_callback(hub.close)
+            await hub.prepare(configuration)
+
+            resolver = SpecResolver(configuration, program or Program(), workspaces, tools, hub)
             shared = Shared(
                 journal=journal,
                 workspaces=workspaces,

@@ -9,7 +9,9 @@ from typing import assert_never
 from bot.acp.driver import ExternalDriver
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.roles import Toolkit, in_role
+from bot.app.services import ServiceHub, git_logins
 from bot.config.file import Channel
+from bot.config.settings import FOR_AGENT
 from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
 from bot.core.spec import LoopJob, RunSpec, TaskJob, UndoJob
@@ -24,6 +26,8 @@ from bot.run.builtin import BuiltInDriver
 from bot.run.profile import Profile
 from bot.run.runner import RunSetup
 from bot.run.steps import Driver
+from bot.services.channels import services_of
+from bot.services.service import Service
 from bot.tools.base import Tool
 from bot.workspace.base import Workspace, Workspaces, WorkspaceSpec
 
@@ -47,7 +51,9 @@ class SpecResolver:
         program: Program,
         workspaces: Workspaces,
         tools: Callable[[], Awaitable[Sequence[Tool]]],
+        hub: ServiceHub,
     ) -> None:
+        self._hub = hub
         self.tools = tools
         self._configuration = configuration
         self._program = program
@@ -114,7 +120,10 @@ class SpecResolver:
         rules = dict(channel.tools)
         if isinstance(spec.job, LoopJob) and not spec.job.asks:
             rules["decide"] = "forbid"  # nobody is waited for, so a question must end the loop, as only the tag does
+        services = self._services(channel)
+        has_agent_keys = bool(spec.agent) and any(name.startswith(FOR_AGENT) for name in self._configuration.env)
         profile = Profile(
+            services=self._hub.open(services, self._configuration.mask) if services or has_agent_keys else None,
             model=make_model(spec.agent or spec.model),
             tools=self.tools,
             workspace=self.workspace(ref, spec),
@@ -124,6 +133,13 @@ class SpecResolver:
             transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
+
+    def _services(self, channel: Channel) -> tuple[Service, ...]:
+        if self._workspaces.reach_services:
+            return services_of(channel, self._configuration.file, self._configuration.env)
+        if channel.services:
+            raise SetupError("Services need a Linux host, and python3 in the sandbox's image (STEERBOT_SANDBOX_IMAGE).")
+        return ()
 
     def _litellm_model(self, name: str, channel: Channel) -> LiteLLMModel:
         """Channels that set the same share one, and with it what it has learned of its provider."""
@@ -143,10 +159,14 @@ class SpecResolver:
             raise SetupError(f"This loop works in {spec.folder}. Run `steerbot loop` there to go on with it.")
         configuration = self._configuration
         channel = configuration.channel(ref.channel)
+        services = self._services(channel)
+        at_the_proxy = {name for service in services for name in service.variables}
         return WorkspaceSpec(
+            logins=git_logins(services),
+            setup_gateway=self._hub.open(services, configuration.mask).for_setup() if services else None,
             project="" if spec.folder else channel.project,
             setup=channel.setup,
-            credentials={name: configuration.env[name] for name in channel.credentials},
+            credentials={name: configuration.env[name] for name in channel.credentials if name not in at_the_proxy},
             setup_credentials={name: configuration.env[name] for name in channel.setup_credentials},
             git_name=channel.git_name,
             git_email=channel.git_email,

@@ -16,6 +16,7 @@ from bot.core.text import brief, count, duration
 DRAFT_CHARS = 240
 _CALLS_SHOWN = 6
 _STEERS_SHOWN = 5
+_GRANTS_SHOWN = 3
 _STATE_MARKS = {"Done": "✅", "Stopped": "🛑", "Stopping": "🛑", "Working": "⏳", "Failed": "❌"}
 _CALL_MARKS = {"ok": "✓", "failed": "✗"}
 
@@ -44,6 +45,7 @@ def card(
 
     buttons = []
     if not run.end:
+        lines += _grant_lines(sorted(thread.grants))
         if warning := drift([call for call in run.calls.values() if call.outcome]):
             lines.append(f"⚠️ {warning}")
         if steers and len(steers) >= policy.max_steers - 1:
@@ -73,6 +75,14 @@ def _draft_lines(draft: Draft) -> list[str]:
         lines.append(f"{mark} {opening}{' '.join(written.split())}")
     if draft.tool:
         lines.append(f"✍️ writing a call of {brief(draft.tool, 64)}")
+    return lines
+
+
+def _grant_lines(grants: list[str]) -> list[str]:
+    lines = [f"🔓 {brief(grant, 120)}" for grant in grants[:_GRANTS_SHOWN]]
+    if grants:
+        more = f"!status lists all {len(grants)}, and " if len(grants) > _GRANTS_SHOWN else ""
+        lines.append(f"{more}!revoke takes a grant back.")
     return lines
 
 

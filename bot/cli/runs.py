@@ -13,7 +13,7 @@ from bot.config.settings import Settings
 from bot.core import events as e
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Person, ThreadRef
-from bot.core.text import brief, dollars, head_and_tail, visible
+from bot.core.text import brief, count, dollars, head_and_tail, visible
 from bot.store import codec
 from bot.store.database import FILE_NAME
 from bot.store.journal import Journal
@@ -146,12 +146,20 @@ def _describe(event: e.Event) -> str:
             return f"{_who(event.by)} chose Interrupt now"
         case e.CallPlanned():
             return f"call {event.id} planned by {event.context}: {event.tool} {event.arguments}"
+        case e.WriteHeld():
+            return f"call {event.id} is a request to {event.write.service}: {event.write.title}"
+        case e.ServicesRead():
+            return "read " + ", ".join(f"{service} {count(reads, 'time')}" for service, reads in event.counts.items())
+        case e.PullRequestOpened():
+            return f"pull request {event.pull_request.url}"
+        case e.GrantsRevoked():
+            return f"revoked: {'; '.join(event.grants)}"
         case e.CallStarted():
             return f"call {event.id} started ({event.effect})"
         case e.CallFinished():
             return f"call {event.id} {event.outcome}: {head_and_tail(event.text, _SHOWN_CHARS)}"
         case e.PromptOpened():
-            return f"{event.kind} {event.id} asked for {event.owner}"
+            return f"{event.kind} {event.id} asked for {', '.join((event.owner, *event.others))}"
         case e.PromptClosed():
             by = f" by {_who(event.by)}" if event.by else ""
             return f"prompt {event.id} {event.verdict}{by}" + (f": {event.text}" if event.text else "")

@@ -2,7 +2,7 @@
 
 from bot.chat.platform import Check
 from bot.config.settings import Settings
-from bot.workspace import proxy
+from bot.workspace import handover
 from bot.workspace.manager import LocalWorkspaces
 
 
@@ -15,7 +15,7 @@ async def check_sandbox(settings: Settings) -> list[Check]:
         remedy = sandbox.remedy or "Install bubblewrap, Podman or Docker."
         fix = f"{remedy}\nTo approve every command instead, set STEERBOT_SANDBOX=none."
     checks = [Check("Sandbox", sandbox.finding, fix)]
-    if sandbox.confined and settings.allowed_hosts and not proxy.is_available():
+    if sandbox.confined and settings.allowed_hosts and not handover.is_available():
         finding = "commands can reach them only on a Linux host"
         checks.append(Check("Allowed hosts", finding, "Run the bot on Linux, or unset STEERBOT_ALLOWED_HOSTS."))
     return checks

@@ -5,7 +5,7 @@ import shlex
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -15,12 +15,12 @@ from pydantic import AfterValidator, BeforeValidator, ValidationError, model_val
 from bot.config.fields import AnyCase, Listed, Project, Seconds, Section, Url, expectation, suggest
 from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.secrets import names_a_secret
+from bot.config.services import REFERENCE, ServiceEntry
 from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 
 MAX_MISTAKES_SHOWN = 10
-_REFERENCE = re.compile(r"\$\{(\w+)\}")
 _LOGIN = re.compile(r"https?://[^/\s]*@")
 _LOOKS_LIKE_A_NAME = re.compile(r"[A-Za-z_]+\d{0,2}[A-Za-z_]*")
 # These providers' keys count as the bot's own even where no model names the provider.
@@ -52,6 +52,8 @@ class Channel(ModelOptions):
     model: str = ""
     instructions: str = ""
     project: Project = ""
+    projects: Annotated[tuple[Url, ...], Listed] = ()  # others, which a thread clones when it needs one
+    services: Annotated[tuple[str, ...], Listed] = ()
     setup: str = ""
     # Names of environment variables that an approved `outside` command gets.
     credentials: Annotated[tuple[_VariableName, ...], Listed] = ()
@@ -60,6 +62,10 @@ class Channel(ModelOptions):
     git_email: str = "steerbot@localhost"
     agent: str = ""
     tools: dict[str, Annotated[Rule, AnyCase]] = {}
+
+    @property
+    def all_projects(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.project, *self.projects))))
 
 
 _HasParameters = TypeVar("_HasParameters", Channel, ModelEntry)
@@ -84,6 +90,7 @@ class Config(Section):
     defaults: Channel = Channel()
     channels: dict[_ChannelId, Channel] = {}
     mcp: dict[str, McpServer] = {}
+    services: dict[str, ServiceEntry] = {}
 
     def channel(self, channel_id: str, settings: Settings) -> Channel:
         """The channel's entry over `[defaults]` over the settings. Tables merge; any other key replaces."""
@@ -112,6 +119,8 @@ class Config(Section):
         for entry in self.channel_sections().values():
             found += [env.get(name, "") for name in (*entry.credentials, *entry.setup_credentials)]
             found += _LOGIN.findall(entry.project)
+        for service in self.services.values():
+            found += service.secrets(env)
         tables = [server.env | server.headers for server in self.mcp.values()]
         for entry in self.channel_sections().values():
             for parameters in (entry.parameters, *(model.parameters for model in entry.models.values())):
@@ -172,6 +181,8 @@ def _section_at(place: tuple[int | str, ...]) -> type[Section]:
             return Config
         case ("mcp", _):
             return McpServer
+        case ("services", _):
+            return ServiceEntry
         case (*_, "models", _, "price"):
             return Price
         case (*_, "models", _):
@@ -204,7 +215,7 @@ class _Variables:
         if isinstance(value, dict):
             return {name: self.fill_in(item, key) for name, item in value.items()}
         if isinstance(value, str):
-            return _REFERENCE.sub(lambda reference: self.require(reference[1], key), value)
+            return REFERENCE.sub(lambda reference: self.require(reference[1], key), value)
         return value
 
 
@@ -217,7 +228,19 @@ def _with_variables(config: Config, variables: _Variables) -> Config:
         servers[name] = server.model_copy(update={"env": env, "headers": headers})
     defaults = _filled_channel(config.defaults, "defaults", variables)
     channels = {id: _filled_channel(entry, f"channels.{id}", variables) for id, entry in config.channels.items()}
-    return config.model_copy(update={"mcp": servers, "defaults": defaults, "channels": channels})
+    services = _filled_services(config, variables)
+    return config.model_copy(update={"mcp": servers, "services": services, "defaults": defaults, "channels": channels})
+
+
+def _filled_services(config: Config, variables: _Variables) -> dict[str, ServiceEntry]:
+    for heading, channel in config.channel_sections().items():
+        for name in set(channel.services) - set(config.services):
+            known = ", ".join(config.services) or "none"
+            raise SetupError(f"{variables.path}: {heading}.services: add a [services.{name}]. The file has: {known}.")
+    return {
+        name: service.filled(partial(variables.fill_in, key=f"services.{name}"), f"{variables.path}: services.{name}")
+        for name, service in config.services.items()
+    }
 
 
 def _filled_channel(channel: Channel, heading: str, variables: _Variables) -> Channel:

@@ -38,7 +38,7 @@ def _could_be_secret(value: str) -> bool:
     return len(value) >= _SHORTEST and not _is_path(value) and value.lower() not in _ORDINARY
 
 
-def _spellings(value: str) -> list[str]:
+def spellings(value: str) -> list[str]:
     in_json = json.dumps(value)[1:-1]
     in_repr = repr(value)[1:-1]
     in_url = quote(value, safe="", errors="replace")
@@ -64,7 +64,7 @@ class Masker:
         key_lines = [line for secret in secrets for line in secret.splitlines() if len(line) >= _SHORTEST_KEY_LINE]
         for secret in map(str.strip, secrets + key_lines):
             if _could_be_secret(secret):
-                self._masks |= dict.fromkeys(_spellings(secret), MASK)
+                self._masks |= dict.fromkeys(spellings(secret), MASK)
         self._longest_first = sorted(self._masks, key=len, reverse=True)
         self._in_order = sorted(self._masks)
         self._first_chars = {secret[0] for secret in self._masks}

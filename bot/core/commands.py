@@ -24,6 +24,7 @@ COMMANDS = {
     "now": CommandSpec("Steer, and kill the running tool", "required"),
     "restart": CommandSpec("Stop, keep the files and begin again with a clean context", "optional"),
     "undo": CommandSpec("Restore the files to before the last run"),
+    "revoke": CommandSpec("Take back what approvers allowed for this thread, or only what has these words", "optional"),
     "status": CommandSpec("Show what is running and waiting"),
     "new": CommandSpec("Clear this thread's context"),
     "mute": CommandSpec("Count only messages that mention the bot; again to undo"),

@@ -12,6 +12,7 @@ from bot.core.posts import Post, Upload
 from bot.core.priority import SteeringPriority
 from bot.core.spec import BusyMode, LoopJob, RunSpec, SequenceTask
 from bot.core.trimming import Trim
+from bot.core.writes import PullRequest, Write
 
 Fate: TypeAlias = Literal[
     "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn"
@@ -324,6 +325,38 @@ class CallPlanned:
 
 
 @dataclass(frozen=True, slots=True)
+class WriteHeld:
+    """A request to a service is a call from now on, with this id."""
+
+    id: str
+    write: Write
+
+
+@dataclass(frozen=True, slots=True)
+class WritesReported:
+    """Their senders, or else the model, know what became of them."""
+
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ServicesRead:
+    counts: dict[str, int]  # of reads since the last such event, by service
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequestOpened:
+    """Or updated."""
+
+    pull_request: PullRequest
+
+
+@dataclass(frozen=True, slots=True)
+class GrantsRevoked:
+    grants: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class CallStarted:
     id: str
     effect: Effect
@@ -348,6 +381,7 @@ class PromptOpened:
     question: str = ""  # or, for an approval, its heading
     lead: str = ""  # what the model said before it asked
     diff: Upload | None = None  # the file that an approver must be able to read too
+    others: tuple[str, ...] = ()  # the calls that it covers besides `owner`
 
     @property
     def text(self) -> str:
@@ -438,6 +472,9 @@ ThreadEvent: TypeAlias = (
     | Whispered
     | CaughtUp
     | UndoSkipped
+    | ServicesRead
+    | PullRequestOpened
+    | GrantsRevoked
 )
 RunEvent: TypeAlias = (
     RunStarted
@@ -453,7 +490,9 @@ RunEvent: TypeAlias = (
     | RunEnded
 )
 ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Corrected | Trimmed | Compacted
-CallEvent: TypeAlias = CallPlanned | CallStarted | CallFinished | PromptOpened | PromptClosed
+CallEvent: TypeAlias = (
+    CallPlanned | WriteHeld | WritesReported | CallStarted | CallFinished | PromptOpened | PromptClosed
+)
 OutboxEvent: TypeAlias = (
     PostQueued
     | PageSent

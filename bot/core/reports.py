@@ -111,6 +111,8 @@ def status(thread: Thread, policy: Policy, now: float) -> str:
     for title, waiting in (("Follow-ups", thread.entries("followup")), ("Parked", thread.entries("parked"))):
         if waiting:
             lines.append(f"{title}:\n{listed([quote(entry) for entry in waiting])}")
+    if thread.grants:
+        lines.append(f"Allowed without approval:\n{listed(sorted(thread.grants), limit=None)}")
     lines.append(f"Mode: {thread.busy_mode(policy.busy_mode)}" + (", muted" if thread.muted else ""))
     return "\n".join(lines)
 
@@ -135,7 +137,7 @@ def verdict(prompt: Prompt) -> str:
         case "answered":
             return f"✔ {name} chose: {brief(closed.text)}"
         case "approved":
-            return f"✅ Approved by {name}" + (", and the host is allowed in this thread." if closed.granted else ".")
+            return f"✅ Approved by {name}" + (", and allowed for the rest of this thread." if closed.granted else ".")
         case "denied":
             return f"❌ Denied by {name}." if name else f"❌ Denied: {closed.text}."
         case "expired":

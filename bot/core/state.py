@@ -24,6 +24,7 @@ from bot.core.events import (
 from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post
 from bot.core.spec import BusyMode, RunSpec, SequenceTask
+from bot.core.writes import PullRequest, Write
 
 MAIN = "main"
 ENGINE_TOOLS = ("decide", "release", "delegate")  # they act only through the journal, so they can be resumed
@@ -72,6 +73,16 @@ class Call:
     result: str = ""
     released: bool = False
     prompt: "Prompt | None" = None
+    write: Write | None = None  # if it is a request to a service, as are the next three
+    follows: str = ""  # the id of the one that must succeed first
+    known_steers: frozenset[str] = frozenset()  # the ids of those that the model had taken in when it was made
+    reported: bool = False
+
+    @property
+    def held(self) -> Write:
+        if self.write is None:
+            raise LookupError(f"{self.plan.id} is no request to a service")
+        return self.write
 
     @property
     def running(self) -> bool:
@@ -99,6 +110,8 @@ class Prompt:
     post: Post
     closed: PromptClosed | None = None
     spent: bool = False
+    opened_at: float = 0
+    closed_at: float | None = None
     pages: list[str] = field(default_factory=list)  # the ids of their messages
     message_id: str = ""  # of its last page, once all of it is delivered
     posted_at: float = 0
@@ -132,6 +145,7 @@ class Context:
     batch: list[Call] = field(default_factory=list)  # the calls of its latest step
     unprompted: list[Call] = field(default_factory=list)  # finished since it was last told anything
     owes_reply: bool = False
+    unanswered: set[str] = field(default_factory=set)  # the ids of the messages that it was told since its last reply
     answer: str | None = None  # its last reply, if that called no tool and has not been dealt with
     cut_off: bool = False
     report: str | None = None  # a worker's result
@@ -157,6 +171,7 @@ class Run:
     steering_items: tuple[str, ...] = ()  # of STEERING.md, when the run last looked
     steering_looks: int = 0  # how often they have been stored
     calls: dict[str, Call] = field(default_factory=dict)
+    writes: list[Call] = field(default_factory=list)  # those of `calls` that are requests to services
     prompts: list[Prompt] = field(default_factory=list)
     heard: list[Entry] = field(default_factory=list)  # its task, steers and answers, once it has ended
     remark: str = ""  # what the model last said beside its tool calls
@@ -244,6 +259,16 @@ class Summary:
 
 
 @dataclass(slots=True)
+class Credits:
+    """Who has had a hand in a thread's work, by name, in the order in which they first did."""
+
+    requester: str = ""  # of the latest run
+    asked: dict[str, None] = field(default_factory=dict)
+    steered: dict[str, None] = field(default_factory=dict)
+    approved: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class Thread:
     ref: ThreadRef
     since: float | None = None  # None until it is one of the bot's threads
@@ -269,6 +294,9 @@ class Thread:
     irreversible: list[str] = field(default_factory=list)
     urls: set[str] = field(default_factory=set)
     grants: set[str] = field(default_factory=set)
+    doubtful: set[str] = field(default_factory=set)  # the fingerprints of writes that may have run
+    pull_requests: dict[str, PullRequest] = field(default_factory=dict)  # by URL
+    credits: Credits = field(default_factory=Credits)
     memories: tuple[str, ...] = ()
     agent_session: AgentSession = field(default_factory=AgentSession)
     sequence: TaskSequence | None = None
@@ -331,7 +359,8 @@ class Thread:
         return any(entry.fate == "steer" and entry.priority >= priority for entry in self.unread(context))
 
     def unfinished_calls(self) -> list[Call]:
-        return [call for context in self.contexts.values() for call in context.batch if call.outcome is None]
+        calls = [call for context in self.contexts.values() for call in context.batch]
+        return [call for call in (*calls, *(self.run.writes if self.run else ())) if call.outcome is None]
 
     def acting_calls(self) -> list[Call]:
         return [call for call in self.unfinished_calls() if call.acting]

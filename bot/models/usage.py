@@ -45,7 +45,7 @@ def usage_of(litellm: ModuleType, assembly: Assembly, request: Request, route: R
     cost = _exact_cost(litellm, reported, route) if is_exact and not route.has_own_price else None
     if cost is None and route.price:
         fresh = input_tokens - cached - written
-        cost = _cost(route.price, fresh=fresh, cached=cached, written=written, out=output_tokens)
+        cost = cost_at(route.price, fresh=fresh, cached=cached, written=written, out=output_tokens)
     return Usage(input_tokens, output_tokens, cost, cached_tokens=cached, estimated=not is_exact)
 
 
@@ -98,7 +98,7 @@ def _exact_cost(litellm: ModuleType, reported: Any, route: Route) -> float | Non
     return None
 
 
-def _cost(price: Price, *, fresh: int, cached: int, written: int, out: int) -> float:
+def cost_at(price: Price, *, fresh: int, cached: int, written: int, out: int) -> float:
     cached_price = price.input if price.cached_input is None else price.cached_input
     write_price = price.input if price.cache_write is None else price.cache_write
     return (fresh * price.input + cached * cached_price + written * write_price + out * price.output) / MILLION

@@ -16,6 +16,7 @@ from bot.core.transaction import Transaction
 from bot.run.chat import Chat
 from bot.run.profile import Profile
 from bot.run.slots import Slot
+from bot.run.writes import WriteDesk
 from bot.store.journal import Journal
 from bot.store.thread import Interrupted, StoredThread
 from bot.tools.background import Background
@@ -55,6 +56,15 @@ class RunContext:
         self.mask = thread.mask  # the journal masks whole texts, so this is for one that is cut or goes to a file
         self.tools: dict[str, Tool] = {}
         self.background = Background(self.workspace, profile.masker, chat.show_background)
+        self.writes = WriteDesk(
+            thread,
+            chat,
+            profile.services,
+            may_start=in_service.is_set,
+            upload=self.upload,
+            on_asked=slot.give_back,  # a command may wait for minutes, and the next step takes its turn again
+        )
+        self.services = profile.services.client(self.writes, self.workspace) if profile.services else None
         self._journal = journal
         self._slot = slot
         self._in_service = in_service
@@ -128,7 +138,7 @@ class RunContext:
 
     async def wait(self) -> None:
         """Until the open prompt closes, holding no slot; or, with none open, until anything changes."""
-        if not self.run.open_prompt:
+        if not self.run.open_prompt or any(call.running for call in self.run.writes):
             await self.thread.changed()
         elif not self._kept_awake and not self.background.matters:
             raise Dormant

@@ -51,9 +51,11 @@ async def _load_tools(context: RunContext) -> None:
 async def _store_system_prompt(context: RunContext) -> None:
     """So that neither a steer nor a restart changes it during a run."""
     has_files = bool(context.tools.keys() & _WORKSPACE_TOOLS)
+    services = context.profile.services
+    descriptions = (context.workspace.describe(), services.describe() if services else "") if has_files else ()
     system = system_prompt(
         opening=context.profile.opening,
-        workspace=context.workspace.describe() if has_files else "",
+        workspace="\n".join(filter(None, descriptions)),
         instructions=context.profile.instructions,
         channel_notes=await context.chat.channel_notes(),
         project_notes=await context.workspace.instructions(),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from bot.core.drafts import Delta
 from bot.run.context import RunContext
@@ -16,7 +16,12 @@ async def owning_processes(context: RunContext) -> AsyncIterator[None]:
         if delta == _COMMAND_ON_ITS_WAY:
             context.workspace.warm_up()
 
-    async with context.workspace.one_sandbox():
+    services = context.services
+    async with (
+        aclosing(context.writes),
+        context.workspace.one_sandbox(None if not services or services.is_empty else services),
+    ):
+        context.writes.resume()
         context.thread.viewers.append(warm_up)
         stopping = asyncio.create_task(_kill_at_a_stop(context))
         try:

@@ -7,6 +7,7 @@ from bot.config.secrets import Masker
 from bot.core.effects import Rule
 from bot.models.base import Model, Transcriber
 from bot.run.system_prompt import CHAT_OPENING
+from bot.services.base import Services
 from bot.tools.base import Tool
 from bot.workspace.base import Workspace
 
@@ -22,3 +23,4 @@ class Profile:
     instructions: str = ""
     transcriber: Transcriber | None = None
     fetch_steers: Callable[[], Awaitable[None]] | None = None  # those that wait outside the journal
+    services: Services | None = None

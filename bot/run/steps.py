@@ -31,11 +31,16 @@ async def drive(context: RunContext, driver: Driver, name: str = MAIN) -> str:
     """Works on the history that has this name until it has an answer."""
     while True:
         await _fetch_steers(context)
+        await context.writes.store_reads()
         context.check_stop()
         now = context.state.contexts[name]
         has_unread = bool(context.state.unread(name))
-        if call := now.next_call:
+        if context.writes.must_wait(is_finishing=name == MAIN and now.answer is not None):
+            await context.wait()
+        elif call := now.next_call:
             await driver.complete(context, call.plan)
+        elif context.writes.has_news:
+            await context.writes.report(name)
         elif now.answer is not None:
             return now.answer
         elif not has_unread and (call := stuck_on(now)):

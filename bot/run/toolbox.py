@@ -63,7 +63,9 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
         raise ToolError("The arguments must be a JSON object. Write the call again.")
     if tool in ARGUMENTS:
         return ARGUMENTS[tool].parse(arguments)
-    scene = Scene(context.workspace, context.state.urls, context.state.grants, context.mask, context.background)
+    scene = Scene(
+        context.workspace, context.state.urls, context.state.grants, context.mask, context.background, context.services
+    )
     return tools[tool].plan(arguments, scene)
 
 

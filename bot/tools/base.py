@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
+from bot.services.base import Client
 from bot.tools.background import Background
 from bot.workspace.base import Workspace
 from bot.workspace.output import Output
@@ -27,6 +28,7 @@ class Scene:
     grants: Collection[str] = ()  # see `Plan.grant`
     mask: Mask = str  # hides known secrets; call it before cutting text, or part of one would show
     background: Background | None = None  # the run's
+    services: Client | None = None
 
 
 @dataclass(frozen=True, slots=True)

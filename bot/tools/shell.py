@@ -27,7 +27,8 @@ class Shell(Arguments):
     )
     outside: bool = Field(
         False,
-        description="Run with the network and the operator's credentials, and with an empty home and /tmp. "
+        description="Run with the network and any credentials, and with an empty home and /tmp. "
+        "Listed services do not need it. "
         "A person must approve the command first, so keep it short and plain. It kills background processes.",
     )
     timeout: float | None = Field(None, gt=0, description="Seconds until it is killed, up to the operator's limit.")
@@ -116,8 +117,9 @@ def _warning(workspace: Workspace, *, outside: bool) -> str:
         sentences.append("This command is unconfined: it can read and change all that the bot's user can.")
     if outside:
         names = ", ".join(sorted(workspace.spec.credentials))
-        credentials = f"these credentials: {names}" if names else "no credentials"
-        sentences.append(f"It gets the network and {credentials}.")
+        sentences.append(
+            f"It gets the network, and can read {names}." if names else "It gets the network and no credentials."
+        )
     return " ".join(sentences)
 
 

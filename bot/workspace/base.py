@@ -10,6 +10,7 @@ from typing import BinaryIO, Generic, Protocol, TypeVar
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
+from bot.workspace.gateway import Gateway, GitLogin, Push, RefReport
 from bot.workspace.output import Output
 
 T = TypeVar("T")
@@ -52,6 +53,8 @@ class WorkspaceSpec:
     hidden: tuple[Path, ...] = ()  # unreadable
     name: str = ""  # the sandbox's stable name, if not derived from the thread
     setup_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    logins: tuple[GitLogin, ...] = ()  # for the bot's own git
+    setup_gateway: Gateway | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,10 +152,15 @@ class Workspace(Protocol):
     inside: str  # where commands see the files
     location: str  # where a person finds them
     command_timeout: float
+    branch: str  # the thread's own
 
     @property
     def hidden(self) -> tuple[str, ...]:
         """The paths that cannot be read."""
+
+    @property
+    def submodules(self) -> Sequence[str]:
+        """The URLs of the project's, as its default branch has them."""
 
     def describe(self) -> str:
         """For the system prompt."""
@@ -163,7 +171,7 @@ class Workspace(Protocol):
     async def instructions(self) -> str:
         """The project's own notes for agents."""
 
-    def one_sandbox(self) -> AbstractAsyncContextManager[None]:
+    def one_sandbox(self, gateway: Gateway | None = None) -> AbstractAsyncContextManager[None]:
         """For a run. Its ordinary commands share a sandbox, in which nothing is alive once the block ends."""
 
     def warm_up(self) -> None:
@@ -187,6 +195,7 @@ class Workspace(Protocol):
         env: Mapping[str, str] | None = None,
         hosts: Sequence[str] = (),
         seed: Path | None = None,
+        gateway: Gateway | None = None,
     ) -> AbstractAsyncContextManager[Process]:
         """A process with a lasting home that commands cannot see. The operator's folder `seed` shows at `SEED`."""
 
@@ -195,6 +204,9 @@ class Workspace(Protocol):
 
     async def reap(self) -> None:
         """Kills whatever an earlier process left running here."""
+
+    async def inspect_push(self, url: str, push: Push) -> list[RefReport]:
+        """What it would do to the repository at `url`. Nothing that a command can change has a say in that."""
 
     async def checkpoint(self, label: str) -> None:
         """Once cancelled, it ends only when it has stopped writing and given its space back.
@@ -248,6 +260,7 @@ class Workspace(Protocol):
 
 class Workspaces(Protocol):
     finding: str  # which sandbox is in use, in a sentence
+    reach_services: bool  # whether commands can be given a `Gateway`
 
     def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
         """Does no I/O."""

@@ -51,6 +51,8 @@ class Bubblewrap(Sandbox):
         links = [path for path in system if path.is_symlink()]
         etc = [path for name in toolchains.ETC for path in Path("/etc").glob(name) if path.exists()]
         self.host_mounts = [Mount(path) for path in (*system, *etc, *installed.paths) if path not in links]
+        for_network = (Path("/etc", name) for name in toolchains.NETWORK_ETC if name != "resolv.conf")
+        self.network_mounts = [Mount(path) for path in for_network if path.exists()]
         self.login_files = toolchains.find_login_files(installed.paths)
         self._env = installed.env
         # No --new-session: a child has a session of its own already, and there one signal reaches it from the start.
@@ -87,7 +89,7 @@ class Bubblewrap(Sandbox):
         argv = [*self._base_argv, "--chdir", execution.cwd]
         if execution.is_executor:
             argv.append("--as-pid-1")  # which no command can signal
-        if execution.network:
+        if execution.network == "host":
             argv.append("--share-net")
             for name in toolchains.NETWORK_ETC:
                 argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]

@@ -43,6 +43,15 @@ class Checkout:
         await uninterrupted(asyncio.to_thread(self._finish))
         return list(filter(None, notes))
 
+    async def submodule_urls(self) -> list[str]:
+        if not await asyncio.to_thread((self._folder / ".gitmodules").exists):
+            return []
+        try:
+            each = ("submodule", "--quiet", "foreach", "--recursive")
+            return (await self._git(self._folder, *each, "git config remote.origin.url")).split()
+        except GitError:
+            return []
+
     def _begin(self) -> bool:
         """Whether it must be made anew."""
         if self._unfinished.exists():

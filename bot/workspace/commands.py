@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from bot.workspace.base import CommandResult, WorkspaceError
+from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher, Rights, RunningCommand, check_command
 from bot.workspace.output import Output
 from bot.workspace.residence import Residence
@@ -14,6 +15,7 @@ class Commands:
     def __init__(self, launcher: Launcher, residence: Residence) -> None:
         self._launcher = launcher
         self._residence = residence
+        self.gateway: Gateway | None = None  # the run's
         self._may_share = False
         self._session: Session | None = None
         self._users = 0  # of the session
@@ -21,17 +23,19 @@ class Commands:
         self._keeps_idle_session = not launcher.spec.in_place
 
     @asynccontextmanager
-    async def sharing(self) -> AsyncIterator[None]:
+    async def sharing(self, gateway: Gateway | None) -> AsyncIterator[None]:
+        self.gateway = gateway
         self._may_share = self._launcher.sandbox.can_share
         try:
             yield
         finally:
+            self.gateway = None
             self._may_share = False
             await self.end_session()
 
     def warm_up(self) -> None:
         if self._may_share and self._keeps_idle_session and not self._session and self._residence.is_made:
-            self._session = Session(self._launcher, self._residence)
+            self._session = Session(self._launcher, self._residence, self.gateway)
 
     async def end_session(self, *, if_idle: bool = False) -> None:
         """The session stays known until it is dead, so that no other starts beside it."""
@@ -44,7 +48,7 @@ class Commands:
             if self._session is session:
                 self._session = None
 
-    async def run(self, command: str, timeout: float | None, rights: Rights, output: Output) -> CommandResult:
+    async def run(self, command: str, timeout: float | None, output: Output, *, outside: bool) -> CommandResult:
         """With no `timeout`, it is a background process."""
         sandbox = self._launcher.sandbox
         in_background = timeout is None
@@ -54,10 +58,11 @@ class Commands:
                 "Start the server and use it in one command."
             )
         is_worth_sharing = self._keeps_idle_session or in_background or self._users
-        if rights.outside or not (self._may_share and is_worth_sharing):
-            return await self._launcher.run(command, timeout, rights, output)
+        if outside or not (self._may_share and is_worth_sharing):
+            gateway = self.gateway.for_approved_command() if self.gateway and outside else self.gateway
+            return await self._launcher.run(command, timeout, Rights(outside=outside, gateway=gateway), output)
         check_command(command)
-        return await self._launcher.see_through(self._start_shared(command, output), timeout, output)
+        return await self._launcher.see_through(self._start_shared(command, output), timeout, output, self.gateway)
 
     @asynccontextmanager
     async def _start_shared(self, command: str, output: Output) -> AsyncIterator[RunningCommand]:
@@ -65,7 +70,7 @@ class Commands:
         try:
             while self._session and not self._session.is_usable:
                 await self.end_session()
-            self._session = self._session or Session(self._launcher, self._residence)
+            self._session = self._session or Session(self._launcher, self._residence, self.gateway)
             async with self._session.start(command, output) as running:
                 yield running
         finally:

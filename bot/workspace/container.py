@@ -145,7 +145,6 @@ class Container(Sandbox):
 
     def _run_options(self, execution: Execution) -> list[str]:
         memory = f"{self.settings.sandbox_memory_mb}m"
-        network = "host" if execution.network else "none"
         options = [
             "--pull=never",
             "--read-only",
@@ -155,11 +154,12 @@ class Container(Sandbox):
             f"--memory-swap={memory}",
             f"--pids-limit={self.settings.sandbox_processes}",
             f"--label={LABEL}={execution.workspace_name}",
-            f"--network={network}",
             "--log-driver=none",
             "--security-opt=label=disable",
             f"--user={self._user}",
         ]
+        if execution.network != "engine":
+            options.append(f"--network={execution.network}")
         if self.name == "podman":
             options.append("--http-proxy=false")
         options += map(_mount_option, execution.mounts)

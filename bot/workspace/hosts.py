@@ -12,6 +12,7 @@ PRESETS = {
 }
 PRESETS |= {"pip": PRESETS["pypi"], "cargo": PRESETS["crates"]}
 WEB_PORTS = (80, 443)
+_METADATA_V6 = IPv6Network("fd00:ec2::/32")  # AWS has it outside the link-local range
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -60,6 +61,12 @@ def address_allowed(address: str, port: int, allowed: Iterable[str]) -> bool:
     names = (str(ip), "localhost") if ip.is_loopback else (str(ip),)
     exact = exact_hosts(allowed)
     return any(host_allowed(name, port, exact) for name in names)
+
+
+def is_hosts_own(address: str) -> bool:
+    """Where a machine's private servers are, and where its cloud hands it credentials."""
+    ip = _unwrapped(ip_address(address))
+    return ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip in _METADATA_V6
 
 
 def _bare(host: str) -> str:

@@ -2,27 +2,43 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
-from bot.workspace import guards, mirror, project, proxy, shadow
+from bot.workspace import guards, handover, mirror, open_network, project, shadow
 from bot.workspace.base import HOME, INSIDE, CommandResult, WorkspaceError, WorkspaceSpec
 from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
+from bot.workspace.gateway import Gateway
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.ignores import write_git_config
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.output import Output
 from bot.workspace.process import CAPTURED, INHERITED, Child, Stdio, collect
+from bot.workspace.proxy import Proxy, Reach
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
-from bot.workspace.sandbox import Execution, Mount, Sandbox
+from bot.workspace.sandbox import Execution, Mount, Network, Sandbox
 
 GIT_SETTINGS = "/etc/steerbot-git"
+TRUSTED = "/etc/steerbot-trusted.pem"
+# Each of these names the certificates that some family of programs trusts.
+TRUST_VARIABLES = (
+    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"),
+    *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT"),
+)
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; exec sh "$@"', "sh")
 
@@ -31,8 +47,9 @@ BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; ex
 class Rights:
     """What a process has that an ordinary command has not."""
 
-    network: bool = False
-    outside: bool = False  # the network and the credentials
+    network: bool = False  # the host's
+    outside: bool = False  # the credentials, and a network that reaches all but the host
+    gateway: Gateway | None = None
     agent_home: bool = False  # in place of the home that commands share
     env: Mapping[str, str] = field(default_factory=dict)
     hosts: Sequence[str] = ()
@@ -47,8 +64,13 @@ class Rights:
 
 class Launched(NamedTuple):
     child: Child
-    refused_hosts: list[str]  # grows while it runs
+    proxy: Proxy | None
     disk: DiskWatch
+
+    @property
+    def refused_hosts(self) -> list[str]:
+        """It grows while the process runs."""
+        return self.proxy.refused if self.proxy else []
 
 
 @dataclass(slots=True, kw_only=True)
@@ -60,6 +82,7 @@ class RunningCommand:
     exit_code: int = 0
     kill_reason: str = ""
     refused_hosts: tuple[str, ...] = ()
+    network_fault: str = ""
 
 
 def check_command(command: str) -> None:
@@ -77,7 +100,8 @@ class _Setup:
     env: dict[str, str]
     mounts: list[Mount]
     tmp: Path
-    refused_hosts: list[str] = field(default_factory=list)
+    proxy: Proxy | None = None
+    network: Network = "none"
     watched: dict[Path, int] = field(default_factory=dict)  # the inodes of guarded files
 
 
@@ -91,7 +115,7 @@ class Launcher:
         self.root = spec.in_place.resolve() if spec.in_place else layout.files
         self.inside = INSIDE if sandbox.confined and not spec.in_place else str(self.root)
         self.restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
-        self.allowed_hosts = sandbox.settings.allowed_hosts if proxy.is_available() else ()
+        self.allowed_hosts = sandbox.settings.allowed_hosts if handover.is_available() else ()
         self._usage = Usage()
 
     def remove_placeholders(self) -> None:
@@ -106,19 +130,19 @@ class Launcher:
         """In a sandbox of its own."""
         check_command(command)
         output = output or Output()
-        return await self.see_through(self._start(command, rights, output), timeout, output)
+        return await self.see_through(self._start(command, rights, output), timeout, output, rights.gateway)
 
     async def see_through(
-        self, start: AbstractAsyncContextManager[RunningCommand], timeout: float | None, output: Output
+        self,
+        start: AbstractAsyncContextManager[RunningCommand],
+        timeout: float | None,
+        output: Output,
+        gateway: Gateway | None,
     ) -> CommandResult:
-        timed_out = False
         async with start as running:
             output.began.set()
-            try:
-                async with asyncio.timeout(timeout):
-                    await running.ended()
-            except TimeoutError:
-                timed_out = True
+            overdue = await _wait(running, timeout, gateway)
+        running.kill_reason = running.kill_reason or overdue or ""
         exit_code = running.exit_code
         text = await output.rest(self.mask)
         if running.kill_reason:
@@ -126,16 +150,19 @@ class Launcher:
             text += f"\n[Killed: {running.kill_reason}.]"
         elif warning := await running.disk.verdict(exit_code, text):
             text += f"\n[It wrote too much: {warning}.]"
-        return CommandResult(exit_code, text, timed_out=timed_out, refused_hosts=running.refused_hosts)
+        if exit_code and running.network_fault:
+            text += f"\n[Only programs that use HTTPS_PROXY had a network, since {running.network_fault}.]"
+        return CommandResult(exit_code, text, timed_out=overdue == "", refused_hosts=running.refused_hosts)
 
     @asynccontextmanager
     async def _start(self, command: str, rights: Rights, output: Output) -> AsyncIterator[RunningCommand]:
-        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as (child, refused_hosts, disk):
-            running = RunningCommand(ended=partial(collect, child, output), disk=disk)
+        async with self.launch([*BASH_OR_SH, "-c", command], CAPTURED, rights) as launched:
+            running = RunningCommand(ended=partial(collect, launched.child, output), disk=launched.disk)
             yield running
-        running.exit_code = await child.kill()
-        running.kill_reason = child.kill_reason
-        running.refused_hosts = tuple(refused_hosts)
+        running.exit_code = await launched.child.kill()
+        running.kill_reason = launched.child.kill_reason
+        running.refused_hosts = tuple(launched.refused_hosts)
+        running.network_fault = launched.proxy.network_fault if launched.proxy else ""
 
     @asynccontextmanager
     async def launch(self, argv: Sequence[str], stdio: Stdio, rights: Rights) -> AsyncIterator[Launched]:
@@ -153,7 +180,7 @@ class Launcher:
                 cwd=self.inside,
                 env={**setup.env, **rights.env},
                 mounts=setup.mounts,
-                network=rights.has_network,
+                network=setup.network,
                 # A guard holds on to a file, not its name, so one made for an earlier command may have come off since.
                 ordinary=not has_other_rights and not self.spec.in_place,
                 terminal=rights.terminal,
@@ -168,7 +195,7 @@ class Launcher:
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)
-            yield Launched(child, setup.refused_hosts, disk)
+            yield Launched(child, setup.proxy, disk)
 
     def disk_watch(self) -> DiskWatch:
         limit = self.sandbox.settings.sandbox_disk_mb << 20
@@ -191,10 +218,10 @@ class Launcher:
             await self._add_credentials(setup, stack)
         if self.spec.in_place:
             await self._add_git_settings(setup)
+        await self._add_network(setup, rights, stack)
         if self.sandbox.confined:
-            self._add_mirror(setup, fetches_from_it=not rights.has_network)
-            if not rights.has_network:
-                await self._add_proxy(setup, rights.hosts, stack)
+            has_own_way = rights.has_network or bool(rights.gateway and self.is_project_on(rights.gateway))
+            self._add_mirror(setup, fetches_from_it=not has_own_way)
             await self._add_guards(setup, stack, outside=rights.outside)
         return setup
 
@@ -236,18 +263,49 @@ class Launcher:
         if key and fetches_from_it:
             setup.env["GIT_CONFIG_SYSTEM"] = f"{mirror.UPSTREAM}/{mirror.SETTINGS}"
 
-    async def _add_proxy(self, setup: _Setup, more_hosts: Sequence[str], stack: AsyncExitStack) -> None:
-        allowed = expand_hosts((*self.allowed_hosts, *more_hosts))
-        if more_hosts and not proxy.is_available():
-            raise WorkspaceError(f"A sandbox needs a Linux host to reach {', '.join(more_hosts)}. Run the bot on one.")
-        if not allowed:
-            return
-        server = proxy.Proxy(allowed)
-        await stack.enter_async_context(server.serving(self.layout.proxy_sockets))
-        setup.argv = server.wrap(self.sandbox.python, setup.argv)
-        setup.refused_hosts = server.refused
-        setup.env |= proxy.ENV
-        setup.mounts.append(Mount(self.layout.proxy_sockets, target=proxy.SOCKETS))
+    def is_project_on(self, gateway: Gateway) -> bool:
+        host = project.web_host(self.spec.project)
+        return host is not None and gateway.serves(*host)
+
+    async def _add_network(self, setup: _Setup, rights: Rights, stack: AsyncExitStack) -> None:
+        if rights.hosts and not handover.is_available():
+            raise WorkspaceError(
+                f"A sandbox needs a Linux host to reach {', '.join(rights.hosts)}. Run the bot on one."
+            )
+        allowed = expand_hosts((*self.allowed_hosts, *rights.hosts))
+        if rights.outside and (host := project.web_host(self.spec.project)):
+            allowed += (f"{host[0]}:{host[1]}",)  # the operator has listed it, as the project
+        if rights.network or not self.sandbox.confined:
+            setup.network = "host"
+            if rights.gateway:
+                setup.proxy = Proxy(allowed, Reach.ALL, rights.gateway)
+                await stack.enter_async_context(setup.proxy.serving_on_host())
+        elif rights.outside and not self.sandbox.has_proxy:
+            setup.network = "engine"
+        elif allowed or rights.gateway or rights.outside:
+            setup.proxy = Proxy(allowed, Reach.ALL_BUT_THE_HOST if rights.outside else Reach.LISTED, rights.gateway)
+            handing = await stack.enter_async_context(setup.proxy.serving_inside(self.layout.proxy_sockets))
+            setup.argv = handing.wrap(self.sandbox.python, setup.argv)
+            setup.mounts.append(Mount(self.layout.proxy_sockets, target=handover.SOCKETS))
+            if rights.outside:
+                await self._add_name_lookup(setup)
+        if setup.proxy:
+            setup.env |= setup.proxy.variables
+        if rights.gateway and setup.proxy:
+            trusted = await self._add_file(setup, await rights.gateway.trusted(), TRUSTED)
+            setup.env |= {**dict.fromkeys(TRUST_VARIABLES, trusted), **rights.gateway.variables}
+
+    async def _add_name_lookup(self, setup: _Setup) -> None:
+        settings = await asyncio.to_thread(open_network.resolver_settings)
+        await self._add_file(setup, settings.encode(), "/etc/resolv.conf")
+        setup.mounts += self.sandbox.network_mounts
+
+    async def _add_file(self, setup: _Setup, data: bytes, place: str) -> str:
+        """Returns where the process finds it."""
+        file = self.layout.base / Path(place).name  # the same each time, or a warm container could not be kept
+        await asyncio.to_thread(_put, file, data)
+        setup.mounts.append(Mount(file, target=place))
+        return place if self.sandbox.confined else str(file)
 
     async def _add_guards(self, setup: _Setup, stack: AsyncExitStack, *, outside: bool) -> None:
         guarding = self._guarding(setup, outside=outside)
@@ -286,3 +344,28 @@ class Launcher:
 
     def _is_inside(self, place: str) -> bool:
         return f"{place}/".startswith(f"{self.inside}/")
+
+
+async def _wait(command: RunningCommand, timeout: float | None, gateway: Gateway | None) -> str | None:
+    """None if it ended by itself. Otherwise why it must be killed, which is empty if its time ran out."""
+    if timeout is None or gateway is None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await command.ended()
+                return None
+        return ""
+    overdue = asyncio.create_task(gateway.outwait(timeout))
+    ended = asyncio.ensure_future(command.ended())
+    try:
+        await asyncio.wait([overdue, ended], return_when=asyncio.FIRST_COMPLETED)
+        return None if ended.done() else overdue.result()
+    finally:
+        overdue.cancel()
+        ended.cancel()
+        await uninterrupted(asyncio.wait([ended]))
+
+
+def _put(file: Path, data: bytes) -> None:
+    """In place, since a mount holds on to the file, and only if it differs, since a process may be reading it."""
+    if not file.exists() or file.read_bytes() != data:
+        file.write_bytes(data)

@@ -14,7 +14,7 @@ from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, pages, saving, search, streams
+from bot.workspace import changes, mirror, pages, saving, search, streams
 from bot.workspace.base import (
     SEED,
     Changes,
@@ -31,11 +31,14 @@ from bot.workspace.base import (
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.commands import Commands
 from bot.workspace.folder import Folder
+from bot.workspace.gateway import Gateway, Push, RefReport
 from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import BASH_OR_SH, Launcher, Rights
 from bot.workspace.output import Output
 from bot.workspace.process import INHERITED, PIPED
+from bot.workspace.project import HostGit, public_url
 from bot.workspace.projects import Projects
+from bot.workspace.push_reports import inspect_push
 from bot.workspace.reserve import require_room
 from bot.workspace.residence import Residence
 from bot.workspace.sandbox import Mount
@@ -80,6 +83,11 @@ class LocalWorkspace:
     def hidden(self) -> tuple[str, ...]:
         return self.folder.hidden
 
+    @property
+    def submodules(self) -> Sequence[str]:
+        urls: Sequence[str] = self._residence.facts.get("submodules", ())
+        return urls
+
     def describe(self) -> str:
         sentences = [f"Your workspace is {self.inside}. Commands start there, and relative paths begin there."]
         if self.spec.in_place:
@@ -87,16 +95,18 @@ class LocalWorkspace:
                 "It is the person's own folder. You can commit, but not change git hooks or configuration."
             )
         elif self.spec.project:
-            sentences.append("It is a clone of the project, on a branch of its own; `git push` needs outside=true.")
-            if self.confined:
-                sentences.append("`git fetch` does not.")
+            sentences.append("It is a clone of the project, on a branch of its own.")
+            gateway = self._commands.gateway
+            if not (gateway and self._launcher.is_project_on(gateway)):
+                sentences.append("`git push` needs outside=true." + (" `git fetch` does not." if self.confined else ""))
             sentences += self._residence.facts.get("notes", ())
         if not self.confined:
             sentences.append("There is no sandbox, so a person must approve every shell command.")
             return " ".join(sentences)
         hosts = ", ".join(expand_hosts(self._launcher.allowed_hosts))
         network = f"can reach only these hosts: {hosts}" if hosts else "have no network"
-        sentences.append(f"Commands run in a sandbox, where the system's files are read-only, and {network}.")
+        but = " besides the services" if self._commands.gateway else ""
+        sentences.append(f"Commands run in a sandbox, where the system's files are read-only, and {network}{but}.")
         if self.spec.credentials:
             names = ", ".join(sorted(self.spec.credentials))
             sentences.append(f"With outside=true they get these variables: {names}.")
@@ -112,8 +122,8 @@ class LocalWorkspace:
 
     # Processes
 
-    def one_sandbox(self) -> AbstractAsyncContextManager[None]:
-        return self._commands.sharing()
+    def one_sandbox(self, gateway: Gateway | None = None) -> AbstractAsyncContextManager[None]:
+        return self._commands.sharing(gateway)
 
     def warm_up(self) -> None:
         self._commands.warm_up()
@@ -124,16 +134,16 @@ class LocalWorkspace:
     async def run(
         self, command: str, *, outside: bool = False, timeout: float | None = None, output: Output | None = None
     ) -> CommandResult:
-        return await self._run(command, timeout or self.command_timeout, Rights(outside=outside), output or Output())
+        return await self._run(command, timeout or self.command_timeout, output or Output(), outside=outside)
 
     async def run_in_background(self, command: str, output: Output) -> CommandResult:
-        return await self._run(command, None, Rights(), output)
+        return await self._run(command, None, output, outside=False)
 
-    async def _run(self, command: str, timeout: float | None, rights: Rights, output: Output) -> CommandResult:
+    async def _run(self, command: str, timeout: float | None, output: Output, *, outside: bool) -> CommandResult:
         async with self._residence.in_use(changing=True):
-            upstream = None if rights.outside else self._upstream
-            warning = await upstream.before_command(command) if upstream else ""
-            result = await self._commands.run(command, timeout, rights, output)
+            upstream = None if outside else self._upstream
+            warning = await upstream.before_command(command, self._commands.gateway) if upstream else ""
+            result = await self._commands.run(command, timeout, output, outside=outside)
         return replace(result, output=f"{warning}\n{result.output}") if warning else result
 
     @asynccontextmanager
@@ -144,11 +154,12 @@ class LocalWorkspace:
         env: Mapping[str, str] | None = None,
         hosts: Sequence[str] = (),
         seed: Path | None = None,
+        gateway: Gateway | None = None,
     ) -> AsyncIterator[Process]:
         mounts = []
         if seed is not None and await asyncio.to_thread(seed.is_dir):
             mounts.append(Mount(seed, target=SEED))
-        rights = Rights(agent_home=True, env=env or {}, hosts=hosts, mounts=mounts)
+        rights = Rights(agent_home=True, env=env or {}, hosts=hosts, mounts=mounts, gateway=gateway)
         async with self._residence.in_use(changing=True):
             if self._upstream:
                 await self._upstream.refresh_index()
@@ -168,6 +179,16 @@ class LocalWorkspace:
         await self._launcher.sandbox.reap(self.name)
         if self.spec.in_place:
             await asyncio.to_thread(self._launcher.remove_placeholders)
+
+    async def inspect_push(self, url: str, push: Push) -> list[RefReport]:
+        layout = self._launcher.layout
+        is_project = url.removesuffix(".git") == public_url(self.spec.project).removesuffix(".git")
+        mirrored = layout.upstream / mirror.REPOSITORY / "objects"
+        borrowed = mirrored if is_project and await asyncio.to_thread(mirrored.exists) else None
+        try:
+            return await inspect_push(HostGit(self.spec, self._mask), url, push, scratch=layout.base, borrowed=borrowed)
+        except OSError as error:
+            raise WorkspaceError(f"{error}. Check STEERBOT_DATA_DIR.") from None
 
     # Checkpoints
 

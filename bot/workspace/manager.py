@@ -26,6 +26,7 @@ class LocalWorkspaces:
     def __init__(self, sandbox: Sandbox, mask: Mask = str) -> None:
         self.sandbox = sandbox
         self.finding = sandbox.finding
+        self.reach_services = sandbox.has_proxy
         self._mask = mask
         self._data_dir = sandbox.settings.data_dir.expanduser().resolve()
         self._projects = Projects(self._data_dir, sandbox, mask)

@@ -153,6 +153,7 @@ class PreparedProject:
             "branch": upstream.branch,
             "commit": upstream.commit,
             "notes": notes,
+            "submodules": await checkout.submodule_urls(),
             "instructions": await asyncio.to_thread(read_instructions, files, self._mask),
         }
         await self._with_editions(lambda store: store.publish(**facts))

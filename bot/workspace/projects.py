@@ -56,7 +56,7 @@ class Projects:
         made_from = (
             str(local_path(spec.project) or spec.project),
             (spec.setup, spec.git_name, spec.git_email),
-            (sorted(spec.credentials), sorted(spec.setup_credentials)),
+            (sorted([*spec.credentials, *(login.name for login in spec.logins)]), sorted(spec.setup_credentials)),
             (self._sandbox.name, self._sandbox.settings.sandbox_image),
         )
         return hashlib.sha256(ascii(made_from).encode()).hexdigest()[:16]

@@ -1,56 +1,38 @@
-"""The only way out of a sandbox whose network is closed: a proxy that reaches allowed hosts and names the others.
-
-A short script opens listening sockets inside the sandbox and hands them to the bot, which serves them from outside.
-So nothing stays running in there, and the sandbox's network needs no route.
-"""
+"""A sandbox's way out: a proxy that reaches services and allowed hosts, and names the hosts that it refuses."""
 
 import asyncio
-import os
+import base64
 import re
 import secrets
 import socket
-import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
+from typing import cast
 from urllib.parse import urlsplit
 
-from bot.concurrency import uninterrupted
-from bot.workspace.hosts import WEB_PORTS, address_allowed, host_allowed, split_host
-from bot.workspace.process import readable
+from bot.concurrency import Tasks, uninterrupted
+from bot.workspace import open_network
+from bot.workspace.base import WorkspaceError
+from bot.workspace.gateway import Gateway
+from bot.workspace.handover import Handover
+from bot.workspace.hosts import WEB_PORTS, address_allowed, host_allowed, is_hosts_own, split_host
 
 PORT = 3128
-SOCKETS = "/run/steerbot"  # where a command finds the Unix socket for handing over its listeners
 MAX_CONNECTIONS = 128
 MAX_REFUSALS = 20
 CONNECT_TIMEOUT = 30
 FIRST_UNPRIVILEGED_PORT = 1024
-ENV = {
-    **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PORT}"),
-    **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1"),  # for servers that the command starts
-    "NODE_USE_ENV_PROXY": "1",
-}
-_HAND_OVER = """
-import socket, sys
-bot = socket.socket(socket.AF_UNIX)
-bot.connect(sys.argv[1])
-listeners = []
-for port in sys.argv[2:]:
-    listener = socket.socket()
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    listener.bind(("127.0.0.1", int(port)))
-    listener.listen(128)
-    listeners.append(listener)
-descriptors = b"".join(listener.fileno().to_bytes(4, sys.byteorder) for listener in listeners)
-bot.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
-"""
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-def is_available() -> bool:
-    """Elsewhere containers run in a virtual machine, from which no socket can be handed over."""
-    return sys.platform == "linux"
+class Reach(Enum):
+    LISTED = auto()
+    ALL_BUT_THE_HOST = auto()  # an approved command's
+    ALL = auto()  # for a process that has the host's network anyway
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,84 +41,114 @@ class _Destination:
     port: int
     first_to_server: bytes = b""
     first_to_client: bytes = b""
+    head: bytes = b""  # as a plain request was received
 
 
 class Proxy:
-    def __init__(self, allowed: Sequence[str]) -> None:
+    def __init__(self, allowed: Sequence[str], reach: Reach, gateway: Gateway | None) -> None:
         self.refused: list[str] = []
+        self.variables: dict[str, str] = {}  # that lead programs here, once it is serving
+        self.network_fault = ""  # why an approved command has only this proxy
         self._allowed = allowed
-        self._socket_name = secrets.token_hex(16)
-        self._ports = [PORT, *_loopback_ports(allowed)]
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._reach = reach
+        self._gateway = gateway
+        self._login = b""
+        self._tasks = Tasks()
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
 
-    def wrap(self, python: str, argv: Sequence[str]) -> list[str]:
-        """A command line that hands over the listeners, then runs `argv`."""
-        ports = " ".join(map(str, self._ports))
-        script = f'"$0" -I -S -c "$1" {SOCKETS}/{self._socket_name} {ports} </dev/null; shift; exec "$@"'
-        return ["/bin/sh", "-c", script, python, _HAND_OVER, *argv]
+    @asynccontextmanager
+    async def serving_inside(self, folder: Path) -> AsyncIterator[Handover]:
+        """For one command with a network of its own, whose command line the handover must wrap."""
+        ports = {*_loopback_ports(self._allowed), *(self._gateway.loopback_ports if self._gateway else ())}
+        handover = Handover([PORT, *sorted(port for port in ports - {PORT} if port >= FIRST_UNPRIVILEGED_PORT)])
+        self.variables = _variables(f"http://127.0.0.1:{PORT}", direct="localhost,127.0.0.1,::1")
+        with ExitStack() as stack:
+            self._tasks.spawn(self._take_over(handover, stack.enter_context(handover.listening(folder)), stack))
+            try:
+                yield handover
+            finally:
+                await uninterrupted(self._tasks.close())
 
     @asynccontextmanager
-    async def serving(self, folder: Path) -> AsyncIterator[None]:
-        """Serve one command, which must see `folder` at `SOCKETS`."""
-        with ExitStack() as stack:
-            handover = stack.enter_context(socket.socket(socket.AF_UNIX))
-            descriptor = os.open(folder, os.O_PATH)
-            stack.callback(os.close, descriptor)
-            # Through the descriptor, since a socket's path may be only about 100 bytes long.
-            handover.bind(f"/proc/self/fd/{descriptor}/{self._socket_name}")
-            stack.callback((folder / self._socket_name).unlink, missing_ok=True)
-            handover.listen(1)
-            self._tasks.add(asyncio.create_task(self._receive_listeners(handover, stack)))
+    async def serving_on_host(self) -> AsyncIterator[None]:
+        """Every user of the host can connect there, so it takes a password."""
+        login = f"steerbot:{secrets.token_hex(16)}"
+        self._login = base64.b64encode(login.encode())
+        with socket.create_server(("127.0.0.1", 0), backlog=MAX_CONNECTIONS) as listener:
+            self.variables = _variables(f"http://{login}@127.0.0.1:{listener.getsockname()[1]}", direct="")
+            self._tasks.spawn(self._accept(listener, PORT))
             try:
                 yield
             finally:
-                for task in self._tasks:
-                    task.cancel()
-                await uninterrupted(asyncio.gather(*self._tasks, return_exceptions=True))
+                await uninterrupted(self._tasks.close())
 
-    async def _receive_listeners(self, handover: socket.socket, stack: ExitStack) -> None:
-        await readable(handover.fileno())
-        with handover, handover.accept()[0] as script:
-            await readable(script.fileno())
-            _, descriptors, _, _ = socket.recv_fds(script, bufsize=1, maxfds=len(self._ports))
-        listeners = [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
-        for listener, port in zip(listeners, self._ports, strict=True):
-            self._tasks.add(asyncio.create_task(self._accept(listener, port)))
+    async def _take_over(self, handover: Handover, door: socket.socket, stack: ExitStack) -> None:
+        handed = await handover.receive(door, stack)
+        if handed is None:
+            return
+        for port, listener in handed.listeners.items():
+            self._tasks.spawn(self._accept(listener, port))
+        async with AsyncExitStack() as network:
+            with handed.script:
+                if self._reach is not Reach.ALL_BUT_THE_HOST:
+                    return
+                try:
+                    await network.enter_async_context(open_network.linked(handed.network))
+                except WorkspaceError as error:
+                    self.network_fault = str(error)
+            await asyncio.Event().wait()
 
     async def _accept(self, listener: socket.socket, port: int) -> None:
         listener.setblocking(False)
         while True:
             await self._slots.acquire()
             client, _ = await asyncio.get_running_loop().sock_accept(listener)
-            task = asyncio.create_task(self._serve(client, port))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-            task.add_done_callback(lambda _: self._slots.release())
+            self._tasks.spawn(self._serve(client, port)).add_done_callback(lambda _: self._slots.release())
 
     async def _serve(self, client: socket.socket, port: int) -> None:
-        reader, writer = await asyncio.open_connection(sock=client)
+        reader, writer = await _streams_of(client)
         with closing(writer), suppress(OSError):
-            destination = _Destination("127.0.0.1", port)
             try:
-                async with asyncio.timeout(CONNECT_TIMEOUT):
-                    if port == PORT:
-                        destination = _parse_request(await reader.readuntil(b"\r\n\r\n"))
-                    server = await self._connect(destination.host, destination.port)
+                destination = await self._destination(reader, port)
             except (ValueError, EOFError, asyncio.LimitOverrunError):
                 writer.write(_response("400 Bad Request", "This is an HTTP proxy."))
                 return
-            except OSError as error:
-                writer.write(_response("502 Bad Gateway", f"Cannot reach {destination.host}: {error!r}"))
-                return
-            if server is None:
-                self._refuse(destination.host, destination.port, writer)
-                return
-            server_reader, server_writer = server
-            with closing(server_writer):
-                server_writer.write(destination.first_to_server)
+            if destination is None:
+                challenge = 'Proxy-Authenticate: Basic realm="steerbot"\r\n'
+                writer.write(_response("407 Proxy Authentication Required", "It needs its password.", challenge))
+            elif self._gateway and self._gateway.serves(destination.host, destination.port):
+                cast(asyncio.Transport, writer.transport).pause_reading()
                 writer.write(destination.first_to_client)
-                await asyncio.gather(_pump(reader, server_writer), _pump(server_reader, writer))
+                await self._gateway.serve(reader, writer, destination.host, destination.port, destination.head)
+            else:
+                await self._relay(reader, writer, destination)
+
+    async def _destination(self, reader: asyncio.StreamReader, port: int) -> _Destination | None:
+        """None for a client that lacks the password."""
+        if port != PORT:
+            return _Destination("127.0.0.1", port)
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            head = await reader.readuntil(b"\r\n\r\n")
+        given = re.search(rb"(?im)^proxy-authorization: *basic +(\S+)", head)
+        if self._login and not (given and secrets.compare_digest(given[1], self._login)):
+            return None
+        return _parse_request(head)
+
+    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, to: _Destination) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                server = await self._connect(to.host, to.port)
+        except OSError as error:
+            writer.write(_response("502 Bad Gateway", f"Cannot reach {to.host}: {error!r}"))
+            return
+        if server is None:
+            self._refuse(to.host, to.port, writer)
+            return
+        server_reader, server_writer = server
+        with closing(server_writer):
+            server_writer.write(to.first_to_server)
+            writer.write(to.first_to_client)
+            await asyncio.gather(_pump(reader, server_writer), _pump(server_reader, writer))
 
     def _refuse(self, host: str, port: int, writer: asyncio.StreamWriter) -> None:
         name = f"[{host}]" if ":" in host else host
@@ -146,14 +158,14 @@ class Proxy:
             self.refused.append(name)
         writer.write(_response("403 Forbidden", f"The sandbox may not reach {name}."))
 
-    async def _connect(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
+    async def _connect(self, host: str, port: int) -> Streams | None:
         """None if refused. A name that is not allowed is not even looked up, since a look-up can carry data out."""
         names = (host, "localhost") if host == "127.0.0.1" else (host,)
-        if not any(host_allowed(name, port, self._allowed) for name in names):
+        if self._reach is Reach.LISTED and not any(host_allowed(name, port, self._allowed) for name in names):
             return None
         failure = None
         for address in await _look_up(host, port):
-            if address_allowed(address, port, self._allowed):
+            if self._may_dial(address, port):
                 try:
                     return await asyncio.open_connection(address, port)
                 except OSError as error:
@@ -162,11 +174,32 @@ class Proxy:
             raise failure
         return None
 
+    def _may_dial(self, address: str, port: int) -> bool:
+        is_open = self._reach is Reach.ALL or (self._reach is Reach.ALL_BUT_THE_HOST and not is_hosts_own(address))
+        return is_open or address_allowed(address, port, self._allowed)
+
+
+def _variables(url: str, *, direct: str) -> dict[str, str]:
+    """`direct` is for servers that the command starts itself."""
+    return {
+        **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
+        "NODE_USE_ENV_PROXY": "1",
+    }
+
+
+async def _streams_of(client: socket.socket) -> Streams:
+    """As a server has them, which decides the side that they take if TLS begins."""
+    reader = asyncio.StreamReader()
+    writers: list[asyncio.StreamWriter] = []
+    protocol = asyncio.StreamReaderProtocol(reader, lambda _, writer: writers.append(writer))
+    await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, client)
+    return reader, writers.pop()
+
 
 def _loopback_ports(allowed: Sequence[str]) -> list[int]:
     """Programs skip the proxy for loopback, so a listed loopback port is answered at that same port inside."""
-    listed = {port for host, port in map(split_host, allowed) if port and host in ("localhost", "127.0.0.1")}
-    return sorted(port for port in listed if port != PORT and port >= FIRST_UNPRIVILEGED_PORT)
+    return [port for host, port in map(split_host, allowed) if port and host in ("localhost", "127.0.0.1")]
 
 
 async def _look_up(host: str, port: int) -> list[str]:
@@ -193,11 +226,11 @@ def _parse_request(head: bytes) -> _Destination:
         b"Connection: close",
         *(header for header in headers if not header.lower().startswith(_HOP_HEADERS)),
     ]
-    return _Destination(host, url.port or 80, first_to_server=b"\r\n".join(lines) + b"\r\n\r\n")
+    return _Destination(host, url.port or 80, first_to_server=b"\r\n".join(lines) + b"\r\n\r\n", head=head)
 
 
-def _response(status: str, text: str) -> bytes:
-    return f"HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{text}\n".encode()
+def _response(status: str, text: str, headers: str = "") -> bytes:
+    return f"HTTP/1.1 {status}\r\n{headers}Connection: close\r\n\r\n{text}\n".encode()
 
 
 async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -10,13 +10,16 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import psutil
 
 from bot.config.settings import Settings
+from bot.workspace import handover
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 
+Network: TypeAlias = Literal["none", "host", "engine"]  # the last is a container engine's private one
 LIMIT_CHECK_INTERVAL = 0.1
 MARK_VARIABLE = "STEERBOT_JOB"  # in the environment of a command's processes, so that strays can be found
 
@@ -44,7 +47,7 @@ class Execution:
     cwd: str
     env: Mapping[str, str]
     mounts: Sequence[Mount] = ()  # a later one covers an earlier one
-    network: bool = False
+    network: Network = "none"
     ordinary: bool = False  # it has the same rights as the workspace's other ordinary commands
     terminal: bool = False
     is_executor: bool = False  # it reaps and kills for itself, so no shell stands between it and the bot
@@ -58,12 +61,18 @@ class Sandbox(ABC):
     stays_warm = False  # it outlives the process that was started in it
     can_share = False  # whether that Python can run `executor.py`
     host_mounts: Sequence[Mount] = ()  # what every command sees of the host
+    network_mounts: Sequence[Mount] = ()  # and what one with a network needs besides
     login_files: Sequence[Path] = ()  # to be covered wherever they would show
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.finding = ""
         self.remedy = ""  # for a better one that is installed and does not work
+
+    @property
+    def has_proxy(self) -> bool:
+        """Whether the bot can be its commands' way to services."""
+        return not self.confined or (self.can_share and handover.is_available())
 
     @abstractmethod
     def start(self, execution: Execution, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...

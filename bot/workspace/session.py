@@ -11,6 +11,7 @@ from pathlib import Path
 from bot.concurrency import uninterrupted
 from bot.workspace import cuts, executor, streams
 from bot.workspace.base import WorkspaceError
+from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher, Rights, RunningCommand
 from bot.workspace.output import Output
 from bot.workspace.process import PIPED, Child
@@ -39,7 +40,8 @@ class _Command:
 class Session:
     """It starts at once, in a task of its own. When that task has ended, every process in the sandbox is dead."""
 
-    def __init__(self, launcher: Launcher, residence: Residence) -> None:
+    def __init__(self, launcher: Launcher, residence: Residence, gateway: Gateway | None) -> None:
+        self._rights = Rights(is_executor=True, gateway=gateway)
         self._launcher = launcher
         self._residence = residence
         self._numbers = itertools.count(1)
@@ -123,7 +125,7 @@ class Session:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._residence.in_use(changing=False))
             pipes = stack.enter_context(ExitStack())
-            launched = await stack.enter_async_context(self._launcher.launch(argv, PIPED, Rights(is_executor=True)))
+            launched = await stack.enter_async_context(self._launcher.launch(argv, PIPED, self._rights))
             process = await streams.connect(launched.child, launched.refused_hosts, pipes)
             await self._greet(process)
             process.child.is_working.clear()

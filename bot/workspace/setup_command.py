@@ -20,7 +20,11 @@ async def run_setup(launcher: Launcher) -> None:
     spec = launcher.spec
     # In a person's own folder, an agent may already have changed what the command runs.
     credentials = {} if spec.in_place else spec.setup_credentials
-    rights = Rights(network=True, env=with_git_login(spec.project, credentials))
+    rights = Rights(
+        network=True,
+        gateway=None if spec.in_place else spec.setup_gateway,
+        env=with_git_login(spec.project, credentials),
+    )
     result = await launcher.run(spec.setup, TIMEOUT, rights)
     if result.exit_code:
         how = "ran out of time" if result.timed_out else f"failed with exit code {result.exit_code}"

@@ -6,6 +6,7 @@ import re
 from bot.concurrency import in_own_thread
 from bot.workspace import merge_base
 from bot.workspace.checkpoints import Checkpoints
+from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher, Rights
 from bot.workspace.merge_base import MergeBase
 from bot.workspace.mirror import REPOSITORY
@@ -28,10 +29,12 @@ class Upstream:
         self._residence = residence
         self._branch = branch
 
-    async def before_command(self, command: str) -> str:
+    async def before_command(self, command: str, gateway: Gateway | None) -> str:
         """Returns a warning, if the command may fetch and the mirror could not be brought up to date."""
         if "git" in command:
             await self.refresh_index()
+        if gateway and self._launcher.is_project_on(gateway):
+            return ""  # it fetches from the project itself
         return await self._refresh() if _MAY_FETCH.search(command) else ""
 
     async def refresh_index(self) -> None:

@@ -141,7 +141,7 @@ class Agent:
         self._life.reach("after", "tool")
         return Result(f"did {what}")
 
-    def one_sandbox(self):
+    def one_sandbox(self, gateway):
         return nullcontext()
 
     async def end_sandbox(self, if_idle=False):

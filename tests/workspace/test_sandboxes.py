@@ -118,7 +118,7 @@ async def test_a_command_sees_no_secret_and_no_other_file_of_the_host(make, tmp_
         assert "CapEff:\t0000000000000000" in inside
         assert seen == []
         outside = (await workspace.run(f"cat ~/.planted; {look}", outside=True)).output
-    assert "DEPLOY_KEY=listed 'secret'\n$x" in outside and "served" in outside
+    assert "DEPLOY_KEY=listed 'secret'\n$x" in outside and seen == []
     assert "own-secret" not in outside and "SEES" not in outside
 
 

@@ -1,9 +1,11 @@
 """Events about tool calls, and the questions and approvals that they wait for. An illegal move raises."""
 
+import json
 from typing import assert_never
 
 from bot.core import events as e
-from bot.core.state import Call, Prompt, Run, Thread
+from bot.core.state import MAIN, Call, Prompt, Run, Thread
+from bot.core.writes import TOOL
 
 
 def apply_to_calls(thread: Thread, event: e.CallEvent, at: float) -> None:
@@ -11,18 +13,24 @@ def apply_to_calls(thread: Thread, event: e.CallEvent, at: float) -> None:
     match event:
         case e.CallPlanned():
             _plan(thread, run, event)
+        case e.WriteHeld():
+            _hold(thread, run, event)
+        case e.WritesReported():
+            for id in event.ids:
+                run.calls[id].reported = True
         case e.CallStarted():
-            _start(run.calls[event.id], event, at)
+            _start(run, run.calls[event.id], event, at)
         case e.CallFinished():
             _finish(thread, run, event, at)
         case e.PromptOpened():
-            prompt = Prompt(event, thread.outbox[event.id].post)
+            prompt = Prompt(event, thread.outbox[event.id].post, opened_at=at)
             thread.prompts[event.id] = prompt
             run.prompts.append(prompt)
             if event.kind == "approval":
-                run.calls[event.owner].prompt = prompt
+                for id in (event.owner, *event.others):
+                    run.calls[id].prompt = prompt
         case e.PromptClosed():
-            _close_prompt(thread, run, event)
+            _close_prompt(thread, run, event, at)
         case _:
             assert_never(event)
 
@@ -43,13 +51,40 @@ def _plan(thread: Thread, run: Run, plan: e.CallPlanned) -> None:
         run.calls[plan.release_of].released = True
 
 
-def _start(call: Call, start: e.CallStarted, at: float) -> None:
+def _hold(thread: Thread, run: Run, held: e.WriteHeld) -> None:
+    write = held.write
+    plan = e.CallPlanned(
+        held.id, MAIN, TOOL, json.dumps({"service": write.service, "request": write.title}), write.title
+    )
+    follows = run.writes[-1].plan.id if write.follows and run.writes else ""
+    call = Call(plan, write=write, follows=follows, known_steers=_steers_taken_in(thread))
+    thread.calls_planned += 1
+    run.calls[held.id] = call
+    run.writes.append(call)
+
+
+def _steers_taken_in(thread: Thread) -> frozenset[str]:
+    """Those that every history at work has read and, unless an agent's replies are out of sight, replied to."""
+    workers = {name: each for name, each in thread.contexts.items() if name != MAIN and each.report is None}
+    at_work = workers or {MAIN: thread.contexts[MAIN]}
+    unanswered = set() if thread.agent_session.agent else set().union(*(each.unanswered for each in at_work.values()))
+    return frozenset(entry.id for entry in thread.entries("steer") if entry.read_by >= at_work.keys()) - unanswered
+
+
+def _start(run: Run, call: Call, start: e.CallStarted, at: float) -> None:
     if call.effect is not None or call.outcome is not None:
         raise ValueError(f"Call {start.id} cannot start twice")
     call.effect = start.effect
     call.started_at = at
-    if call.prompt:
-        call.prompt.spent = True
+    _spend_prompt(run, call)
+
+
+def _spend_prompt(run: Run, call: Call) -> None:
+    """One that covers several calls can be withdrawn or denied until the last of them has started."""
+    if prompt := call.prompt:
+        covered = [run.calls[id] for id in (prompt.opened.owner, *prompt.opened.others)]
+        is_one_waiting = any(each.effect is None and each.outcome is None for each in covered)
+        prompt.spent = prompt.verdict == "approved" and not is_one_waiting
 
 
 def _finish(thread: Thread, run: Run, result: e.CallFinished, at: float) -> None:
@@ -59,20 +94,34 @@ def _finish(thread: Thread, run: Run, result: e.CallFinished, at: float) -> None
     if call.running and result.outcome != "may have run":
         call.seconds = at - call.started_at
         run.recoveries = 0
-        if call.acting:
-            run.seconds += call.seconds
+        if call.acting and not call.write:
+            run.seconds += call.seconds - _seconds_in_prompts(run, call.started_at, at)
     call.outcome = result.outcome
     call.result = result.text
     thread.urls.update(result.urls)
+    if call.write:
+        _spend_prompt(run, call)
+        if result.outcome == "may have run":
+            thread.doubtful.add(call.write.fingerprint)
+        return
     context = thread.contexts[call.plan.context]
     context.unprompted.append(call)
     if call.plan.provider_id:
         context.history.append({"role": "tool", "tool_call_id": call.plan.provider_id, "content": result.text})
 
 
-def _close_prompt(thread: Thread, run: Run, closing: e.PromptClosed) -> None:
+def _seconds_in_prompts(run: Run, start: float, end: float) -> float:
+    """For which a command waited while people considered its requests."""
+    prompts = {call.prompt.id: call.prompt for call in run.writes if call.prompt}
+    return sum((prompt.closed_at or end) - prompt.opened_at for prompt in prompts.values() if prompt.opened_at >= start)
+
+
+def _close_prompt(thread: Thread, run: Run, closing: e.PromptClosed, at: float) -> None:
     prompt = thread.prompts[closing.id]
     prompt.closed = closing
+    prompt.closed_at = prompt.closed_at or at
+    if closing.by and closing.verdict == "approved":
+        thread.credits.approved[closing.by.name] = None
     run.recoveries = 0
     if closing.granted:
         thread.grants.add(prompt.opened.grant)

@@ -46,6 +46,9 @@ def _tell(thread: Thread, context: Context, told: e.Told) -> None:
     for id in told.ids:
         entry = thread.inbox[id]
         entry.read_by.add(told.context)
+        context.unanswered.add(id)
+        if entry.fate == "steer":
+            thread.credits.steered[entry.author.name] = None
         if entry.saved:
             image_urls += entry.saved.images
     images = [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
@@ -73,6 +76,7 @@ def _reply(run: Run, context: Context, reply: e.ModelReplied) -> None:
     context.steps += 1
     context.batch = []
     context.owes_reply = False
+    context.unanswered = set()
     context.just_compacted = False
     context.cut_off = reply.cut_off
     context.answer = None if calls_tools else text

@@ -17,6 +17,8 @@ def apply_to_run(thread: Thread, event: e.RunEvent, at: float) -> None:
             thread.runs_started += 1
             thread.run = Run(event, started_at=at, number=thread.runs_started)
             thread.cards[event.id] = thread.run
+            thread.credits.requester = event.requester.name
+            thread.credits.asked[event.requester.name] = None
             if event.key:
                 thread.seen.add(event.key)
         case e.RunPrepared():

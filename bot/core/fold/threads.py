@@ -34,6 +34,12 @@ def apply_to_thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
             thread.cursor = event.until
         case e.UndoSkipped():
             thread.undo_points = [point for point in thread.undo_points if point.run != event.run]
+        case e.ServicesRead():
+            pass  # it is only for the audit trail
+        case e.PullRequestOpened():
+            thread.pull_requests[event.pull_request.url] = event.pull_request
+        case e.GrantsRevoked():
+            thread.grants.difference_update(event.grants)
         case _:
             assert_never(event)
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from bot.core import reports
 from bot.core.effects import Effect
-from bot.core.events import CallFinished, CallPlanned, CallStarted
+from bot.core.events import CallFinished, CallPlanned, CallStarted, PromptClosed
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
 from bot.core.state import Call, Run, Thread
@@ -20,12 +20,12 @@ MAY_HAVE_RUN = "May have run: {why}, and its outcome is unknown. Check before yo
 
 
 def plan(tx: Transaction, context: str, tool: str, arguments: str, subject: str, provider_id: str = "") -> str:
-    id = _next_id(tx)
+    id = next_id(tx)
     tx.emit(CallPlanned(id, context, tool, arguments, subject, provider_id, had_secret=tx.mask(arguments) != arguments))
     return id
 
 
-def _next_id(tx: Transaction) -> str:
+def next_id(tx: Transaction) -> str:
     return f"c{tx.thread.calls_planned + 1}"
 
 
@@ -56,16 +56,19 @@ def _turn_away(tx: Transaction, id: str, *, gated: bool) -> bool:
     call = tx.run.calls[id]
     closed = call.prompt.closed if call.prompt else None
     if closed and closed.verdict in ("denied", "expired"):
-        why = f"{brief(closed.by.name)} denied it" if closed.by else closed.text or "nobody approved it in time"
-        text = f"Not run: {why}. Nothing was changed. Do not try to get the same effect another way."
-        tx.emit(CallFinished(id, "denied", text))
+        tx.emit(CallFinished(id, "denied", denial(closed)))
     elif tx.run.stop:
-        _never_start(tx, id)
+        never_start(tx, id)
     elif (closed and closed.verdict == "withdrawn") or steer_holds(tx.thread, call.plan.context, gated=gated):
         _hold(tx, id, "new guidance arrived first")
     elif why := _overtaken_in_batch(tx.thread, call):
         _hold(tx, id, why)
     return call.outcome is not None
+
+
+def denial(closed: PromptClosed) -> str:
+    why = f"{brief(closed.by.name)} denied it" if closed.by else closed.text or "nobody approved it in time"
+    return f"Not run: {why}. Nothing was changed. Do not try to get the same effect another way."
 
 
 def _overtaken_in_batch(thread: Thread, call: Call) -> str:
@@ -90,7 +93,7 @@ def steer_kills(thread: Thread, call: Call) -> bool:
     return not call.prompt and thread.steered(call.plan.context, SteeringPriority.INTERRUPT)
 
 
-def _never_start(tx: Transaction, id: str) -> None:
+def never_start(tx: Transaction, id: str) -> None:
     why = "was stopped" if tx.run.stop else "ended"
     tx.emit(CallFinished(id, "never started", f"Not run: the run {why} first. Nothing was changed."))
 
@@ -110,7 +113,8 @@ def writes_started(run: Run) -> int:
 
 def _approval_pending(thread: Thread) -> bool:
     """From the prompt until the approved action ends, the files must stay as the approver saw them."""
-    return any(call.prompt and (call.prompt.in_force or call.acting) for call in thread.unfinished_calls())
+    unfinished = (call for call in thread.unfinished_calls() if not call.write)  # whose bytes are stored already
+    return any(call.prompt and (call.prompt.in_force or call.acting) for call in unfinished)
 
 
 def release(tx: Transaction, id: str, held_ids: Sequence[str]) -> None:
@@ -130,7 +134,7 @@ def release(tx: Transaction, id: str, held_ids: Sequence[str]) -> None:
         tx.emit(CallFinished(id, "failed", text))
         return
     for old in usable:
-        tx.emit(replace(old, id=_next_id(tx), provider_id="", release_of=old.id, parent=id))
+        tx.emit(replace(old, id=next_id(tx), provider_id="", release_of=old.id, parent=id))
 
 
 def _report_released(tx: Transaction, id: str) -> bool:
@@ -163,4 +167,4 @@ def abandon(tx: Transaction) -> None:
         elif call.running and call.plan.tool == "decide":
             tx.emit(CallFinished(id, "failed", "The run ended with the question unanswered."))
         elif not _report_released(tx, id):
-            _never_start(tx, id)
+            never_start(tx, id)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bot.core import reports
 from bot.core.commands import COMMANDS, Command, usage
-from bot.core.events import ContextCleared, MessageReceived, ModeSet, MuteSet, StopRequested
+from bot.core.events import ContextCleared, GrantsRevoked, MessageReceived, ModeSet, MuteSet, StopRequested
 from bot.core.posts import notice
 from bot.core.rules import inbox, runs, undo, withholding
 from bot.core.spec import DEFAULT_ITERATIONS, BusyMode, LoopJob
@@ -50,6 +50,8 @@ def run(tx: Transaction, command: Command, message: MessageReceived) -> str:
             return _mute(tx)
         case "mode":
             return _mode(tx, command.text)
+        case "revoke":
+            return _revoke(tx, command.text)
         case "status":
             return reports.status(tx.thread, tx.policy, tx.now)
         case "help":
@@ -89,6 +91,20 @@ def _loop(tx: Transaction, message: MessageReceived, text: str) -> str:
 def _new(tx: Transaction) -> str:
     tx.emit(ContextCleared())
     tx.post(notice("The context is cleared. The files are kept."))
+    return ""
+
+
+def _revoke(tx: Transaction, words: str) -> str:
+    grants = sorted(tx.thread.grants)
+    revoked = tuple(grant for grant in grants if words.strip("\"'`“”<>").lower() in grant.lower())
+    if not revoked:
+        return (
+            f"No grant has those words. These are in force:\n{reports.listed(grants)}"
+            if grants
+            else "There is no grant."
+        )
+    tx.emit(GrantsRevoked(revoked))
+    tx.post(notice(f"These need approval again:\n{reports.listed(revoked, limit=None)}"))
     return ""
 
 

@@ -7,7 +7,7 @@ from bot.core import briefing, reports
 from bot.core.buttons import action
 from bot.core.events import Cause, RunEnded, RunOutcome, StopRequested, Told
 from bot.core.posts import Block, Button, Post, notice
-from bot.core.rules import calls, parking, prompts, runs, sequences, withholding
+from bot.core.rules import calls, parking, prompts, runs, sequences, withholding, writes
 from bot.core.spec import Job
 from bot.core.state import MAIN, Run, Thread
 from bot.core.text import brief
@@ -62,6 +62,7 @@ def _must_go_on(thread: Thread, ending: Ending) -> bool:
 def _close_loose_ends(tx: Transaction) -> None:
     prompts.withdraw(tx, "the run ended")
     calls.abandon(tx)
+    writes.report(tx, MAIN)
     if read_by_workers := [entry for entry in tx.thread.unread() if entry.read_by]:
         ids = tuple(entry.id for entry in read_by_workers)
         tx.emit(Told(MAIN, briefing.messages(read_by_workers), ids))

@@ -1,7 +1,7 @@
 """Questions and approvals. A run has at most one in force, and the first valid response closes it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from bot.core.text import brief, duration, visible
 from bot.core.transaction import Transaction
 
 MAX_OPTIONS = 10
+_ALLOW = "Allow these in this thread"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,25 +72,41 @@ def _ask(tx: Transaction, owner: str, choice: Choice) -> None:
 
 
 def request_approval(tx: Transaction, call: Call, evidence: Evidence) -> None:
-    if evidence.whole_diff:
-        tx.post(Post("notice", file=evidence.whole_diff))
-    key = tx.next_post_key
     heading = f"Approval needed for {call.plan.tool}. {evidence.warning}".strip()
-    blocks = (plain(heading), *_particulars(tx, call, evidence))
+    open_approval(
+        tx, [call], heading, _particulars(call, evidence), grant=evidence.grant, attachment=evidence.whole_diff
+    )
+
+
+def open_approval(
+    tx: Transaction,
+    calls: Sequence[Call],
+    heading: str,
+    shown: Iterable[Block],
+    *,
+    grant: str,
+    attachment: Upload | None,
+) -> None:
+    if attachment:
+        tx.post(Post("notice", file=attachment))
+    key = tx.next_post_key
+    blocks = (plain(heading), *shown, *_closing_words(tx))
     buttons = []
-    if evidence.grant:
-        label = brief(f"Allow {evidence.grant} in this thread", MAX_LABEL_CHARS)
-        buttons.append(Button(label, action("allow", key, tx.thread.ref)))
+    if grant:
+        label = f"Allow {grant} in this thread"
+        buttons.append(Button(label if len(label) <= MAX_LABEL_CHARS else _ALLOW, action("allow", key, tx.thread.ref)))
     approvers = tx.policy.approvers or (tx.run.requester.id,)
     tx.post(Post("approval", blocks, tuple(buttons), mentions=approvers))
+    owner, *others = (call.plan.id for call in calls)
     expires_at = tx.now + tx.policy.wait_timeout
-    opened = PromptOpened(
-        key, "approval", call.plan.id, expires_at, grant=evidence.grant, question=heading, diff=evidence.whole_diff
+    tx.emit(
+        PromptOpened(
+            key, "approval", owner, expires_at, grant=grant, question=heading, diff=attachment, others=tuple(others)
+        )
     )
-    tx.emit(opened)
 
 
-def _particulars(tx: Transaction, call: Call, evidence: Evidence) -> Iterator[Block]:
+def _particulars(call: Call, evidence: Evidence) -> Iterator[Block]:
     yield Block("verbatim", visible(_spell_out(call.arguments)))
     if evidence.changes:
         yield plain("This thread has changed:")
@@ -98,6 +115,9 @@ def _particulars(tx: Transaction, call: Call, evidence: Evidence) -> Iterator[Bl
         yield Block("verbatim", visible(evidence.diff))
     if evidence.whole_diff:
         yield plain(f"The whole diff is in {evidence.whole_diff.name}, above.")
+
+
+def _closing_words(tx: Transaction) -> Iterator[Block]:
     if waiting := tx.thread.entries("followup"):
         said = "\n".join(f"{brief(entry.author.name)}: {entry.text}" for entry in waiting)
         yield plain(f"Read first. The agent has not seen these follow-ups:\n{said}")

@@ -1,0 +1,49 @@
+"""Gives each channel its services. A set-up that has none loads nothing for them."""
+
+import asyncio
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bot.app.configuration import Configuration
+from bot.config.settings import FOR_AGENT
+from bot.core.inputs import TERMINAL
+from bot.core.masking import Mask
+from bot.services.channels import services_of
+from bot.services.service import Service
+from bot.workspace.gateway import GitLogin
+
+if TYPE_CHECKING:
+    from bot.services.access import ChannelServices
+    from bot.services.wire import Wire
+
+
+class ServiceHub:
+    def __init__(self) -> None:
+        self._wire: Wire | None = None
+
+    @staticmethod
+    async def prepare(configuration: Configuration) -> None:
+        """Imports what will be needed, off the event loop."""
+        channels = map(configuration.channel, [*configuration.chat_channels(), TERMINAL])
+        has_services = any(services_of(channel, configuration.file, configuration.env) for channel in channels)
+        if has_services or any(name.startswith(FOR_AGENT) for name in configuration.env):
+            await asyncio.to_thread(import_module, "bot.services.access")
+
+    def open(self, services: Sequence[Service], mask: Mask) -> "ChannelServices":
+        from bot.services.access import ChannelServices
+        from bot.services.wire import Wire
+
+        self._wire = self._wire or Wire()
+        return ChannelServices(self._wire, services, mask)
+
+    async def close(self) -> None:
+        if self._wire:
+            await self._wire.upstream.close()
+
+
+def git_logins(services: Sequence[Service]) -> tuple[GitLogin, ...]:
+    return tuple(
+        GitLogin(each.name, each.addresses[0].url, each.username, each.token, each.headers, each.ca_file)
+        for each in services
+    )

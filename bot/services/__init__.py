@@ -1,0 +1,1 @@
+"""HTTP APIs and git hosts whose credentials the agent uses and never holds."""
