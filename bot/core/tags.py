@@ -36,13 +36,29 @@ def lone_tags_last(text: str) -> str:
     words = []
     tags = []
     fenced = False
-    for line in text.splitlines():
+    for line in _with_closing_tags_bare(text.rstrip().splitlines()):
         fenced ^= _inside_fence(line)
         if not fenced and _LAST_TAG.fullmatch(line.rstrip()):
             tags.append(line)
         else:
             words.append(line)
     return "\n".join(words + tags)
+
+
+def _with_closing_tags_bare(lines: list[str]) -> list[str]:
+    """Ralph's prompt shows its tags as code, so models end on a block or a line of code that holds nothing else."""
+    fences = [index for index, line in enumerate(lines) if _inside_fence(line)]
+    if not lines or len(fences) % 2:
+        return lines
+    ends_on_a_block = fences and fences[-1] == len(lines) - 1
+    if ends_on_a_block:
+        start = fences[-2]
+        held = [line.strip() for line in lines[start + 1 : -1] if line.strip()]
+    else:
+        start = len(lines) - 1
+        held = [lines[-1].removeprefix("`").removesuffix("`")]
+    holds_only_tags = held and all(_LAST_TAG.fullmatch(line) for line in held)
+    return lines[:start] + held if holds_only_tags else lines
 
 
 def _inside_fence(text: str) -> bool:

@@ -10,6 +10,7 @@ from bot.core.text import brief, visible
 
 TASKS = ".agent/tasks.json"
 _EXAMPLE = '{"id": "TASK-1", "title": "Add a health check", "passes": false}'
+_FINISHED = ("done", "complete", "completed")  # as the "status" of a task that has no "passes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,8 @@ class Task:
 
 def parse_tasks(data: bytes, mask: Mask = str) -> list[Task]:
     listed = _load(data)
+    if isinstance(listed, dict):
+        listed = listed.get("tasks")
     if not isinstance(listed, list):
         raise _broken("top level", f"expected a list, such as [{_EXAMPLE}]")
     tasks: dict[str, Task] = {}
@@ -51,10 +54,14 @@ def _task(number: int, fields: Any, mask: Mask) -> Task:
     has_id = isinstance(fields, dict) and type(fields.get("id")) in (str, int) and str(fields["id"]).strip()
     if not has_id:
         raise _broken(f"task {number}", f'expected an object with an "id", such as {_EXAMPLE}')
-    id, title = (visible(brief(mask(str(text)))) for text in (fields["id"], fields.get("title") or ""))
-    if not isinstance(fields.get("passes"), bool):
+    written_title = fields.get("title") or fields.get("name") or ""
+    id, title = (visible(brief(mask(str(text)))) for text in (fields["id"], written_title))
+    passes = fields.get("passes")
+    if passes is None and isinstance(fields.get("status"), str):
+        passes = fields["status"].lower() in _FINISHED
+    if not isinstance(passes, bool):
         raise _broken(f"task {number} ({id})", '"passes" must be true or false, without quotes')
-    return Task(id, title, fields["passes"])
+    return Task(id, title, passes)
 
 
 def _broken(place: str, fault: str) -> SetupError:

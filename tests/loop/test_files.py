@@ -85,11 +85,18 @@ async def test_tasks_are_read_as_editors_save_them(files, root, encoding):
     assert await files.tasks() == [Task("1", "Café\\x00", True)]
 
 
+async def test_tasks_may_be_under_a_key_and_have_a_status_until_they_are_given_passes(files, root):
+    tasks = '{"id": 1, "name": "A", "status": "Done"}, {"id": 2, "status": "open"}, '
+    tasks += '{"id": 3, "status": "open", "passes": true}'
+    (root / TASKS).write_text(f'{{"project": "x", "tasks": [{tasks}]}}')
+    assert await files.tasks() == [Task("1", "A", True), Task("2", "", False), Task("3", "", True)]
+
+
 @pytest.mark.parametrize(
     ("text", "place"),
     [
         ("", "line 1, column 1"),
-        ('{"tasks": []}', "top level: expected a list"),
+        ('{"jobs": []}', "top level: expected a list"),
         ("[" * 200_000, "nested too deeply"),
         ('[{"title": "x"}]', "task 1: expected an object"),
         ('[{"id": "A", "passes": "false"}]', "task 1 (A)"),
