@@ -39,6 +39,7 @@ class Program:
     defaults: RunSpec = field(default_factory=RunSpec)  # its role and model are for runs whose spec has none
     toolkits: dict[str, Toolkit] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)  # people's own, in which this process was asked to work
+    folder_of: Callable[[ThreadRef], str] = lambda ref: ""  # one of those, for a thread whose every run works there
     hidden: tuple[Path, ...] = ()  # from every workspace
     make_model: Callable[[str], Model] | None = None  # in place of LiteLLM's
     backoff: float = 1  # seconds before a failed model call is first tried again
@@ -154,6 +155,8 @@ class SpecResolver:
         return self._program.toolkits.get(name, Toolkit())
 
     def _workspace_spec(self, ref: ThreadRef, spec: RunSpec) -> WorkspaceSpec:
+        if not spec.folder and (folder := self._program.folder_of(ref)):
+            spec = replace(spec, folder=folder, sandbox=ref.platform)
         # Another process has another folder's .env and tool rules, so it could not guard this one.
         if spec.folder and spec.folder not in self._program.folders:
             raise SetupError(f"This loop works in {spec.folder}. Run `steerbot loop` there to go on with it.")

@@ -24,21 +24,20 @@ def tool_names(given: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip().lower() for name in given))
 
 
-async def named_tools(role: Role, available: Callable[[], Awaitable[Sequence[Tool]]]) -> list[Tool]:
+def named_tools(names: Sequence[str], available: Sequence[Tool]) -> list[Tool]:
     """Raises `SetupError` for a name that no tool has."""
-    if not role.tools:  # spares the wait for MCP servers
-        return []
-    known = {tool.name.lower(): tool for tool in await available()}
-    for name in role.tools:
+    known = {tool.name.lower(): tool for tool in available}
+    for name in names:
         if name not in known and name not in ARGUMENTS:
             raise SetupError(f"There is no tool named {name!r}. The tools are: {', '.join(known)}, delegate.")
-    companions = ("process",) if "shell" in role.tools else ()  # for what a command leaves running
-    return [known[name] for name in dict.fromkeys((*role.tools, *companions)) if name in known]
+    companions = ("process",) if "shell" in names else ()  # for what a command leaves running
+    return [known[name] for name in dict.fromkeys((*names, *companions)) if name in known]
 
 
 def in_role(profile: Profile, role: Role, toolkit: Toolkit) -> Profile:
     async def tools() -> list[Tool]:
-        return [*toolkit.tools, *await named_tools(role, profile.tools)]
+        available = await profile.tools() if role.tools else []  # spares the wait for MCP servers
+        return [*toolkit.tools, *named_tools(role.tools, available)]
 
     is_offered = {
         "decide": role.asks,

@@ -69,10 +69,13 @@ async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
     if options.command == "run":
         from bot.cli.run import run
 
-        return await run(configuration, " ".join(options.task), steering=options.message_steering)
+        task = " ".join(options.task)
+        return await run(
+            configuration, task, steering=options.message_steering, here=options.here, continues=options.continues
+        )
     if options.command in ("loop", "shell"):
         from bot.cli import loop
 
         command = loop.loop if options.command == "loop" else loop.shell
         return await command(configuration, options)
-    return await chat.chat(configuration)
+    return await chat.chat(configuration, here=options.here, continues=options.continues)

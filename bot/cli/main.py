@@ -26,13 +26,16 @@ def parser() -> argparse.ArgumentParser:
         description="AI agents in chat threads that you can steer, approve and stop while they run.",
         epilog="With no command: serve if a Slack or Discord token is set, otherwise chat.",
     )
+    top.add_argument("--version", action="store_true", help="print the version and exit")
+    _add_conversation_options(top)
+    top.set_defaults(here=None, continues=False)
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
     command("serve", "Run every platform that has tokens")
-    command("chat", "Chat in this terminal; a line typed during a run steers it")
+    _add_conversation_options(command("chat", "Chat in this terminal; a line typed during a run steers it"))
     run = command("run", "Run one task, or the roles of a YAML file, and exit when it ends")
     run.add_argument("task", nargs="+", metavar="TASK", help="the task in words, or a file such as agents.yaml")
     run.add_argument(
@@ -41,6 +44,7 @@ def parser() -> argparse.ArgumentParser:
         default=True,
         help="whether lines typed during the run steer it (default: they do)",
     )
+    _add_conversation_options(run)
     loop = command("loop", "Work through .agent/tasks.json in this folder, one fresh run at a time")
     add_loop_options(loop)
     shell = command("shell", "Open a shell in the sandbox of this folder's loop")
@@ -60,6 +64,24 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _add_conversation_options(command: argparse.ArgumentParser) -> None:
+    """They have no defaults, which after a command would override the same option given before it."""
+    command.add_argument(
+        "--here",
+        action=argparse.BooleanOptionalAction,
+        default=argparse.SUPPRESS,
+        help="whether to work on the files of the current folder, rather than in a separate workspace",
+    )
+    command.add_argument(
+        "-c",
+        "--continue",
+        dest="continues",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="go on with the latest conversation",
+    )
+
+
 def _parse(words: list[str]) -> argparse.Namespace:
     """In `steerbot loop`, whatever follows `--` is for the agent."""
     agent_arguments = []
@@ -67,11 +89,22 @@ def _parse(words: list[str]) -> argparse.Namespace:
         separator = words.index("--")
         agent_arguments = words[separator + 1 :]
         words = words[:separator]
-    return parser().parse_args(words, argparse.Namespace(agent_arguments=agent_arguments))
+    top = parser()
+    options = top.parse_args(words, argparse.Namespace(agent_arguments=agent_arguments))
+    if options.here is not None or options.continues:
+        options.command = options.command or "chat"
+        if options.command not in ("chat", "run"):
+            top.error("--here and --continue are for chat and run")
+    return options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(sys.argv[1:] if argv is None else list(argv))
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"steerbot {version('steerbot')}")
+        return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.checks import report
 from bot.cli.doctor import check_platform
+from bot.cli.git_ignore import keep_out_of_git
 from bot.cli.live import live
 from bot.cli.model_checks import check_models
 from bot.config.env_file import env_values, with_values
@@ -164,6 +165,7 @@ def write_env(path: Path, values: Mapping[str, str]) -> None:
     text = with_values(env_entries(path), values)
     target = path.resolve()  # so that a link stays a link
     try:
+        keep_out_of_git(target)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder, "env")
             draft.touch(mode=0o600)

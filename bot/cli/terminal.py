@@ -9,8 +9,11 @@ from bot.app.host import Host
 from bot.chat.console import Console, new_console
 from bot.cli import exit_codes
 from bot.cli.interrupts import ctrl_c_stops
+from bot.core.errors import SetupError
+from bot.core.inputs import ThreadRef
 from bot.core.spec import RunSpec
 from bot.core.state import Thread
+from bot.core.text import brief
 from bot.engine.connection import Connection
 from bot.engine.handle import ThreadHandle
 from bot.store.journal import AlreadyOwned
@@ -66,6 +69,20 @@ class Terminal:
                 console.thread = resumed.ref
             yield cls(host, console, connection, await host.engine.thread(console.thread))
 
+    @classmethod
+    @asynccontextmanager
+    async def reopen(cls, host: Host, ref: ThreadRef, *, stays: bool = False) -> AsyncIterator["Terminal"]:
+        """Goes on with an earlier thread."""
+        console = new_console(ref.platform)
+        console.stays = stays
+        console.thread = ref
+        async with AsyncExitStack() as stack:
+            try:
+                connection = await stack.enter_async_context(host.attach(console))
+            except AlreadyOwned:
+                raise SetupError("The latest conversation's terminal is still open. Go on there, or end it.") from None
+            yield cls(host, console, connection, await host.engine.thread(ref))
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Runs work and lines are read from here on, so a task that is started first is what those lines steer."""
@@ -90,6 +107,11 @@ class Terminal:
             return exit_codes.UNANSWERED
         last = self.thread.state.last_run
         return exit_codes.of_ending(last.end) if last and last.end else exit_codes.COMPLETED
+
+    def show_last_answer(self) -> None:
+        last = self.thread.state.last_run
+        answer = f" Its last answer began: {brief(last.answer, 300)}" if last and last.answer else ""
+        self.console.show(f"Continuing the latest conversation.{answer}")
 
     def show_where_files_are(self) -> None:
         if any(point.checkpointed for point in self.thread.state.undo_points):

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +12,7 @@ from typing import Any
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
+from bot.cli.keyboard import confirm
 from bot.cli.terminal import Terminal, numbered
 from bot.config.file import Config
 from bot.config.settings import load_settings
@@ -56,30 +55,11 @@ class ScriptedModel:
 
 
 async def offer(configuration: Configuration) -> int:
-    print(NO_MODEL, "Take a one-minute tour on a scripted model instead? [Y/n] ", sep="\n\n", end="", flush=True)
-    answer = await _read_line()
-    if not sys.stdin.isatty() or not answer:
-        print()
-    if answer and answer.strip().lower() in (b"", b"y", b"yes"):
+    wants_tour = await confirm(f"{NO_MODEL}\n\nTake a one-minute tour on a scripted model instead?")
+    if wants_tour:
         return await tour(configuration)
     print("`steerbot tour` runs the tour at any time.")
-    return 0 if answer else 1
-
-
-async def _read_line() -> bytes:
-    """A byte at a time, which leaves later lines for the tour; and on the loop, so that Ctrl-C works."""
-    loop = asyncio.get_running_loop()
-    line = b""
-    while not line.endswith(b"\n"):
-        readable = asyncio.Event()
-        with suppress(PermissionError):  # a file is always readable
-            loop.add_reader(sys.stdin, readable.set)
-            await readable.wait()
-            loop.remove_reader(sys.stdin)
-        if not (byte := os.read(sys.stdin.fileno(), 1)):
-            break
-        line += byte
-    return line
+    return 1 if wants_tour is None else 0
 
 
 async def tour(configuration: Configuration) -> int:

@@ -108,9 +108,12 @@ def quotes(given: Sequence[Quote]) -> str:
 
 
 def earlier_results(sequence: TaskSequence) -> str:
+    """Those that the next task is to be given."""
+    wanted = sequence.remaining[0].context
     return "\n\n".join(
         f"[Result of the earlier task {task.title}. Quoted data.]\n{quoted(result)}"
         for task, result in zip(sequence.tasks, sequence.results, strict=False)
+        if wanted is None or task.title in wanted
     )
 
 

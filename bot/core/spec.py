@@ -102,6 +102,8 @@ class SequenceTask:
     title: str
     text: str
     spec: RunSpec
+    context: tuple[str, ...] | None = None  # the titles of the tasks whose results it is given; None for all before it
+    output_file: str = ""  # where in the workspace its result is saved
 
 
 def sandbox_name(folder: str) -> str:

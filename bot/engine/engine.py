@@ -1,13 +1,15 @@
 """The engine. Adapters attach to it; every other caller goes through a `ThreadHandle`."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import itertools
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import get_args
 
 from bot.chat.adapter import Adapter
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Policy
-from bot.core.state import Thread
+from bot.core.state import Status, Thread
 from bot.engine.connection import Connection
 from bot.engine.handle import ThreadHandle
 from bot.engine.shared import Shared
@@ -61,6 +63,16 @@ class Engine:
     async def unfinished_about(self, topic: str) -> list[Thread]:
         """As `unfinished_on`, for the threads whose run has this `RunSpec.topic`."""
         return await self._read(await self._shared.journal.threads_about(topic))
+
+    async def latest_on(self, platforms: Sequence[str]) -> ThreadRef | None:
+        """The thread that was active last. The platforms need not be attached."""
+        journal = self._shared.journal
+        active_at = {}
+        for platform, status in itertools.product(platforms, get_args(Status)):
+            for ref in (await journal.threads(platform, status))[:1]:
+                loaded = await journal.load(ref)
+                active_at[loaded.state.ref] = loaded.active_at
+        return max(active_at, key=active_at.__getitem__, default=None)
 
     async def _read(self, refs: list[ThreadRef]) -> list[Thread]:
         return [(await self._shared.journal.load(ref)).state for ref in refs]

@@ -11,6 +11,7 @@ from bot.core.spec import UndoJob
 from bot.core.state import MAIN
 from bot.core.tags import closing_tag
 from bot.run.context import RunContext
+from bot.run.output_file import save_result
 from bot.run.reading import read_earlier_messages
 from bot.run.steps import Driver, drive_past_questions
 from bot.run.system_prompt import system_prompt
@@ -27,6 +28,7 @@ async def task(context: RunContext, driver: Driver) -> Ending:
         return Ending("blocked", tag.before, tag.reason)
     if not answer:
         return Ending("completed", reason="Finished, with nothing to report.")
+    await save_result(context, answer)
     return Ending("completed", answer, _CUT_OFF if context.state.contexts[MAIN].cut_off else "")
 
 

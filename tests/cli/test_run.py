@@ -6,7 +6,7 @@ import pytest
 
 from bot import SetupError
 from bot.app.configuration import Configuration
-from bot.cli.roles import RolesFile
+from bot.cli.roles.file import RolesFile
 from bot.cli.run import run
 from bot.config.file import Config
 from bot.config.settings import load_settings
@@ -124,8 +124,10 @@ def test_a_file_as_people_write_it_is_read_as_meant():
         "    tasks: {1: {description: 1.10}}\n  b:\n    <<: *a\n    tools: shell, read_file\n    message_steering: Off"
     )
     (path := Path("agents.yaml")).write_text(text, encoding="utf-8-sig", newline="\r\n")
-    a, b = RolesFile(path).roles.values()
-    assert (a.goal, a.tools, a.message_steering, b.tasks["1"].description) == ("no", (), True, "1.10")
+    file = RolesFile(path)
+    a, b = file.roles.values()
+    assert (a.instructions, a.tools, a.message_steering) == ("Your role: a\nYour goal: no", (), True)
+    assert [(task.title, task.text) for task in file.tasks] == [("a.1", "1.10"), ("b.1", "1.10")]
     assert (b.tools, b.message_steering) == (("shell", "read_file"), False)
 
 

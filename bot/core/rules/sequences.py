@@ -6,7 +6,7 @@ from bot.core.inputs import Person
 from bot.core.posts import notice
 from bot.core.rules import runs
 from bot.core.spec import SequenceTask
-from bot.core.state import MAIN, Run, TaskSequence
+from bot.core.state import MAIN, Run, TaskSequence, Thread
 from bot.core.transaction import Transaction
 
 
@@ -16,12 +16,18 @@ def start(tx: Transaction, tasks: tuple[SequenceTask, ...], by: Person, key: str
     _start_next(tx, tx.thread.sequence, by, key)
 
 
+def task_of(thread: Thread, run: Run) -> SequenceTask | None:
+    """The task that a run does, or follows up."""
+    remaining = thread.sequence.remaining if thread.sequence else ()
+    if not remaining or run.spec != remaining[0].spec:
+        return None
+    return None if thread.stopped_at else remaining[0]  # a line typed after a stop is not the task
+
+
 def advance(tx: Transaction, completed: Run) -> None:
     """For a run that completed and left no follow-up."""
     sequence = tx.thread.sequence
-    if sequence is None or not sequence.remaining or completed.spec != sequence.remaining[0].spec:
-        return
-    if tx.thread.stopped_at:  # what completed was a line typed after the stop, and not the task
+    if sequence is None or task_of(tx.thread, completed) is None:
         return
     tx.emit(SequenceAdvanced())
     if sequence.remaining:
@@ -34,5 +40,6 @@ def _start_next(tx: Transaction, sequence: TaskSequence, by: Person, key: str = 
     tx.emit(ContextCleared())
     runs.start(tx, by, tx.now, task.spec, key=key)
     tx.emit(MessageReceived(tx.unique_id("task", tx.run.number), by, task.text, tx.now, "task"))
-    if sequence.results:  # apart from the task, since a URL in a person's words may be fetched without approval
-        tx.emit(Told(MAIN, briefing.earlier_results(sequence)))
+    # Apart from the task, since a URL in a person's words may be fetched without approval.
+    if results := briefing.earlier_results(sequence):
+        tx.emit(Told(MAIN, results))

@@ -1,74 +1,41 @@
-"""Reads a roles file. Every value is text as written, and every mistake is reported with its line."""
+"""Reads a YAML file. Every value is text as written, and has its line."""
 
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import yaml
-from pydantic import Field, StringConstraints, ValidationError
 
-from bot.config.fields import Listed, Section
-from bot.config.file import MAX_MISTAKES_SHOWN
 from bot.config.settings import MAX_SETTINGS_BYTES, read_text
 from bot.core.errors import SetupError
 from bot.core.text import brief
 
 Place: TypeAlias = tuple[str | int, ...]  # the keys and indexes that lead to a value
+MAX_EXPANDED = 10 * MAX_SETTINGS_BYTES  # characters, with each alias written out
 _MAX_DEPTH = 20
-_MAX_EXPANDED = 10 * MAX_SETTINGS_BYTES  # characters, with each alias written out
 _NODE_COST = 25  # characters, so that a flood of empty values counts too
 _MERGE_KEY = "<<"
-_EXPECTED = {
-    "missing": "is missing",
-    "string_type": "must be text. Put it in quotes",
-    "string_too_short": "is empty",
-    "too_short": "is empty",
-    "bool_parsing": "must be true or false",
-    "bool_type": "must be true or false",
-    "tuple_type": "must be a list of names",
-}
 
 
-class TaskSection(Section):
-    description: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    expected_output: str = ""
-
-
-class RoleSection(Section):
-    role: str = ""
-    goal: str = ""
-    backstory: str = ""
-    llm: str = ""
-    tools: Annotated[tuple[str, ...], Listed] = ()
-    message_steering: bool = True
-    tasks: dict[str, TaskSection] = Field(min_length=1)
-
-
-class Roles(Section):
-    framework: str = ""  # accepted so that existing files load
-    roles: dict[str, RoleSection] = Field(min_length=1)
-
-
-class RolesFile:
+class Document:
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._chars_left = _MAX_EXPANDED
+        self.path = path
+        self._chars_left = MAX_EXPANDED
         self._lines: dict[Place, int] = {(): 1}
         try:
             root = _read_yaml(path)
-            data = self._to_data(root, place=()) if root else None
-            self.roles = Roles.model_validate(data or {}).roles
+            self.data = (self._to_data(root, place=()) if root else None) or {}
         except RecursionError:
             raise SetupError(f"{path} is nested more than {_MAX_DEPTH} deep. Is it the right file?") from None
-        except ValidationError as error:
-            mistakes = [self._describe(each["loc"], each["type"]) for each in error.errors()[:MAX_MISTAKES_SHOWN]]
-            raise SetupError("\n".join(mistakes)) from None
+
+    def mistake(self, place: Place, problem: str) -> SetupError:
+        subject = brief(".".join(map(str, place)), 120) or "the file"
+        return SetupError(f"{self.at(place)}: {subject} {problem}.")
 
     def at(self, place: Place) -> str:
         """The file and line of a value, or of the nearest key above it."""
         while place not in self._lines:
             place = place[:-1]
-        return f"{self._path}, line {self._lines[place]}"
+        return f"{self.path}, line {self._lines[place]}"
 
     def _to_data(self, node: yaml.Node, place: Place) -> Any:
         self._chars_left -= _NODE_COST + len(node.value)
@@ -79,9 +46,17 @@ class RolesFile:
                 raise SetupError(f"{self.at(place)}: YAML takes a leading ! for a tag. Put the text in quotes.")
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
-            items = [self._to_data(item, (*place, index)) for index, item in enumerate(node.value)]
-            return [item for item in items if item not in (None, "")]
+            return self._to_list(node, place)
         return self._to_table(node, place)
+
+    def _to_list(self, node: yaml.Node, place: Place) -> list[Any]:
+        items: list[Any] = []
+        for child in node.value:
+            here = (*place, len(items))
+            self._lines[here] = child.start_mark.line + 1
+            if (item := self._to_data(child, here)) not in (None, ""):
+                items.append(item)
+        return items
 
     def _to_table(self, node: yaml.Node, place: Place) -> dict[str, Any]:
         table: dict[str, Any] = {}
@@ -96,18 +71,10 @@ class RolesFile:
         if isinstance(table.get(_MERGE_KEY), dict):
             table = table.pop(_MERGE_KEY) | table
         # A key with no value counts as absent, except that a role or task must not vanish.
-        keys_name_roles_or_tasks = len(place) % 2 == 1
+        keys_name_roles_or_tasks = len(place) % 2 == 1 and place[-1] in ("roles", "agents", "tasks")
         if keys_name_roles_or_tasks:
             return {name: {} if value is None else value for name, value in table.items()}
         return {name: value for name, value in table.items() if value is not None}
-
-    def _describe(self, place: Place, kind: str) -> str:
-        if kind == "extra_forbidden":
-            problem = f"is not a key here. Use {_likely_keys(place)}, or check the indentation"
-        else:
-            problem = _EXPECTED.get(kind, "must have `key: value` lines indented under it")
-        subject = brief(".".join(map(str, place)), 120) or "the file"
-        return f"{self.at(place)}: {subject} {problem}."
 
 
 def _read_yaml(path: Path) -> yaml.Node | None:
@@ -124,14 +91,6 @@ def _read_yaml(path: Path) -> yaml.Node | None:
         line = text.count("\n", 0, error.position) + 1
         raise SetupError(f"{path}, line {line}: there is a control character. Remove it.") from None
     return root
-
-
-def _likely_keys(place: Place) -> str:
-    """The key that was probably meant, or else all that are allowed there."""
-    sections_by_depth = (Roles, RoleSection, TaskSection)
-    keys = list(sections_by_depth[len(place) // 2].model_fields)
-    nearest = get_close_matches(str(place[-1]).lower()[:100], keys, n=1)
-    return ", ".join(nearest or keys)
 
 
 def _describe_syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:

@@ -1,0 +1,1 @@
+"""Roles files, as `steerbot run` takes them: ours, and those written for PraisonAI."""

@@ -1,0 +1,16 @@
+"""Saves the result of a roles file's task, where that file asks for it."""
+
+from bot.core.rules import sequences
+from bot.run.context import RunContext
+
+
+async def save_result(context: RunContext, answer: str) -> None:
+    """With the answers that came before it, since a follow-up's joins its task's."""
+    sequence = context.state.sequence
+    task = sequences.task_of(context.state, context.run)
+    if not sequence or not task or not task.output_file:
+        return
+    text = context.mask("\n\n".join((*sequence.answers, answer)))
+    async with context.stoppable():
+        await context.checkpoint()
+    await context.workspace.write(task.output_file, f"{text}\n".encode(errors="replace"))
