@@ -10,7 +10,7 @@ from adapters.discord.client import FIRST_PAUSE
 from adapters.discord.config import DiscordConfig
 from adapters.discord.gateway import Gateway
 from adapters.discord.history import History
-from adapters.discord.ids import is_snowflake
+from adapters.discord.ids import is_snowflake, partial_message
 from adapters.discord.outbound import Outbound
 from bot.chat.adapter import Activity, Adapter, Port, RateLimited, Reading, Sent, Survey, Unreachable
 from bot.chat.lifetime import Lifetime
@@ -48,6 +48,9 @@ class DiscordAdapter(Adapter):
     async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
         async with self._lifetime.call():
             return await self._outbound.open_thread(channel, post, key)
+
+    def thread_under(self, message_id: str) -> str:
+        return str(partial_message(self.client, message_id).id)
 
     async def find(self, thread: ThreadRef, post: Post, key: str, since: float) -> Sent | None:
         async with self._lifetime.call():

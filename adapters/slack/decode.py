@@ -89,7 +89,8 @@ class Decoder:
             return person
         profile = raw.get("bot_profile") or {}
         name = raw.get("username") or profile.get("name") or raw["bot_id"]
-        return Person(id=raw.get("user") or raw["bot_id"], name=name, member=False, bot=True)
+        # An app has two ids, and an operator may know it by either.
+        return Person(id=raw.get("user") or raw["bot_id"], name=name, groups=(raw["bot_id"],), member=False, bot=True)
 
     async def _readable(self, text: str) -> str:
         users = list(dict.fromkeys(USER_MENTION.findall(text)))[:_MAX_NAME_LOOKUPS]

@@ -12,6 +12,7 @@ from bot.app.logs import log_journal
 from bot.app.resolver import Program, SpecResolver
 from bot.app.services import ServiceHub
 from bot.app.toolset import open_tools
+from bot.app.triggers import TriggerHub
 from bot.chat.adapter import Adapter
 from bot.chat.platform import Platform
 from bot.core.clock import Clock, SystemClock
@@ -39,6 +40,7 @@ class Host:
     journal: Journal
     workspaces: Workspaces
     clock: Clock
+    triggers: TriggerHub
 
     @classmethod
     @asynccontextmanager
@@ -68,7 +70,10 @@ class Host:
                 retention_seconds=settings.retention_days * DAY,
                 listeners=[log_journal],
             )
-            yield cls(configuration, Engine(shared), resolver, journal, workspaces, shared.clock)
+            engine = Engine(shared)
+            triggers = TriggerHub(configuration, engine, journal, shared.clock)
+            resolver.thread_tools = triggers.tools_for
+            yield cls(configuration, engine, resolver, journal, workspaces, shared.clock, triggers)
 
     @asynccontextmanager
     async def attach(self, adapter: Adapter) -> AsyncIterator[Connection]:
@@ -88,6 +93,7 @@ class Host:
         On exit, running calls get their time to finish, and the adapter stays up meanwhile, so a stop still works.
         """
         if platform:
+            await self.triggers.start(connection)
             task = asyncio.create_task(self._keep_running(connection, platform))
         else:
             task = asyncio.create_task(connection.run())
@@ -98,7 +104,7 @@ class Host:
                 await connection.shut_down(self.configuration.settings.shutdown_seconds)
             finally:
                 task.cancel()
-                await asyncio.gather(task, return_exceptions=True)
+                await asyncio.gather(task, self.triggers.stop(connection), return_exceptions=True)
 
     async def _keep_running(self, connection: Connection, platform: Platform) -> None:
         """Ends only with a `SetupError`."""

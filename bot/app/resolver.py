@@ -55,6 +55,7 @@ class SpecResolver:
         hub: ServiceHub,
     ) -> None:
         self._hub = hub
+        self.thread_tools: Callable[[ThreadRef], Sequence[Tool]] = lambda ref: ()
         self.tools = tools
         self._configuration = configuration
         self._program = program
@@ -126,7 +127,7 @@ class SpecResolver:
         profile = Profile(
             services=self._hub.open(services, self._configuration.mask) if services or has_agent_keys else None,
             model=make_model(spec.agent or spec.model),
-            tools=self.tools,
+            tools=partial(self._tools_in, ref),
             workspace=self.workspace(ref, spec),
             masker=self._configuration.mask,
             rules=rules,
@@ -134,6 +135,9 @@ class SpecResolver:
             transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
+
+    async def _tools_in(self, ref: ThreadRef) -> list[Tool]:
+        return [*await self.tools(), *self.thread_tools(ref)]
 
     def _services(self, channel: Channel) -> tuple[Service, ...]:
         if self._workspaces.reach_services:

@@ -36,6 +36,7 @@ async def serve(configuration: Configuration, program: Program | None = None) ->
             from bot.app.monitoring import monitor
 
             await stack.enter_async_context(monitor(host.engine, settings, serving.online))
+        await stack.enter_async_context(host.triggers.taking_webhooks())
         await serving.run(channels)
 
 

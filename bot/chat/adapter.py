@@ -98,7 +98,7 @@ class Port(Protocol):
         """
 
     async def knows(self, thread: ThreadRef) -> bool:
-        """Whether this is one of the bot's threads; lets an adapter skip look-ups for other people's talk."""
+        """Whether this is one of the bot's threads, or may become one; lets an adapter skip look-ups for other talk."""
 
     def connected(self) -> None:
         """Events are flowing, for the first time or after a gap in which some may have been missed."""
@@ -150,6 +150,10 @@ class Adapter(ABC):
     async def open_thread(self, channel: str, post: Post, key: str) -> ThreadRef:
         """Post at the top level of a channel, and return the thread under that message."""
         raise Refused(f"{self.name} cannot open a thread.")
+
+    def thread_under(self, message_id: str) -> str:
+        """The id of the thread that hangs from a message at the top level of a channel."""
+        return message_id
 
     async def delete(self, thread: ThreadRef, message_id: str) -> None:
         """Remove one of the bot's own messages."""

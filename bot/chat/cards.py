@@ -95,6 +95,8 @@ class Cards:
         run = self._run(run_id)
         was_refused = run_id in self._refused
         is_last_edit = bool(run.end and run.card_id)  # worth one more try after a refusal
+        if not self._thread.state.is_placed:
+            return run.end is not None
         if isinstance(run.spec.job, UndoJob) or (was_refused and not is_last_edit):
             return run.end is not None
         try:

@@ -44,7 +44,7 @@ class Indicator:
     async def _update(self) -> None:
         if self._lapse:
             self._lapse.cancel()
-        while self._wanted() != self._shown:
+        while self._thread.state.is_placed and self._wanted() != self._shown:
             await self._client.call("status", self._thread.ref, Urgency.PROGRESS, self._show)
         if self._can_lapse():
             self._lapse = asyncio.get_running_loop().call_later(self._client.limits.activity_seconds, self.reset)

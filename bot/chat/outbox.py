@@ -61,7 +61,7 @@ class Outbox:
 
     def hear(self, records: Sequence[Record]) -> None:
         self._untried |= {record.event.key for record in records if isinstance(record.event, PostQueued)}
-        if self._thread.state.outbox:
+        if self._thread.state.outbox and self._thread.state.is_placed:
             self._delivery.request()
 
     async def _deliver_all(self) -> None:

@@ -17,6 +17,7 @@ from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.secrets import names_a_secret
 from bot.config.services import REFERENCE, ServiceEntry
 from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
+from bot.config.triggers import SHORTEST_SECRET, TriggerEntry, TriggerName
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 
@@ -91,6 +92,7 @@ class Config(Section):
     channels: dict[_ChannelId, Channel] = {}
     mcp: dict[str, McpServer] = {}
     services: dict[str, ServiceEntry] = {}
+    triggers: dict[TriggerName, TriggerEntry] = {}
 
     def channel(self, channel_id: str, settings: Settings) -> Channel:
         """The channel's entry over `[defaults]` over the settings. Tables merge; any other key replaces."""
@@ -121,6 +123,7 @@ class Config(Section):
             found += _LOGIN.findall(entry.project)
         for service in self.services.values():
             found += service.secrets(env)
+        found += [trigger.secret for trigger in self.triggers.values()]
         tables = [server.env | server.headers for server in self.mcp.values()]
         for entry in self.channel_sections().values():
             for parameters in (entry.parameters, *(model.parameters for model in entry.models.values())):
@@ -181,6 +184,8 @@ def _section_at(place: tuple[int | str, ...]) -> type[Section]:
             return Config
         case ("mcp", _):
             return McpServer
+        case ("triggers", _):
+            return TriggerEntry
         case ("services", _):
             return ServiceEntry
         case (*_, "models", _, "price"):
@@ -229,6 +234,7 @@ def _with_variables(config: Config, variables: _Variables) -> Config:
     defaults = _filled_channel(config.defaults, "defaults", variables)
     channels = {id: _filled_channel(entry, f"channels.{id}", variables) for id, entry in config.channels.items()}
     services = _filled_services(config, variables)
+    config = config.model_copy(update={"triggers": _filled_triggers(config, variables)})
     return config.model_copy(update={"mcp": servers, "services": services, "defaults": defaults, "channels": channels})
 
 
@@ -241,6 +247,20 @@ def _filled_services(config: Config, variables: _Variables) -> dict[str, Service
         name: service.filled(partial(variables.fill_in, key=f"services.{name}"), f"{variables.path}: services.{name}")
         for name, service in config.services.items()
     }
+
+
+def _filled_triggers(config: Config, variables: _Variables) -> dict[str, TriggerEntry]:
+    triggers = dict(config.triggers)
+    for name, trigger in config.triggers.items():
+        if trigger.secret:
+            secret = variables.fill_in(trigger.secret, key=f"triggers.{name}.secret").strip()
+            if len(secret) < SHORTEST_SECRET:
+                raise SetupError(
+                    f"{variables.path}: triggers.{name}.secret: expected at least {SHORTEST_SECRET} characters. "
+                    'Put the output of `openssl rand -hex 24` in .env, and name it here, as in "${HOOK_SECRET}".'
+                )
+            triggers[name] = trigger.model_copy(update={"secret": secret})
+    return triggers
 
 
 def _filled_channel(channel: Channel, heading: str, variables: _Variables) -> Channel:

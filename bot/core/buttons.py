@@ -12,6 +12,7 @@ from bot.core.inputs import ThreadRef
 
 MAX_LABEL_CHARS = 75
 _OPENING_CHARS = 20
+TRIGGER = "trigger"  # the verb of an action that belongs to no thread
 Verb: TypeAlias = Literal["stop", "interrupt", "steer", "choose", "allow", "run", "discard", "continue", "send"]
 
 
@@ -30,6 +31,10 @@ class Action:
 
 def action(verb: Verb, target: str, thread: ThreadRef) -> str:
     return f"{verb}|{target}|{thread.id}"
+
+
+def trigger_action(verb: str, name: str) -> str:
+    return f"{TRIGGER}|{verb} {name}|"
 
 
 def button_labels(options: Sequence[str]) -> list[str]:

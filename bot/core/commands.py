@@ -32,6 +32,7 @@ COMMANDS = {
     "remember": CommandSpec("Keep a note for every later run in this channel", "required"),
     "forget": CommandSpec("Drop the note that has these words, or all of this channel's notes", "optional"),
     "loop": CommandSpec("Work through the project's .agent/tasks.json", "optional", "N"),
+    "schedules": CommandSpec("List this channel's schedules, to pause, run or delete", "optional", "WORDS"),
     "help": CommandSpec("List the commands"),
 }
 SHORTCUT_NAME = "Ask steerbot"  # in a message's menu

@@ -15,7 +15,7 @@ from bot.core.trimming import Trim
 from bot.core.writes import PullRequest, Write
 
 Fate: TypeAlias = Literal[
-    "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn"
+    "task", "steer", "followup", "parked", "aside", "answer", "command", "thanks", "declined", "withdrawn", "report"
 ]
 CallOutcome: TypeAlias = Literal["ok", "failed", "held", "denied", "killed", "never started", "may have run"]
 Verdict: TypeAlias = Literal["answered", "approved", "denied", "expired", "withdrawn", "asked again"]
@@ -33,6 +33,29 @@ class ThreadOpened:
     ref: ThreadRef
     since: float  # when its first message to the bot was sent
     has_earlier: bool = False  # the bot was called into it later
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceRequested:
+    """A thread that its platform does not have yet is to hang from this post."""
+
+    post: Post
+    at_once: bool = True  # or else only when it has something to say
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceRefused:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadPlaced:
+    id: str  # the platform's
+
+
+@dataclass(frozen=True, slots=True)
+class UnattendedRunCounted:
+    """The thread's own work has led to another run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -461,6 +484,10 @@ class CardClosed:
 InboxEvent: TypeAlias = MessageReceived | MessageMoved | MessageEdited | SteerRaised | FilesSaved
 ThreadEvent: TypeAlias = (
     ThreadOpened
+    | PlaceRequested
+    | PlaceRefused
+    | ThreadPlaced
+    | UnattendedRunCounted
     | ModeSet
     | MuteSet
     | ContextCleared

@@ -6,6 +6,7 @@ from typing import TypeAlias
 MAX_FILE_BYTES = 10 * 2**20  # of a file that the bot sends
 MAX_INCOMING_BYTES = 100 * 2**20  # of one that it is sent
 TERMINAL = "terminal"  # the channel of every thread in a terminal
+UNPLACED = "~"  # begins the id of a thread that its platform does not have yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +17,11 @@ class ThreadRef:
     id: str
     channel: str
     direct: bool = False
+    alias: str = ""  # the id that it had before its platform had it, by which it is still stored
 
     @property
     def key(self) -> str:
-        return f"{self.platform}:{self.id}"
+        return f"{self.platform}:{self.alias or self.id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,3 +138,8 @@ class Closure:
 
 
 Input: TypeAlias = Message | Previews | Deletion | Reaction | Click | SlashCommand | Shortcut | Closure
+
+
+def place_marker(thread_id: str) -> str:
+    """What `Journal.thread_of` takes in place of a message's id, to find a thread that is stored by an alias."""
+    return f"thread {thread_id}"

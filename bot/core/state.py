@@ -21,7 +21,7 @@ from bot.core.events import (
     SystemPrompt,
     Verdict,
 )
-from bot.core.inputs import Attachment, Person, ThreadRef
+from bot.core.inputs import UNPLACED, Attachment, Person, ThreadRef
 from bot.core.posts import Post
 from bot.core.spec import BusyMode, RunSpec, SequenceTask
 from bot.core.writes import PullRequest, Write
@@ -230,6 +230,16 @@ class Outgoing:
 
 
 @dataclass(frozen=True, slots=True)
+class Opening:
+    """The message that a thread is to hang from."""
+
+    post: Post
+    at_once: bool
+    requested_at: float
+    refusal: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class UndoPoint:
     run: str
     checkpointed: bool
@@ -307,6 +317,18 @@ class Thread:
     runs_started: int = 0
     calls_planned: int = 0
     posts_queued: int = 0
+    opening: Opening | None = None  # until it is posted
+    reports_received: int = 0
+    unattended_runs: int = 0  # since a person last took part
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether its platform has it. Until then, nothing of it can be sent or read."""
+        return not self.ref.id.startswith(UNPLACED)
+
+    @property
+    def needs_place(self) -> bool:
+        return self.opening is not None and (self.opening.at_once or bool(self.outbox))
 
     @property
     def live_run(self) -> Run:
@@ -317,6 +339,8 @@ class Thread:
     @property
     def status(self) -> Status:
         """A live thread has work to resume after a restart; only an idle one may be removed."""
+        if self.needs_place:
+            return "live"
         if self.run or self.outbox or self.cards or any(prompt.outdated for prompt in self.prompts.values()):
             return "live"
         return "kept" if self.memories or self.entries("parked") else "idle"
@@ -351,7 +375,7 @@ class Thread:
 
     def unread(self, context: str = MAIN) -> list[Entry]:
         """What the context has yet to read and must not finish without."""
-        fates: tuple[Fate, ...] = ("task", "steer", "answer") if context == MAIN else ("steer",)
+        fates: tuple[Fate, ...] = ("task", "steer", "answer", "report") if context == MAIN else ("steer", "report")
         return [entry for entry in self.entries(*fates) if context not in entry.read_by]
 
     def steered(self, context: str, priority: int) -> bool:

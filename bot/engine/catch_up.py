@@ -8,11 +8,12 @@ from functools import partial
 
 from bot.chat.adapter import CLOCK_SKEW, Refused, Unreachable
 from bot.chat.client import ChatClient
+from bot.chat.opening import find_place
 from bot.chat.rate_limits import Urgency
 from bot.concurrency import Tasks
 from bot.core.errors import SteerbotError, StoreError
 from bot.core.events import CaughtUp
-from bot.core.inputs import Message, Reaction, ThreadRef
+from bot.core.inputs import UNPLACED, Message, Reaction, ThreadRef
 from bot.core.posts import APPROVING
 from bot.core.rules import prompts
 from bot.core.state import Thread
@@ -130,6 +131,8 @@ class CatchUp:
 
     async def _read(self, thread: StoredThread) -> None:
         """Messages first, then stops and denials, and approvals last."""
+        if not await find_place(thread, self._client):
+            return
         until = self._clock.now()
         urgency = Urgency.PROMPT if thread.state.run else Urgency.PROGRESS
         unread_since = [entry.at for entry in thread.state.inbox.values()]  # for their edits
@@ -180,7 +183,8 @@ class CatchUp:
             nonlocal covered
             channels = await self._journal.channels(self._platform)
             start = max(since, until - self._look_back)
-            survey = await self._client.adapter.survey(start, channels, skip={ref.id for ref in live})
+            skip = {ref.id for ref in live if not ref.id.startswith(UNPLACED)}
+            survey = await self._client.adapter.survey(start, channels, skip=skip)
             await self._submit(survey.messages)
             await self._journal.advance_mark(self._mark, until)
             covered = survey.covered

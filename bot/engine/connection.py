@@ -8,7 +8,7 @@ from bot.chat.adapter import Adapter, Echo
 from bot.chat.client import ChatClient
 from bot.concurrency import Tasks
 from bot.core.errors import StoreError
-from bot.core.inputs import Input, ThreadRef
+from bot.core.inputs import Input, ThreadRef, place_marker
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
@@ -22,8 +22,9 @@ from bot.engine.live_thread import LiveThread
 from bot.engine.outage import Outage
 from bot.engine.retention import Retention
 from bot.engine.runners import Runners
-from bot.engine.shared import Shared
+from bot.engine.shared import Shared, notes_of
 from bot.engine.thread_chat import ThreadChat
+from bot.engine.triggering import NoTriggers, TriggerPort
 from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 class Connection:
     def __init__(self, shared: Shared, adapter: Adapter, policy: Policy) -> None:
         self.platform = adapter.name
+        self.triggers: TriggerPort = NoTriggers()
         self._shared = shared
         self._policy = policy
         self._tasks = Tasks()
@@ -51,7 +53,8 @@ class Connection:
             client=self.client,
             gaps=self._gaps,
             load=self.load,
-            knows=self.knows,
+            knows=self._has_thread,
+            triggers=lambda: self.triggers,
             tasks=self._tasks,
         )
         self._catch_up = CatchUp(
@@ -121,10 +124,17 @@ class Connection:
         self._catch_up.include(missed)
 
     async def knows(self, thread: ThreadRef) -> bool:
+        return self.triggers.watches(thread.channel) or await self._has_thread(thread)
+
+    async def _has_thread(self, thread: ThreadRef) -> bool:
         loaded = self._threads.peek(thread)
         if loaded and loaded.stored.state.since is not None:
             return True
-        return await self._shared.journal.has_thread(thread)
+        return await self._shared.journal.has_thread(thread) or await self._stored_as(thread) is not None
+
+    async def _stored_as(self, thread: ThreadRef) -> ThreadRef | None:
+        """For a thread that was in the journal before its platform had it."""
+        return await self._shared.journal.thread_of(self.platform, place_marker(thread.id))
 
     def connected(self) -> None:
         self.client.ready.set()
@@ -156,6 +166,10 @@ class Connection:
     async def load(self, ref: ThreadRef) -> StoredThread:
         thread = self._threads.get(ref)
         await thread.stored.load()
+        state = thread.stored.state
+        may_have_alias = state.since is None and state.is_placed and ref != notes_of(self.platform, ref.channel)
+        if may_have_alias and (alias := await self._stored_as(ref)):
+            return await self.load(alias)
         if ref.key in self._unresumed:
             self._unresumed.remove(ref.key)
             thread.resume()

@@ -5,9 +5,12 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from functools import partial
 from typing import TypeVar
 
+from bot.core.firings import Fired, Firing, Report
 from bot.core.inputs import Person, ThreadRef
+from bot.core.policy import Policy
+from bot.core.posts import Post
 from bot.core.priority import SteeringPriority
-from bot.core.rules import parking, prompts, requests
+from bot.core.rules import firings, parking, prompts, requests
 from bot.core.spec import RunSpec, SequenceTask
 from bot.core.state import Prompt, Thread
 from bot.store.thread import Listener, StoredThread, Viewer
@@ -30,6 +33,10 @@ class ThreadHandle:
         """To read only, and not to keep across an `await`."""
         return self._thread.state
 
+    @property
+    def policy(self) -> Policy:
+        return self._thread.policy
+
     async def start(self, spec: RunSpec, text: str = "", *, by: Person, key: str) -> bool:
         """False if that key has started a run here before. Raises `ThreadBusy` if another run is live."""
         return await self._thread.transact(partial(requests.start, spec=spec, text=text, by=by, key=key), durable=True)
@@ -38,6 +45,17 @@ class ThreadHandle:
         """As `start`, for tasks that run one after another."""
         start = partial(requests.start_sequence, tasks=tuple(tasks), by=by, key=key)
         return await self._thread.transact(start, durable=True)
+
+    async def fire(self, firing: Firing, *, may_start: bool = True) -> Fired:
+        """Starts a trigger's run, or gives its report to the live one."""
+        return await self._thread.transact(partial(firings.fire, firing=firing, may_start=may_start), durable=True)
+
+    async def follow(self, report: Report, task: str, *, key: str) -> None:
+        """As `fire`, for what has come of the thread's own work. Only a few runs start this way without a person."""
+        await self._thread.transact(partial(firings.follow, key=key, report=report, task=task), durable=True)
+
+    async def announce(self, post: Post, *, key: str) -> None:
+        await self._thread.transact(partial(firings.announce, key=key, post=post), durable=True)
 
     async def undo(self, *, by: Person) -> str:
         """Starts a run that restores the files, or else returns why there is nothing to restore."""

@@ -12,7 +12,7 @@ from bot.chat.client import ChatClient
 from bot.chat.rate_limits import Urgency
 from bot.concurrency import Tasks
 from bot.core import reports
-from bot.core.buttons import Action
+from bot.core.buttons import TRIGGER, Action
 from bot.core.commands import Command, parse_command
 from bot.core.errors import StoreError
 from bot.core.events import MessageReceived
@@ -36,6 +36,7 @@ from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, Shared, notes_of
+from bot.engine.triggering import TriggerPort
 from bot.store.thread import StoredThread
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Intake:
         gaps: Gaps,
         load: LoadThread,
         knows: Callable[[ThreadRef], Awaitable[bool]],
+        triggers: Callable[[], TriggerPort],
         tasks: Tasks,
     ) -> None:
         self._journal = shared.journal
@@ -61,6 +63,7 @@ class Intake:
         self._gaps = gaps
         self._load = load
         self._knows = knows
+        self._triggers = triggers
         self._tasks = tasks
         self._refusing = asyncio.Lock()
 
@@ -93,6 +96,8 @@ class Intake:
         return message.at <= (await self._journal.mark(self._refusal_mark(message)) or 0)
 
     async def _message(self, message: Message) -> None:
+        if message.author.bot:
+            await self._triggers().hear_bot(message)
         message = await self._in_its_own_thread(message)
         in_our_thread = not hearing.is_addressed(message) and await self._knows(message.thread)
         match destinations.screen(message, self._policy, in_our_thread=in_our_thread):
@@ -132,6 +137,8 @@ class Intake:
         match destinations.of_command(thread.state, message, command):
             case "channel notes":
                 return await self._change_notes(message.thread.channel, command, received)
+            case "channel triggers":
+                return self._triggers().listing(message.thread.channel, command.text)
             case "channel runs":
                 return await self._stop_or_list_runs(message.thread.channel, command, received, is_live=False)
         return None
@@ -158,8 +165,8 @@ class Intake:
 
     async def _closure(self, closure: Closure) -> None:
         for ref in await self._journal.live_threads_in(self._platform, closure.channel):
-            if closure.thread_id in ("", ref.id):
-                thread = await self._load(ref)
+            thread = await self._load(ref)
+            if closure.thread_id in ("", thread.ref.id):
                 await thread.transact(partial(outbox.lose_sight, reason=closure.reason), durable=True)
 
     async def _shortcut(self, shortcut: Shortcut) -> str:
@@ -185,6 +192,8 @@ class Intake:
 
     async def _click(self, click: Click) -> Post | None:
         action = Action.parse(click.action)
+        if action.verb == TRIGGER:
+            return notice(await self._triggers().click(action, click))
         thread = await self._load(ThreadRef(self._platform, action.thread_id, ""))
         reply = await thread.transact(lambda tx: controls.click(tx, action, click), durable=True)
         return notice(reply) if reply else None
@@ -199,6 +208,8 @@ class Intake:
                 return notice(reports.help_text())
             case "channel notes":
                 return await self._change_notes(slash.channel, command, received)
+            case "channel triggers":
+                return self._triggers().listing(slash.channel, command.text)
             case "channel runs":
                 return await self._stop_or_list_runs(slash.channel, command, received, is_live=True)
             case "thread":

@@ -10,6 +10,7 @@ from bot.chat.adapter import Operation, Unreachable
 from bot.chat.cards import Cards
 from bot.chat.client import ChatClient
 from bot.chat.indicator import Indicator
+from bot.chat.opening import Opener
 from bot.chat.outbox import Outbox
 from bot.chat.prompts import Prompts
 from bot.chat.rate_limits import DOWNLOAD_SECONDS, Urgency
@@ -47,6 +48,7 @@ class ThreadChat:
         self._catch_up = catch_up
         self._load = load
         save = partial(journal.save_upload, thread.ref)
+        self._opener = Opener(thread, client, found_late=lambda: catch_up.again(thread))
         self._outbox = Outbox(thread, client, save=save, found_late=lambda: catch_up.again(thread))
         self._prompts = Prompts(thread, client)
         self._cards = Cards(thread, client)
@@ -56,6 +58,7 @@ class ThreadChat:
         thread.viewers.append(self._show_delta)
 
     def hear(self, records: Sequence[Record]) -> None:
+        self._opener.hear(records)
         for part in (self._outbox, self._prompts, self._receipts, self._cards, self._indicator, self._whispers):
             part.hear(records)
 

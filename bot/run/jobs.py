@@ -4,6 +4,7 @@ from functools import partial
 
 from bot.core.effects import rule_for
 from bot.core.events import RunPrepared
+from bot.core.firings import NOTHING_TAG
 from bot.core.masking import masked
 from bot.core.rules import undo as undo_rules
 from bot.core.rules.endings import Ending
@@ -26,6 +27,10 @@ async def task(context: RunContext, driver: Driver) -> Ending:
     tag = closing_tag(answer)
     if tag and tag.name == "BLOCKED":
         return Ending("blocked", tag.before, tag.reason)
+    if tag and tag.name == NOTHING_TAG:
+        if not context.state.is_placed and not context.state.needs_place:
+            return Ending("completed")
+        answer = tag.before
     if not answer:
         return Ending("completed", reason="Finished, with nothing to report.")
     await save_result(context, answer)

@@ -198,7 +198,8 @@ class WriteDesk:
         state = self._thread.state
         run = state.live_run
         held = [(call.outcome, call.running, call.prompt and call.prompt.verdict) for call in run.writes]
-        return held, run.prompt is None, run.stop, len(state.entries("steer")), len(state.grants), self._may_start()
+        said = len(state.entries("steer")), state.reports_received
+        return held, run.prompt is None, run.stop, said, len(state.grants), self._may_start()
 
     def _has_moved_on(self, seen: object) -> bool:
         return self._progress() != seen

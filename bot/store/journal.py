@@ -1,6 +1,6 @@
 """What the engine needs from a store. Each call raises `StoreError` if the store fails."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from math import inf
@@ -109,3 +109,15 @@ class Journal(Protocol):
 
     async def advance_mark(self, name: str, at: float) -> None:
         """A mark never moves back."""
+
+    async def entries(self, scope: str) -> dict[str, str]:
+        """Texts that belong to no thread, such as schedules, by name."""
+
+    async def entry(self, scope: str, name: str, *, max_age: float = inf) -> str | None: ...
+
+    async def put_entries(self, values: Mapping[tuple[str, str], str], *, durable: bool = False) -> None:
+        """By scope and name, together or not at all. They are not masked."""
+
+    async def remove_entry(self, scope: str, name: str) -> None: ...
+
+    async def remove_old_entries(self, scope: str, *, max_age: float) -> None: ...

@@ -104,6 +104,9 @@ _FORMAT_3 = """
         DELETE FROM whole_events WHERE seq = old.seq;
     END;
     CREATE TABLE probe (id INTEGER PRIMARY KEY, ballast BLOB NOT NULL);
+    CREATE TABLE entries (
+        scope TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (scope, name)
+    );
 
     -- An append's last row also has the columns from `position` on.
     DROP VIEW writes;

@@ -4,7 +4,8 @@ import asyncio
 import json
 import sqlite3
 import tempfile
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from math import inf
@@ -14,8 +15,8 @@ from typing import Any, BinaryIO, TypeVar
 import aiosqlite
 
 from bot.core.errors import PositionConflict, RecordRefused, SteerbotError, StoreError
-from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent, StopRequested
-from bot.core.inputs import ThreadRef
+from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent, StopRequested, ThreadPlaced
+from bot.core.inputs import ThreadRef, place_marker
 from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status
@@ -31,6 +32,10 @@ _OUTLINES = """SELECT json_group_array(json_array(
                )) FROM journal WHERE thread = ?"""
 _WHOLE = """SELECT seq, at, run, kind, coalesce(whole_events.event, journal.event)
             FROM journal LEFT JOIN whole_events USING (seq)"""
+_PUT_ENTRIES = """INSERT INTO entries
+                  SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'), ?
+                  FROM json_each(?) WHERE true
+                  ON CONFLICT (scope, name) DO UPDATE SET value = excluded.value, at = excluded.at"""
 # Larger than an ordinary append, since a full disk often has room for one more page.
 _PROBE = "INSERT OR REPLACE INTO probe VALUES (1, randomblob(65536))"
 
@@ -51,6 +56,7 @@ class SqliteJournal:
         self._pending: list[_Pending] = []
         self._writer: asyncio.Task[None] | None = None
         self._durable: bool | None = None
+        self._writing = asyncio.Lock()  # from the choice of how durable a write is, until it is made
         self._has_failed = False  # since the last append or probe that succeeded
 
     @classmethod
@@ -97,13 +103,10 @@ class SqliteJournal:
                 pending.written.set_result(None)
 
     async def _write(self, batch: Sequence[_Pending]) -> None:
-        durable = not self._temporary and any(pending.durable for pending in batch)
-        if durable != self._durable:
-            await self._query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._durable = durable
         rows = json.dumps([row for pending in batch for row in pending.rows])
         try:
-            await self._db.execute_fetchall(_APPEND, (rows,))
+            async with self._write_turn(durable=any(pending.durable for pending in batch)):
+                await self._db.execute_fetchall(_APPEND, (rows,))
         except sqlite3.IntegrityError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
                 raise PositionConflict("Another process has written to this thread.") from error
@@ -113,6 +116,16 @@ class SqliteJournal:
         except sqlite3.Error as error:
             raise self._failure(error) from error
         self._has_failed = False
+
+    @asynccontextmanager
+    async def _write_turn(self, *, durable: bool) -> AsyncIterator[None]:
+        durable = durable and not self._temporary
+        async with self._writing:
+            if durable != self._durable:
+                self._durable = None  # if this is cancelled, SQLite may still do it
+                await self._query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            yield
 
     async def _query(self, sql: str, *parameters: object) -> list[Any]:
         try:
@@ -238,6 +251,25 @@ class SqliteJournal:
         sql = "INSERT INTO marks VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET at = max(at, excluded.at)"
         await self._query(sql, name, at)
 
+    async def entries(self, scope: str) -> dict[str, str]:
+        return dict(await self._query("SELECT name, value FROM entries WHERE scope = ?", scope))
+
+    async def entry(self, scope: str, name: str, *, max_age: float = inf) -> str | None:
+        sql = "SELECT value FROM entries WHERE scope = ? AND name = ? AND at > ?"
+        return next((value for (value,) in await self._query(sql, scope, name, time.time() - max_age)), None)
+
+    async def put_entries(self, values: Mapping[tuple[str, str], str], *, durable: bool = False) -> None:
+        rows = json.dumps([[*place, value] for place, value in values.items()])
+        async with self._write_turn(durable=durable):
+            await self._query(_PUT_ENTRIES, time.time(), rows)
+
+    async def remove_entry(self, scope: str, name: str) -> None:
+        async with self._write_turn(durable=True):
+            await self._query("DELETE FROM entries WHERE scope = ? AND name = ?", scope, name)
+
+    async def remove_old_entries(self, scope: str, *, max_age: float) -> None:
+        await self._query("DELETE FROM entries WHERE scope = ? AND at < ?", scope, time.time() - max_age)
+
 
 def _rows(append: Append) -> list[list[Any]]:
     ref = append.thread
@@ -263,6 +295,8 @@ def _message(ref: ThreadRef, record: Record) -> str | None:
     match record.event:
         case MessageReceived(source=id) | PageSent(message_id=id) | CardPosted(message_id=id) if id:
             return f"{ref.platform}:{id}"
+        case ThreadPlaced(id=id):
+            return f"{ref.platform}:{place_marker(id)}"
     return None
 
 

@@ -68,7 +68,8 @@ def _steers_taken_in(thread: Thread) -> frozenset[str]:
     workers = {name: each for name, each in thread.contexts.items() if name != MAIN and each.report is None}
     at_work = workers or {MAIN: thread.contexts[MAIN]}
     unanswered = set() if thread.agent_session.agent else set().union(*(each.unanswered for each in at_work.values()))
-    return frozenset(entry.id for entry in thread.entries("steer") if entry.read_by >= at_work.keys()) - unanswered
+    said = thread.entries("steer", "report")
+    return frozenset(entry.id for entry in said if entry.read_by >= at_work.keys()) - unanswered
 
 
 def _start(run: Run, call: Call, start: e.CallStarted, at: float) -> None:
@@ -119,6 +120,8 @@ def _seconds_in_prompts(run: Run, start: float, end: float) -> float:
 def _close_prompt(thread: Thread, run: Run, closing: e.PromptClosed, at: float) -> None:
     prompt = thread.prompts[closing.id]
     prompt.closed = closing
+    if closing.by:
+        thread.unattended_runs = 0
     prompt.closed_at = prompt.closed_at or at
     if closing.by and closing.verdict == "approved":
         thread.credits.approved[closing.by.name] = None

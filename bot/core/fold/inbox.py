@@ -35,6 +35,10 @@ def apply_to_inbox(thread: Thread, event: e.InboxEvent) -> None:
 def _receive(thread: Thread, message: e.MessageReceived) -> None:
     thread.seen.add(message.id)
     thread.names[message.author.id] = message.author.name
+    if message.fate == "report":
+        thread.reports_received += 1
+    elif message.source and message.fate in _FOR_THE_MODEL:
+        thread.unattended_runs = 0
     if thread.run:
         thread.run.below_card += 1
     if message.names_bot or message.fate in _FOR_THE_MODEL:

@@ -1,15 +1,25 @@
 """Events about the thread as a whole."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from bot.core import events as e
-from bot.core.state import MAIN, Context, TaskSequence, Thread
+from bot.core.state import MAIN, Context, Opening, TaskSequence, Thread
 
 
 def apply_to_thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
     match event:
         case e.ThreadOpened():
             _open(thread, event, at)
+        case e.PlaceRequested():
+            thread.opening = Opening(event.post, event.at_once, requested_at=at)
+        case e.PlaceRefused():
+            thread.opening = thread.opening and replace(thread.opening, at_once=False, refusal=event.reason)
+        case e.ThreadPlaced():
+            thread.ref = replace(thread.ref, id=event.id, alias=thread.ref.id)
+            thread.opening = None
+        case e.UnattendedRunCounted():
+            thread.unattended_runs += 1
         case e.ModeSet():
             thread.mode = event.mode
         case e.MuteSet():

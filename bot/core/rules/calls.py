@@ -84,7 +84,7 @@ def _overtaken_in_batch(thread: Thread, call: Call) -> str:
 
 def steer_holds(thread: Thread, context: str, *, gated: bool = False) -> bool:
     if gated:
-        return any(entry.fate == "steer" for entry in thread.unread(context))
+        return any(entry.fate in ("steer", "report") for entry in thread.unread(context))
     return thread.steered(context, SteeringPriority.NORMAL)
 
 

@@ -10,7 +10,7 @@ from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.rules import hearing
 from bot.core.state import Thread
 
-Destination: TypeAlias = Literal["thread", "channel notes", "channel runs"]
+Destination: TypeAlias = Literal["thread", "channel notes", "channel triggers", "channel runs"]
 Screening: TypeAlias = Literal["ignored", "refused", "only an approver", "taken"]
 _ABOUT_NOTES = ("remember", "forget")
 _ABOUT_RUNS = ("stop", "status")
@@ -33,6 +33,8 @@ def of_command(thread: Thread, message: Message, command: Command) -> Destinatio
         return "thread"  # which declines it
     if command.name in _ABOUT_NOTES:
         return "channel notes"
+    if command.name == "schedules":
+        return "channel triggers"
     ref = message.thread
     is_the_only_thread = ref.direct and ref.channel in (ref.id, TERMINAL)
     is_at_top_level = thread.since is None and not message.has_earlier and not is_the_only_thread
@@ -52,6 +54,8 @@ def of_slash(slash: SlashCommand, command: Command) -> Destination | Literal["he
         return "help"
     if command.name in _ABOUT_NOTES:
         return "channel notes"
+    if command.name == "schedules":
+        return "channel triggers"
     if not slash.bot_is_present and command.name not in _ABOUT_RUNS:
         return "absent"
     if slash.thread:

@@ -8,7 +8,7 @@ from bot.core.buttons import action
 from bot.core.events import Cause, RunEnded, RunOutcome, StopRequested, Told
 from bot.core.posts import Block, Button, Post, notice
 from bot.core.rules import calls, parking, prompts, runs, sequences, withholding, writes
-from bot.core.spec import Job
+from bot.core.spec import Job, UndoJob
 from bot.core.state import MAIN, Run, Thread
 from bot.core.text import brief
 from bot.core.transaction import Transaction
@@ -54,6 +54,8 @@ def end(tx: Transaction, ending: Ending) -> bool:
 
 
 def _must_go_on(thread: Thread, ending: Ending) -> bool:
+    if isinstance(thread.live_run.spec.job, UndoJob):  # it reads nothing, so a report waits for the next run
+        return False
     # A run that is blocked inside a call would only block there again, so what it has not read is parked.
     is_blocked_in_words = ending.outcome == "blocked" and not thread.unfinished_calls()
     return (ending.outcome == "completed" or is_blocked_in_words) and bool(thread.unread())

@@ -99,7 +99,8 @@ def _turn_away(tx: Transaction, call: Call) -> bool:
 
 def _is_steered(thread: Thread, call: Call, priority: int) -> bool:
     """Reading the steer afterwards does not help, since the request was made without it."""
-    return any(entry.priority >= priority and entry.id not in call.known_steers for entry in thread.entries("steer"))
+    said = thread.entries("steer", "report")
+    return any(entry.priority >= priority and entry.id not in call.known_steers for entry in said)
 
 
 def _followed(run: Run, call: Call) -> Call | None:

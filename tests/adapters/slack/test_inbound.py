@@ -73,7 +73,7 @@ async def test_guests_outsiders_groups_and_bots_are_told_apart(stage, port, adap
         (True, (stage.ids["oncall"],), False),
         (False, (), False),
         (False, (), False),
-        (False, (), True),
+        (False, ("B0ALERTBOT",), True),
     ]
 
 

@@ -52,8 +52,11 @@ class Table:
         """As intake does."""
         command, received = parse_command(message.text), routing.to_be_routed(self.thread, message)
         reply = None
-        if command and received and destinations.of_command(self.thread, message, command) == "channel notes":
+        destination = command and received and destinations.of_command(self.thread, message, command)
+        if destination == "channel notes":
             reply = notice(channel.change_notes(self.notes, command, received))
+        elif destination == "channel triggers":
+            reply = notice("The channel's schedules")
         return self.play(lambda tx: routing.route(tx, message, reply))
 
     def delete(self, message):

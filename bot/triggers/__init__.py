@@ -1,0 +1,1 @@
+"""Runs that start without a mention: schedules, alert bots, webhooks, and events on a pull request."""
