@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection, Sequence
 from typing import BinaryIO
 
-from adapters.discord import files, render
+from adapters.discord import files, links, render
 from adapters.discord.client import FIRST_PAUSE
 from adapters.discord.config import DiscordConfig
 from adapters.discord.gateway import Gateway
@@ -84,6 +84,19 @@ class DiscordAdapter(Adapter):
             if not self.client.online:  # with no servers in the cache, everyone would seem to have left
                 raise Unreachable("Discord is not connected, so its servers are not known.")
             return await self._directory.current(person, thread)
+
+    async def may_read(self, person: Person, thread: ThreadRef) -> bool:
+        if thread.direct:
+            return False
+        async with self._lifetime.call():
+            place = await self._directory.channel(int(thread.id))
+            return links.may_read(place, await self._directory.member(place.guild, int(person.id)))
+
+    def link_to(self, thread: ThreadRef) -> str:
+        if thread.direct:
+            return f"https://discord.com/channels/@me/{thread.id}"
+        guild = getattr(self.client.get_channel(int(thread.channel)), "guild", None)
+        return f"https://discord.com/channels/{guild.id}/{thread.id}" if guild else ""
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:
         async with self._lifetime.call():

@@ -20,13 +20,23 @@ def links_in(text: str) -> list[Link]:
     return list(dict.fromkeys(Link(int(channel), int(message)) for channel, message in _LINK.findall(text)))
 
 
+def may_read(source: Any, member: discord.Member | None) -> bool:
+    """Of a channel in a server. Who is in a private thread is not known without a privileged intent."""
+    is_private_thread = isinstance(source, discord.Thread) and source.is_private()
+    return not is_private_thread and _is_let_in(source, member)
+
+
+def _is_let_in(source: Any, member: discord.Member | None) -> bool:
+    if member is None or _with_permissions(source) is None:
+        return False
+    return bool(_with_permissions(source).permissions_for(member).value & _TO_READ == _TO_READ)
+
+
 def may_all_read(source: Any, *, here: Any, sender: discord.Member | None) -> bool:
     """`sender` is as a member of the source's server."""
     if isinstance(source, discord.DMChannel):
         return bool(source.id == here.id)
-    if sender is None or _with_permissions(source) is None:
-        return False
-    if _with_permissions(source).permissions_for(sender).value & _TO_READ != _TO_READ:
+    if not _is_let_in(source, sender):
         return False
     if source.id == here.id:
         return True

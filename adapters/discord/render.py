@@ -35,6 +35,7 @@ LIMITS = Limits(
     has_indicator=True,
     activity_seconds=8,  # Discord shows typing for 10
     sees_gaps=True,
+    has_private_threads=True,
 )
 
 _STYLES = {
@@ -113,7 +114,7 @@ def _length(text: str) -> int:
 
 
 def _text(block: Block) -> str:
-    if block.style == "plain":
+    if block.style in ("plain", "linked"):  # Discord links any URL
         return _MARKUP.sub(_escape, block.text)
     if block.style == "verbatim":
         return _fence(block.text)

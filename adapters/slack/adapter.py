@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import BinaryIO
 
-from adapters.slack import render
+from adapters.slack import links, render
 from adapters.slack.api import Api
 from adapters.slack.config import SlackConfig
 from adapters.slack.decode import Decoder
@@ -120,6 +120,13 @@ class SlackAdapter(Adapter):
         async with self._lifetime.call():
             now = await self._people.get(person.id)
         return replace(person, groups=now.groups, member=now.member)
+
+    async def may_read(self, person: Person, thread: ThreadRef) -> bool:
+        async with self._lifetime.call():
+            return await links.Audiences(self._api, self._people).may_read(thread.channel, person)
+
+    def link_to(self, thread: ThreadRef) -> str:
+        return links.link_to(thread, self._api.me.url)
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:
         async with self._lifetime.call():

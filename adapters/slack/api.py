@@ -76,6 +76,7 @@ class Identity:
     enterprise: str
     title: str
     scopes: frozenset[str]
+    url: str = "https://slack.com/"  # of its workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +130,7 @@ class Api:
             enterprise=data.get("enterprise_id") or "",
             title=f"@{data['user']} in {data['team']}",
             scopes=frozenset(scopes.replace(",", " ").split()),
+            url=data.get("url") or "https://slack.com/",
         )
         return self._me
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from adapters.slack.api import PAGE_SIZE, Api, Json
-from adapters.slack.ids import is_direct
+from adapters.slack.ids import is_direct, ts_of
 from adapters.slack.people import People
-from bot.core.inputs import Person
+from bot.core.inputs import Person, ThreadRef
 
 _PERMALINK = re.compile(r"https://[\w.-]+\.slack\.com/archives/(?P<channel>[CDG][A-Z0-9]+)/p(?P<ts>\d{16})\b")
 _MAX_MEMBER_PAGES = 4
@@ -21,6 +21,11 @@ class Link:
 def links_in(text: str) -> list[Link]:
     found = (Link(link["channel"], f"{link['ts'][:10]}.{link['ts'][10:]}") for link in _PERMALINK.finditer(text))
     return list(dict.fromkeys(found))
+
+
+def link_to(thread: ThreadRef, workspace_url: str) -> str:
+    message = "" if thread.id == thread.channel else f"/p{ts_of(thread.id).replace('.', '')}"
+    return f"{workspace_url.rstrip('/')}/archives/{thread.channel}{message}"
 
 
 class Audiences:
@@ -47,6 +52,14 @@ class Audiences:
             return not others
         # Anyone in the workspace can read a public channel without joining it.
         return _is_closed((await self._api.call("conversations.info", channel=here))["channel"])
+
+    async def may_read(self, channel: str, person: Person) -> bool:
+        if is_direct(channel):
+            return False
+        info = (await self._api.call("conversations.info", channel=channel))["channel"]
+        is_ours = info.get("context_team_id", self._api.me.team) == self._api.me.team
+        is_open_to_them = is_ours and person.member and not _is_closed(info)
+        return is_open_to_them or person.id in await self._members(channel)
 
     async def _members(self, channel: str) -> set[str]:
         pages = self._api.pages("conversations.members", field="members", max_pages=_MAX_MEMBER_PAGES, channel=channel)

@@ -29,6 +29,7 @@ _TOKEN_START = re.compile(r"<(?=[@#]|!(?:here|channel|everyone|group|subteam|dat
 _BROADCAST = re.compile(r"(?<![\w/])@(?=(here|channel|everyone)\b)", re.IGNORECASE)
 # Slack may turn each heading, rule and table into a block, and what follows it into another.
 _OWN_BLOCK = re.compile(r"^ {0,3}(?:#{1,6} |[|:][|: ]*-[-|: ]*$|[-*_=][-*_=|: ]{2,}$)", re.MULTILINE)
+_LINK_LINE = re.compile(r"^(https://\S+)$", re.MULTILINE)
 _MAYBE_LINK = re.compile(r"://|\w\.[^\W\d]{2}|\]\(")
 
 
@@ -115,8 +116,15 @@ def _columns(tokens: Sequence[Token], table: int) -> int:
 def _block(block: Block) -> Json:
     if block.style == "markdown":
         return {"type": "markdown", "text": _escape_markdown(block.text)}
+    if block.style == "linked":
+        pieces = filter(None, _LINK_LINE.split(block.text))
+        return _rich_text("section", [_link_or_text(piece) for piece in pieces])
     kind = "section" if block.style == "plain" else "preformatted"
     return _rich_text(kind, [{"type": "text", "text": block.text}])
+
+
+def _link_or_text(text: str) -> Json:
+    return {"type": "link", "url": text} if _LINK_LINE.fullmatch(text) else {"type": "text", "text": text}
 
 
 def _needs_escaping(markdown: str) -> bool:

@@ -35,6 +35,11 @@ def _is_for_a_live_run(button: Button) -> bool:
     return Action.parse(button.action).verb == "steer"
 
 
+def _is_no_command(button: Button) -> bool:
+    """Stop is one too, but it marks a card as live."""
+    return Action.parse(button.action).verb not in ("pause", "resume", "details")
+
+
 def _without_times(line: str) -> str:
     """So that a ticking clock does not make a card's line new."""
     return re.sub(r"\b(\d+(\.\d+)? ?(ms|s|min|m|h)\b ?|\d+:\d\d\b)+", "", line)
@@ -113,6 +118,7 @@ class TerminalAdapter(Console):
     async def edit(self, thread: ThreadRef, message_id: str, post: Post) -> None:
         if post.kind == "notice" and not self.stays:
             post = replace(post, buttons=tuple(filter(_is_for_a_live_run, post.buttons)))
+        post = replace(post, buttons=tuple(filter(_is_no_command, post.buttons)))
         before = self._posts.get(message_id)
         self._posts[message_id] = post
         self._pin_cards()

@@ -7,13 +7,13 @@ from typing import Any
 
 from bot.acp.calls import PAUSED, AgentCall, PermissionRequest
 from bot.acp.results import UNREPORTED, drop_call
-from bot.core.effects import Effect, rule_for
+from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallOutcome, CallStarted, ModelReplied
 from bot.core.posts import notice
 from bot.core.rules import calls
 from bot.core.state import MAIN
-from bot.core.text import brief, head_and_tail
+from bot.core.text import brief, head_and_tail, last_line
 from bot.core.transaction import Transaction
 from bot.run import gate
 from bot.run.context import RunContext
@@ -129,7 +129,7 @@ class CallTracker:
     async def _take_to_gate(
         self, id: str, request: PermissionRequest, effect: Effect, tool: str, cancelled: bool
     ) -> None:
-        is_forbidden = rule_for(tool, self._context.profile.rules) == "forbid"
+        is_forbidden = self._context.rule_for(tool) == "forbid"
         if is_forbidden or "allow_once" not in request.options:
             why = f"the operator forbids {tool}" if is_forbidden else "it cannot be allowed just once"
             await self._context.record(CallFinished(id, "denied", f"Not run: {why}. Nothing was changed."))
@@ -139,7 +139,7 @@ class CallTracker:
 
     async def _object_if_ruled(self, tool: str) -> None:
         """For a tool that the agent used without asking."""
-        rule = rule_for(tool, self._context.profile.rules)
+        rule = self._context.rule_for(tool)
         if rule == "forbid":
             raise SteerbotError(f"the agent used {tool} without asking, and the operator forbids it, so I ended it.")
         if rule == "gate" and tool not in self._warned:
@@ -183,7 +183,8 @@ class CallTracker:
             await self._finish(call, "ok" if call.status == "completed" else "failed", output)
 
     async def _finish(self, call: AgentCall, outcome: CallOutcome, text: str) -> None:
-        await self._context.record(CallFinished(call.id, outcome, text))
+        said_last = last_line(text) if outcome == "failed" else ""
+        await self._context.record(CallFinished(call.id, outcome, text, last_line=said_last))
         self.open.remove(call)
 
 

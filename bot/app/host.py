@@ -9,6 +9,7 @@ from typing import Self
 
 from bot.app.configuration import Configuration
 from bot.app.logs import log_journal
+from bot.app.reloading import reloading
 from bot.app.resolver import Program, SpecResolver
 from bot.app.services import ServiceHub
 from bot.app.toolset import open_tools
@@ -73,13 +74,21 @@ class Host:
             engine = Engine(shared)
             triggers = TriggerHub(configuration, engine, journal, shared.clock)
             resolver.thread_tools = triggers.tools_for
+            await stack.enter_async_context(reloading(configuration))
             yield cls(configuration, engine, resolver, journal, workspaces, shared.clock, triggers)
 
     @asynccontextmanager
     async def attach(self, adapter: Adapter) -> AsyncIterator[Connection]:
         """The platform's threads can be used from now on, but no run works until the adapter is `running`."""
-        async with self.engine.attach(adapter, self.configuration.policy_for(adapter)) as connection:
-            yield connection
+        configuration = self.configuration
+        async with self.engine.attach(adapter, configuration.policy_for(adapter)) as connection:
+
+            def keep_up() -> None:
+                connection.replace_policy(configuration.policy_for(adapter))
+
+            keep_up()  # the file may have changed while the threads were being taken over
+            with configuration.on_change(keep_up):
+                yield connection
 
     async def adapter_of(self, platform: Platform) -> Adapter:
         return await asyncio.to_thread(platform.adapter, self.configuration.env)  # it imports the platform's SDK

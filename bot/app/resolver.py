@@ -1,6 +1,6 @@
 """Turns a run's stored spec, laid over its channel's settings, into the model, tools and workspace that do it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from bot.app.roles import Toolkit, in_role
 from bot.app.services import ServiceHub, git_logins
 from bot.config.file import Channel
 from bot.config.settings import FOR_AGENT
+from bot.core.effects import Rule
 from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
 from bot.core.spec import LoopJob, RunSpec, TaskJob, UndoJob
@@ -124,6 +125,11 @@ class SpecResolver:
             rules["decide"] = "forbid"  # nobody is waited for, so a question must end the loop, as only the tag does
         services = self._services(channel)
         has_agent_keys = bool(spec.agent) and any(name.startswith(FOR_AGENT) for name in self._configuration.env)
+        file = self._configuration.file
+
+        def latest_rules() -> Mapping[str, Rule]:
+            return channel.tools if self._configuration.file is file else self._configuration.channel(ref.channel).tools
+
         profile = Profile(
             services=self._hub.open(services, self._configuration.mask) if services or has_agent_keys else None,
             model=make_model(spec.agent or spec.model),
@@ -131,6 +137,7 @@ class SpecResolver:
             workspace=self.workspace(ref, spec),
             masker=self._configuration.mask,
             rules=rules,
+            latest_rules=latest_rules,
             instructions=channel.instructions,
             transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )

@@ -28,7 +28,7 @@ async def serve(configuration: Configuration, program: Program | None = None) ->
         channels = list(filter(host.resolver.can_work_in, configuration.chat_channels()))
         if not channels:
             raise SetupError(NO_MODEL)
-        if not settings.allowed_users:
+        if not settings.allowed_users and not any(configuration.channel(id).allowed_users for id in channels):
             log.warning("STEERBOT_ALLOWED_USERS is empty, so everyone will be refused and told their id.")
         log.info("%s", host.workspaces.finding)
         serving = _Platforms(host, platforms)

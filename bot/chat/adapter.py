@@ -63,6 +63,7 @@ class Limits:
     has_indicator: bool = False  # whether `Adapter.show_activity` asks the platform for anything
     activity_seconds: float = 0  # how often "working" must be shown again; 0 if it stays
     whispers_in_place: bool = False  # a whisper shows beside its message, so it can stand in for a reaction
+    has_private_threads: bool = False  # so `Adapter.may_read` can differ between the threads of one channel
     sees_gaps: bool = False  # no event is missed between `Port.connected` and `Port.disconnected`
 
 
@@ -169,6 +170,14 @@ class Adapter(ABC):
     async def current(self, person: Person, thread: ThreadRef) -> Person:
         """The person with the groups and membership that they have now."""
         return person
+
+    async def may_read(self, person: Person, thread: ThreadRef) -> bool:
+        """Whether the platform would show them the thread. False if in doubt."""
+        return self.trusted
+
+    def link_to(self, thread: ThreadRef) -> str:
+        """An https URL that opens it, if there is one."""
+        return ""
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         """Set the platform's own busy indicator, if it has one."""

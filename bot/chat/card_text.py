@@ -9,6 +9,7 @@ from bot.core.drafts import Draft
 from bot.core.drift import drift
 from bot.core.policy import Policy
 from bot.core.posts import Button, Emoji, Post, plain
+from bot.core.rules import pausing
 from bot.core.rules.controls import waiting_steers
 from bot.core.state import MAIN, Call, Entry, Run, Thread
 from bot.core.text import brief, count, duration
@@ -16,6 +17,8 @@ from bot.core.text import brief, count, duration
 DRAFT_CHARS = 240
 _CALLS_SHOWN = 6
 _STEERS_SHOWN = 5
+_NAMES_SHOWN = 3
+_FAILURES_EXPLAINED = 2
 _GRANTS_SHOWN = 3
 _STATE_MARKS = {"Done": "✅", "Stopped": "🛑", "Stopping": "🛑", "Working": "⏳", "Failed": "❌"}
 _CALL_MARKS = {"ok": "✓", "failed": "✗"}
@@ -41,6 +44,8 @@ def card(
         lines += [f"↻ in the background: {brief(command, 60)}" for command in background]
         lines += _draft_lines(draft)
     lines += [_steer_line(steer) for steer in steers[-_STEERS_SHOWN:]]
+    if not run.end:
+        lines += [brief(line, 160) for line in reports.controls(thread, run, policy, _NAMES_SHOWN)]
     lines.append(reports.usage(thread, run, policy))
 
     buttons = []
@@ -52,8 +57,13 @@ def card(
             lines.append("Much has changed: !restart begins again with a clean context and keeps the files.")
         lines.append(stop_hint)
         buttons.append(stop_button(thread, run))
+        if run.pause:
+            buttons.append(Button("Resume", action("resume", pausing.latest_of(run), thread.ref), "primary"))
+        elif pausing.can_pause(run):
+            buttons.append(Button("Pause", action("pause", run.id, thread.ref)))
         if waiting_steers(thread):
             buttons.append(Button("Interrupt now", action("interrupt", run.id, thread.ref)))
+    buttons.append(Button("Details", action("details", run.id, thread.ref)))
     return Post("card", (plain(defang("\n".join(lines))),), tuple(buttons))
 
 
@@ -104,7 +114,11 @@ def _call_lines(calls: list[Call], now: float) -> list[str]:
     room_for_finished = max(2, _CALLS_SHOWN - len(running) - len(waiting[:1]))
     earlier = max(0, len(finished) - room_for_finished)
     lines = [f"… {count(earlier, 'earlier call')}"] if earlier else []
-    lines += [_call_line(call, now) for call in (*finished[earlier:], *running, *waiting[:1])]
+    explained = [call.plan.id for call in finished if call.last_line][-_FAILURES_EXPLAINED:]
+    for call in (*finished[earlier:], *running, *waiting[:1]):
+        lines.append(_call_line(call, now))
+        if call.plan.id in explained:
+            lines.append(f"↳ {call.last_line}")
     if len(waiting) > 1:
         lines.append(f"… {len(waiting) - 1} more waiting")
     return lines

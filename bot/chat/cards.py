@@ -87,7 +87,7 @@ class Cards:
                 await self._thread.record(CardClosed(run_id))
                 self._refused.discard(run_id)
                 self._sure.discard(run_id)
-        if self._thread.state.run and not self._thread.state.open_prompt:
+        if self._thread.state.run and not self._thread.state.run.awaits_person:
             self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._changed)
 
     async def _refresh(self, run_id: str) -> bool:

@@ -36,7 +36,7 @@ class Indicator:
     def _wanted(self) -> Activity:
         if self._thread.state.run is None:
             return "idle"
-        return "waiting" if self._thread.state.open_prompt else "working"
+        return "waiting" if self._thread.state.run.awaits_person else "working"
 
     def _can_lapse(self) -> bool:
         return bool(self._client.limits.activity_seconds) and self._wanted() == "working"

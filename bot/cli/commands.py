@@ -39,7 +39,12 @@ async def _execute(options: Namespace) -> int:
     if options.command == "runs":
         from bot.cli.runs import runs
 
-        return await runs(load_settings(env), options.id, options.limit, as_json=options.json)
+        return await runs(load_settings(env), options, env)
+
+    if options.command == "usage":
+        from bot.cli.usage import usage
+
+        return await usage(load_settings(env), options)
     return await _use_engine(options, env)
 
 

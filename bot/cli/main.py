@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bot.cli.loop_options import add_loop_options
+from bot.cli.report_options import add_runs_options, add_usage_options
 from bot.core.errors import SteerbotError
 
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
@@ -57,10 +58,8 @@ def parser() -> argparse.ArgumentParser:
         metavar="CHANNEL",
         help="instead, try everything that the bot does in a new thread there: slack:ID or discord:ID",
     )
-    runs = command("runs", "List runs, or show one as an audit trail")
-    runs.add_argument("id", nargs="?", default="", metavar="ID", help="a run's id, or the start of it")
-    runs.add_argument("--json", action="store_true", help="export as JSON")
-    runs.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default: 20)")
+    add_runs_options(command("runs", "List runs, or show one as an audit trail"))
+    add_usage_options(command("usage", "Show what runs have spent, by day, channel, person and model"))
     return top
 
 

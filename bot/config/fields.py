@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from bot.core.paths import paths_in, workspace_path
+
 _MENTION = re.compile(r"<(?:@[!&]?|!subteam\^)(\w+)(?:\|[^<>]*)?>")
 _LIST_ITEM = re.compile(r"""[^\s,;"'\[\]]+""")
 
@@ -37,6 +39,10 @@ def _host(value: str) -> str:
     return value.lower()
 
 
+def _split_paths(value: object) -> object:
+    return paths_in(value) if isinstance(value, str) else value
+
+
 def _url(value: str) -> str:
     if value and not re.fullmatch(r"https?://[^\s/]\S*", value, re.IGNORECASE):
         raise ValueError("expected a URL that starts with http:// or https://")
@@ -59,6 +65,7 @@ Project = Annotated[str, AfterValidator(_expand_home)]  # a path or a URL
 LocalPath = Annotated[Path, AfterValidator(lambda path: Path(_expand_home(str(path))))]
 UserIds = Annotated[tuple[Annotated[str, AfterValidator(_user_id)], ...], Listed]
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Listed]
+WorkspacePaths = Annotated[tuple[Annotated[str, AfterValidator(workspace_path)], ...], BeforeValidator(_split_paths)]
 Effort = Annotated[Literal["", "none", "minimal", "low", "medium", "high", "xhigh", "max"], AnyCase]
 
 

@@ -10,9 +10,22 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from bot.config.fields import AnyCase, Listed, Project, Seconds, Section, Url, expectation, suggest
+from bot.config.fields import (
+    AnyCase,
+    Hosts,
+    Listed,
+    Project,
+    Seconds,
+    Section,
+    Url,
+    UserIds,
+    WorkspacePaths,
+    ZeroIsOff,
+    expectation,
+    suggest,
+)
 from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.secrets import names_a_secret
 from bot.config.services import REFERENCE, ServiceEntry
@@ -63,6 +76,12 @@ class Channel(ModelOptions):
     git_email: str = "steerbot@localhost"
     agent: str = ""
     tools: dict[str, Annotated[Rule, AnyCase]] = {}
+    allowed_users: UserIds | None = None  # None leaves the bot's own setting in force, as for the next two
+    approvers: UserIds | None = None
+    allowed_hosts: Hosts | None = None
+    approvals: Annotated[int, Field(ge=1, le=10)] = 1
+    max_daily_cost: ZeroIsOff = 0
+    protect: WorkspacePaths = ()
 
     @property
     def all_projects(self) -> tuple[str, ...]:
@@ -95,7 +114,7 @@ class Config(Section):
     triggers: dict[TriggerName, TriggerEntry] = {}
 
     def channel(self, channel_id: str, settings: Settings) -> Channel:
-        """The channel's entry over `[defaults]` over the settings. Tables merge; any other key replaces."""
+        """The channel's entry over `[defaults]` over the settings. Tables and `protect` merge; others replace."""
         entries = [entry for key, entry in self.channels.items() if key.lower() == channel_id.lower()]
         merged = Channel(
             model=settings.model,
@@ -106,6 +125,7 @@ class Config(Section):
         for layer in (self.defaults, *entries[:1]):
             changes = layer.model_dump(exclude_unset=True)
             changes["tools"] = merged.tools | layer.tools
+            changes["protect"] = tuple(dict.fromkeys(merged.protect + layer.protect))
             # They may hold a key, so those for one model do not go to another.
             has_other_model = layer is not self.defaults and layer.model not in ("", merged.model)
             changes["parameters"] = ({} if has_other_model else merged.parameters) | layer.parameters
@@ -142,12 +162,21 @@ class Config(Section):
 
 
 def load_config(settings: Settings, env: Mapping[str, str]) -> Config:
+    return config_from(config_text(settings, env), settings, env)
+
+
+def config_text(settings: Settings, env: Mapping[str, str]) -> str:
     path = settings.config
     text = read_text(path)
     was_named = env.get(f"{PREFIX}CONFIG") or path != Settings.model_fields["config"].default
     if text is None and was_named:
         raise SetupError(f"{PREFIX}CONFIG names {path}, which is not a file. Create it, or remove the setting.")
-    config = _parse(text or "", path)
+    return text or ""
+
+
+def config_from(text: str, settings: Settings, env: Mapping[str, str]) -> Config:
+    path = settings.config
+    config = _parse(text, path)
     own_secrets = _own_secrets(config, settings, env)
     for name, value in env.items():
         if name.startswith(FOR_AGENT) and value in own_secrets:

@@ -50,13 +50,18 @@ class Masker:
     """Replaces each known secret, as it is or as JSON, `repr` or a URL would spell it."""
 
     def __init__(self, env: Mapping[str, str], extra: Iterable[str] = ()) -> None:
+        self._masks: dict[str, str] = {}
+        self.learn(env, extra)
+
+    def learn(self, env: Mapping[str, str], extra: Iterable[str]) -> None:
+        """It forgets none. Another thread may be masking meanwhile, so nothing is changed in place."""
         extra = list(extra)
         secrets = extra + [value for name, value in env.items() if names_a_secret(name) and not _is_count(name, value)]
-        self._masks: dict[str, str] = {}
+        masks = dict(self._masks)
         for user, password in _LOGIN.findall(" ".join([*env.values(), *extra])):
             if password:
                 # Between its user and the @, even a short password cannot be mistaken for ordinary text.
-                self._masks[f"{user}:{password}@"] = f"{user}:{MASK}@"
+                masks[f"{user}:{password}@"] = f"{user}:{MASK}@"
                 secrets += [password, unquote(password)]
             if len(user) >= _SHORTEST_TOKEN_AS_USER:
                 secrets.append(user)
@@ -64,7 +69,8 @@ class Masker:
         key_lines = [line for secret in secrets for line in secret.splitlines() if len(line) >= _SHORTEST_KEY_LINE]
         for secret in map(str.strip, secrets + key_lines):
             if _could_be_secret(secret):
-                self._masks |= dict.fromkeys(spellings(secret), MASK)
+                masks |= dict.fromkeys(spellings(secret), MASK)
+        self._masks = masks
         self._longest_first = sorted(self._masks, key=len, reverse=True)
         self._in_order = sorted(self._masks)
         self._first_chars = {secret[0] for secret in self._masks}

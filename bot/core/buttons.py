@@ -13,7 +13,21 @@ from bot.core.inputs import ThreadRef
 MAX_LABEL_CHARS = 75
 _OPENING_CHARS = 20
 TRIGGER = "trigger"  # the verb of an action that belongs to no thread
-Verb: TypeAlias = Literal["stop", "interrupt", "steer", "choose", "allow", "run", "discard", "continue", "send"]
+Verb: TypeAlias = Literal[
+    "pause",
+    "resume",
+    "details",
+    "list",
+    "stop",
+    "interrupt",
+    "steer",
+    "choose",
+    "allow",
+    "run",
+    "discard",
+    "continue",
+    "send",
+]
 
 
 @dataclass(frozen=True, slots=True)

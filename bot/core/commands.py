@@ -14,10 +14,15 @@ class CommandSpec:
     summary: str
     text: Literal["none", "optional", "required"] = "none"
     placeholder: str = "TEXT"
+    is_literal: bool = False  # the placeholder is the only text that it takes
 
 
 COMMANDS = {
     "stop": CommandSpec("Stop the run now"),
+    "pause": CommandSpec("Start no further call until someone resumes; any text is a steer", "optional"),
+    "resume": CommandSpec("Go on after a pause; any text is a steer", "optional"),
+    "protect": CommandSpec("Keep the agent from changing these files or folders in this thread", "required", "PATH"),
+    "unprotect": CommandSpec("Lift a protection, if you set it or are an approver", "required", "PATH"),
     "later": CommandSpec("Queue a follow-up for when the run ends", "required"),
     "fyi": CommandSpec("Steer without interrupting", "required"),
     "urgent": CommandSpec("Steer, and have the agent acknowledge it", "required"),
@@ -25,7 +30,8 @@ COMMANDS = {
     "restart": CommandSpec("Stop, keep the files and begin again with a clean context", "optional"),
     "undo": CommandSpec("Restore the files to before the last run"),
     "revoke": CommandSpec("Take back what approvers allowed for this thread, or only what has these words", "optional"),
-    "status": CommandSpec("Show what is running and waiting"),
+    "status": CommandSpec("Show what is running and waiting, here or everywhere", "optional", "all", is_literal=True),
+    "details": CommandSpec("Post all that the latest run did, as a web page"),
     "new": CommandSpec("Clear this thread's context"),
     "mute": CommandSpec("Count only messages that mention the bot; again to undo"),
     "mode": CommandSpec("Choose what a reply does during a run", "optional", "steer|queue|interrupt"),
@@ -86,7 +92,8 @@ def usage(name: str) -> str:
 def correction(mistyped: Command) -> str:
     name = mistyped.name[:30]
     if name in COMMANDS:
-        fault = f"!{name} takes no text, so nothing was done. Send !{name} alone."
+        other = f" other than {COMMANDS[name].placeholder}" if COMMANDS[name].is_literal else ""
+        fault = f"!{name} takes no text{other}, so nothing was done. Send !{name} alone."
     else:
         nearest = "".join(f" Did you mean {usage(match)}?" for match in get_close_matches(name, COMMANDS, n=1))
         fault = f"!{name} is not a command.{nearest} !help lists them."
@@ -106,4 +113,6 @@ def _as_typed(text: str) -> tuple[Command | None, str]:
 
 def _is_valid(command: Command) -> bool:
     spec = COMMANDS.get(command.name)
+    if spec and spec.is_literal:
+        return command.text.lower().strip(".!?-") in ("", spec.placeholder)
     return spec is not None and not (command.text and spec.text == "none")

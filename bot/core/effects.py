@@ -23,5 +23,10 @@ def rule_for(tool: str, rules: Mapping[str, Rule]) -> Rule | None:
     return next((rule for rule in strictest_first if rule in matching), None)
 
 
+def stricter(one: Rule | None, other: Rule | None) -> Rule | None:
+    loosest_first = ("allow", None, "gate", "forbid")
+    return max(one, other, key=loosest_first.index)
+
+
 def is_gated(effect: Effect, rule: Rule | None) -> bool:
     return rule != "allow" and (rule is not None or effect is Effect.IRREVERSIBLE)

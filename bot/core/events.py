@@ -6,6 +6,7 @@ Class and field names are the stored format: renaming one needs a migration, and
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from bot.core.channel_rules import ChannelRules
 from bot.core.effects import Effect
 from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post, Upload
@@ -259,6 +260,67 @@ class StopRequested:
 
 
 @dataclass(frozen=True, slots=True)
+class RunPaused:
+    by: Person
+    at: float
+    until: float  # when the run is stopped, unless it has been resumed
+
+
+@dataclass(frozen=True, slots=True)
+class RunResumed:
+    by: Person
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class RulesApplied:
+    """The channel's, when a run begins under any and whenever they change."""
+
+    rules: ChannelRules
+
+
+@dataclass(frozen=True, slots=True)
+class Protected:
+    path: str
+    by: Person
+    requester: Person  # of the run at the time, who is its approver unless others are named
+
+
+@dataclass(frozen=True, slots=True)
+class Unprotected:
+    path: str
+    by: Person
+
+
+@dataclass(frozen=True, slots=True)
+class PathChecked:
+    """A run has looked for a path that someone protected."""
+
+    path: str
+    exists: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DetailsRequested:
+    run: str
+    by: Person
+
+
+@dataclass(frozen=True, slots=True)
+class DetailsPosted:
+    run: str
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalGiven:
+    """By one of several who must. The last of them closes the prompt instead."""
+
+    id: str
+    by: Person
+    granted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class RunEnded:
     outcome: RunOutcome
     text: str
@@ -285,6 +347,15 @@ class WorkerClosed:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolsOffered:
+    """From this step on. It is what an audit needs, besides the history, to show a request."""
+
+    context: str
+    key: str  # a digest of `schemas`
+    schemas: str  # JSON
+
+
+@dataclass(frozen=True, slots=True)
 class ModelReplied:
     context: str
     message: dict[str, Any]
@@ -303,6 +374,7 @@ class Spent:
     cached_tokens: int = 0  # of the input, read from the provider's cache
     aside: bool = False  # no reply joined the history: the call was cut or failed, or had another purpose
     estimated: bool = False  # the provider reported no usage, or none that could be believed
+    model: str = ""  # if empty, the run's
 
     @property
     def unpriced_tokens(self) -> int:
@@ -391,6 +463,7 @@ class CallFinished:
     outcome: CallOutcome
     text: str
     urls: tuple[str, ...] = ()
+    last_line: str = ""  # of a failed command's output, for the card
 
 
 @dataclass(frozen=True, slots=True)
@@ -516,7 +589,20 @@ RunEvent: TypeAlias = (
     | StopRequested
     | RunEnded
 )
-ContextEvent: TypeAlias = Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Corrected | Trimmed | Compacted
+ControlEvent: TypeAlias = (
+    RunPaused
+    | RunResumed
+    | RulesApplied
+    | Protected
+    | Unprotected
+    | PathChecked
+    | ApprovalGiven
+    | DetailsRequested
+    | DetailsPosted
+)
+ContextEvent: TypeAlias = (
+    ToolsOffered | Told | WorkerOpened | WorkerClosed | ModelReplied | Spent | Corrected | Trimmed | Compacted
+)
 CallEvent: TypeAlias = (
     CallPlanned | WriteHeld | WritesReported | CallStarted | CallFinished | PromptOpened | PromptClosed
 )
@@ -531,7 +617,7 @@ OutboxEvent: TypeAlias = (
     | CardPosted
     | CardClosed
 )
-Event: TypeAlias = InboxEvent | ThreadEvent | RunEvent | ContextEvent | CallEvent | OutboxEvent
+Event: TypeAlias = InboxEvent | ThreadEvent | RunEvent | ContextEvent | CallEvent | ControlEvent | OutboxEvent
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """Who may do what, and the limits that the rules apply on one platform."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
+from bot.core.channel_rules import ChannelRules
 from bot.core.inputs import Person
 from bot.core.spec import BusyMode
 
@@ -39,6 +40,17 @@ class Policy:
     wait_timeout: float = 43_200
     approve_hint: str = ""
     budget: Budget = field(default_factory=Budget)
+    channels: Mapping[str, ChannelRules] = field(default_factory=dict)  # by id in lower case; "" is for all others
+    rules: ChannelRules = field(default_factory=ChannelRules)  # those that `in_channel` has applied
+
+    def in_channel(self, id: str) -> "Policy":
+        """Only for a platform's policy, and not for one that this has returned."""
+        rules = self.channels.get(id.lower()) or self.channels.get("")
+        if rules is None:
+            return self
+        allowed = self.allowed if rules.allowed_users is None else rules.allowed_users
+        approvers = self.approvers if rules.approvers is None else rules.approvers
+        return replace(self, allowed=allowed, approvers=approvers, rules=rules)
 
     def allows(self, person: Person) -> bool:
         return _listed(person, self.allowed)
@@ -53,7 +65,13 @@ class Policy:
     def may_approve(self, person: Person, requester: Person) -> bool:
         if self.approvers:
             return self.names_as_approver(person)
-        return person.id == requester.id and self.allows(person)
+        return (person.id == requester.id or self.rules.approvals > 1) and self.allows(person)
+
+    def approvals_missing(self, given: Collection[Person], requester: Person) -> int:
+        """Where no approvers are named, the requester must be one of those who approve."""
+        ids = {person.id for person in given if self.may_approve(person, requester)}
+        lacks_requester = not self.approvers and requester.id not in ids
+        return max(self.rules.approvals - len(ids), int(lacks_requester))
 
 
 def _listed(person: Person, ids: Collection[str]) -> bool:

@@ -29,10 +29,11 @@ DENYING = (Emoji.DENY, Emoji.THUMBS_DOWN)
 class Block:
     """`plain` is shown letter for letter, `verbatim` likewise in a fixed font, and `markdown` is formatted.
 
+    `linked` is `plain`, except that a line which is only an https URL is a link.
     No style may ping anyone or cause a link preview.
     """
 
-    style: Literal["plain", "markdown", "verbatim"]
+    style: Literal["plain", "markdown", "verbatim", "linked"]
     text: str
 
 

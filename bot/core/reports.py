@@ -7,7 +7,7 @@ from bot.core.events import Fate, RunEnded
 from bot.core.inputs import Person
 from bot.core.policy import Policy
 from bot.core.state import Call, Entry, Prompt, Run, Thread
-from bot.core.text import brief, count, dollars, duration
+from bot.core.text import brief, count, dollars, duration, in_a_line
 
 _HELP = """\
 Mention me or send a DM to start a run.
@@ -23,11 +23,16 @@ def help_text() -> str:
     return "\n".join([_HELP, *lines])
 
 
-def not_allowed(person: Person) -> str:
+def not_allowed(person: Person, policy: Policy) -> str:
+    if policy.rules.allowed_users is not None:
+        return f"You are not allowed to use this bot here. Its operator can add your id, {person.id}, to allowed_users."
     return f"You are not allowed to use this bot. Its operator can add your id, {person.id}, to STEERBOT_ALLOWED_USERS."
 
 
 def who_may_approve(thread: Thread, policy: Policy) -> str:
+    if not policy.approvers and policy.rules.approvals > 1:
+        requester = brief(thread.live_run.requester.name, 30)
+        return f"{requester}, who started this run, must be one of them, and all must be allowed to use this bot."
     if not policy.approvers:
         return f"Only {brief(thread.live_run.requester.name, 30)}, who started this run, may approve."
     names = ("any full member" if id == "*" else brief(thread.names.get(id, id), 30) for id in policy.approvers)
@@ -68,6 +73,8 @@ def state_of(run: Run) -> str:
         return ending_of(run.end)
     if run.stop:
         return "Stopping"
+    if run.pause:
+        return "Paused"
     if run.open_prompt:
         return "Waiting for an answer" if run.open_prompt.opened.kind == "question" else "Waiting for approval"
     return "Working"
@@ -98,6 +105,24 @@ def usage(thread: Thread, run: Run, policy: Policy) -> str:
     return " · ".join(parts)
 
 
+def controls(thread: Thread, run: Run | None, policy: Policy, most_listed: int | None = None) -> list[str]:
+    """What holds the agent back."""
+    lines = []
+    if run and run.pause:
+        lines.append(f"⏸ Paused by {brief(run.pause.by.name, 30)}. !resume goes on.")
+    if run and run.open_prompt and run.open_prompt.approvals:
+        lines.append(f"✅ Approved so far by {_approvers(run.open_prompt)}")
+    if thread.protections:
+        lines.append(f"🔒 {in_a_line(tuple(thread.protections), most_listed)}")
+    if words := policy.rules.in_words(most_listed):
+        lines.append(f"This channel: {' · '.join(words)}")
+    return lines
+
+
+def _approvers(prompt: Prompt) -> str:
+    return " and ".join(brief(given.by.name, 30) for given in prompt.approvals.values())
+
+
 def status(thread: Thread, policy: Policy, now: float) -> str:
     lines = []
     if run := thread.run:
@@ -113,6 +138,7 @@ def status(thread: Thread, policy: Policy, now: float) -> str:
             lines.append(f"{title}:\n{listed([quote(entry) for entry in waiting])}")
     if thread.grants:
         lines.append(f"Allowed without approval:\n{listed(sorted(thread.grants), limit=None)}")
+    lines += controls(thread, thread.run, policy)
     lines.append(f"Mode: {thread.busy_mode(policy.busy_mode)}" + (", muted" if thread.muted else ""))
     return "\n".join(lines)
 
@@ -137,6 +163,7 @@ def verdict(prompt: Prompt) -> str:
         case "answered":
             return f"✔ {name} chose: {brief(closed.text)}"
         case "approved":
+            name = _approvers(prompt)
             return f"✅ Approved by {name}" + (", and allowed for the rest of this thread." if closed.granted else ".")
         case "denied":
             return f"❌ Denied by {name}." if name else f"❌ Denied: {closed.text}."

@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from bot.core.channel_rules import ChannelRules
 from bot.core.effects import Effect
 from bot.core.events import (
     AgentSession,
+    ApprovalGiven,
     CallOutcome,
     CallPlanned,
     Fate,
@@ -15,7 +17,9 @@ from bot.core.events import (
     PromptClosed,
     PromptOpened,
     PromptShown,
+    Protected,
     RunEnded,
+    RunPaused,
     RunStarted,
     StopRequested,
     SystemPrompt,
@@ -71,6 +75,7 @@ class Call:
     seconds: float = 0
     outcome: CallOutcome | None = None
     result: str = ""
+    last_line: str = ""
     released: bool = False
     prompt: "Prompt | None" = None
     write: Write | None = None  # if it is a request to a service, as are the next three
@@ -110,6 +115,7 @@ class Prompt:
     post: Post
     closed: PromptClosed | None = None
     spent: bool = False
+    approvals: dict[str, ApprovalGiven] = field(default_factory=dict)  # by the person's id
     opened_at: float = 0
     closed_at: float | None = None
     pages: list[str] = field(default_factory=list)  # the ids of their messages
@@ -153,6 +159,7 @@ class Context:
     tokens: int = 0  # as the provider counted the first `counted` messages
     counted: int = 0
     just_compacted: bool = False
+    tools_key: str = ""  # of those that it was last offered
     corrections: int = 0  # since it last called a tool or was told anything else
 
     @property
@@ -176,6 +183,10 @@ class Run:
     heard: list[Entry] = field(default_factory=list)  # its task, steers and answers, once it has ended
     remark: str = ""  # what the model last said beside its tool calls
     answer: str = ""  # the last that it posted
+    rules: ChannelRules = field(default_factory=ChannelRules)  # as last stored
+    pause: RunPaused | None = None
+    pauses: int = 0
+    resumed_at: float = 0
     stop: StopRequested | None = None
     end: RunEnded | None = None
     ended_at: float = 0
@@ -213,6 +224,10 @@ class Run:
     @property
     def open_prompt(self) -> Prompt | None:
         return self.prompt if self.prompt and not self.prompt.closed else None
+
+    @property
+    def awaits_person(self) -> bool:
+        return bool(self.pause or self.open_prompt)
 
     def prompt_of(self, owner: str) -> Prompt | None:
         return next((prompt for prompt in reversed(self.prompts) if prompt.opened.owner == owner), None)
@@ -264,7 +279,7 @@ class Summary:
     """What the journal indexes, so that a thread can be found without being replayed."""
 
     status: Status
-    deadline: float | None  # when its open prompt expires
+    deadline: float | None  # when its open prompt or its pause runs out
     topic: str  # of its live run
 
 
@@ -304,6 +319,10 @@ class Thread:
     irreversible: list[str] = field(default_factory=list)
     urls: set[str] = field(default_factory=set)
     grants: set[str] = field(default_factory=set)
+    grant_approvals: dict[str, int] = field(default_factory=dict)  # how many people gave each grant
+    protections: dict[str, Protected] = field(default_factory=dict)  # by path
+    unchecked_paths: list[str] = field(default_factory=list)  # those of them that no run has looked for
+    details_wanted: list[str] = field(default_factory=list)  # the ids of runs
     doubtful: set[str] = field(default_factory=set)  # the fingerprints of writes that may have run
     pull_requests: dict[str, PullRequest] = field(default_factory=dict)  # by URL
     credits: Credits = field(default_factory=Credits)
@@ -341,16 +360,26 @@ class Thread:
         """A live thread has work to resume after a restart; only an idle one may be removed."""
         if self.needs_place:
             return "live"
-        if self.run or self.outbox or self.cards or any(prompt.outdated for prompt in self.prompts.values()):
+        if self.run or self.outbox or self.cards or self.details_wanted:
+            return "live"
+        if any(prompt.outdated for prompt in self.prompts.values()):
             return "live"
         return "kept" if self.memories or self.entries("parked") else "idle"
 
     @property
+    def deadline(self) -> float | None:
+        if self.run is None:
+            return None
+        prompt = self.run.open_prompt
+        deadlines = [prompt.opened.expires_at] if prompt else []
+        deadlines += [self.run.pause.until] if self.run.pause else []
+        return min(deadlines, default=None)
+
+    @property
     def summary(self) -> Summary:
-        prompt = self.open_prompt
         return Summary(
             status=self.status,
-            deadline=prompt.opened.expires_at if prompt else None,
+            deadline=self.deadline,
             topic=self.run.spec.topic if self.run else "",
         )
 

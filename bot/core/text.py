@@ -1,8 +1,12 @@
 """Small shapes of text that people and models are both shown."""
 
+import json
+import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
+_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories
 
 
@@ -22,6 +26,21 @@ def head_and_tail(text: str, limit: int, gap: str = "", resume: str = "") -> str
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out{gap} …]\n{resume}{text[-half:]}"
 
 
+def last_line(output: str) -> str:
+    """The last that says anything. Mask the output first."""
+    lines = _COLOURS.sub("", output[-4_000:]).strip().splitlines()
+    return visible(brief(lines[-1], 100)) if lines else ""
+
+
+def spelled_out(arguments: dict[str, Any]) -> str:
+    """Text as it will be used, not JSON-escaped; a value's own lines are indented so that none passes for a key."""
+    lines = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}: {text}".replace("\n", "\n    "))
+    return "\n".join(lines) or "(no arguments)"
+
+
 def text_of(message: dict[str, Any]) -> str:
     """Of a message in a history, where the text comes before any images."""
     content = message.get("content") or ""
@@ -37,6 +56,12 @@ def visible(text: str) -> str:
     """Spells out characters that could hide or reorder part of what a person approves."""
     hidden = {char for char in set(text) if char not in "\n\t" and unicodedata.category(char) in _INVISIBLE}
     return text.translate({ord(char): char.encode("unicode_escape").decode() for char in hidden})
+
+
+def in_a_line(names: Sequence[str], most: int | None = None) -> str:
+    shown = names[:most]
+    more = f" and {len(names) - len(shown)} more" if len(shown) < len(names) else ""
+    return (", ".join(shown) or "none") + more
 
 
 def count(number: int, noun: str) -> str:

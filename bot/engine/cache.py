@@ -20,6 +20,9 @@ class ThreadCache(Generic[T]):
     def peek(self, ref: ThreadRef) -> T | None:
         return self._in_use.get(ref.key)
 
+    def in_memory(self) -> list[T]:
+        return list(self._in_use.values())
+
     def get(self, ref: ThreadRef) -> T:
         thread = self.peek(ref) or self._make(ref)
         self._in_use[ref.key] = thread

@@ -56,11 +56,11 @@ class CatchUp:
         if self._sweep:
             self._sweep.cancel()
         self.hold_mark()
-        self._sweep = self._tasks.spawn(_despite_the_journal(partial(self._everything, self._holds)))
+        self._sweep = self._tasks.spawn(despite_the_journal(partial(self._everything, self._holds)))
 
     def include(self, refs: Collection[ThreadRef]) -> None:
         """A sweep leaves out threads that have long been idle."""
-        self._tasks.spawn(_despite_the_journal(partial(self._threads, refs)))
+        self._tasks.spawn(despite_the_journal(partial(self._threads, refs)))
 
     def hold_mark(self) -> None:
         """Something may have been lost, so the mark stays where it is until a later sweep has looked."""
@@ -211,7 +211,7 @@ class CatchUp:
                 await self.thread(thread)
 
 
-async def _despite_the_journal(work: Callable[[], Awaitable[None]]) -> None:
+async def despite_the_journal(work: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             return await work()

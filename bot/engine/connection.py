@@ -13,7 +13,7 @@ from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
 from bot.engine.cache import ThreadCache
-from bot.engine.catch_up import CatchUp
+from bot.engine.catch_up import CatchUp, despite_the_journal
 from bot.engine.deafness import Deafness
 from bot.engine.expiry import Expiry
 from bot.engine.gaps import Gaps
@@ -94,6 +94,21 @@ class Connection:
         self.client.ready.clear()
         self.disconnected()
         self._gaps.rule_out_resuming()
+
+    def replace_policy(self, policy: Policy) -> None:
+        """It holds from this moment, and the work that waits in each live thread is checked against it."""
+        is_changed = policy != self._policy
+        self._policy = self._intake.policy = policy
+        for thread in self._threads.in_memory():
+            thread.stored.platform_policy = policy
+            thread.stored.check_conditions()
+        if is_changed:
+            self._tasks.spawn(despite_the_journal(self._recheck_live_threads))
+
+    async def _recheck_live_threads(self) -> None:
+        for ref in await self._shared.journal.threads(self.platform, "live"):
+            stored = await self.load(ref)
+            self._tasks.spawn(self._threads.get(stored.ref).recheck_access())
 
     def replace_adapter(self, adapter: Adapter) -> None:
         self.client.adapter = adapter

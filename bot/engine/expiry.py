@@ -1,4 +1,4 @@
-"""Closes prompts whose time is up. The deadlines are in the journal, so a waiting thread costs no memory."""
+"""Ends prompts and pauses whose time is up. The deadlines are in the journal, so a waiting thread costs no memory."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from contextlib import suppress
 from bot.concurrency import Tasks
 from bot.core.errors import StoreError
 from bot.core.inputs import ThreadRef
-from bot.core.rules import prompts
+from bot.core.rules import pausing, prompts
 from bot.core.state import Thread
 from bot.engine.catch_up import CatchUp
 from bot.engine.shared import LoadThread, Shared
@@ -30,10 +30,10 @@ class Expiry:
         self._closing: set[str] = set()
 
     def expect(self, thread: Thread) -> None:
-        """Makes sure of waking in time for the thread's open prompt, if it has one."""
-        prompt = thread.open_prompt
-        if prompt and prompt.opened.expires_at < self._next:
-            self._next = prompt.opened.expires_at
+        """Makes sure of waking in time for the thread's deadline, if it has one."""
+        deadline = thread.deadline
+        if deadline is not None and deadline < self._next:
+            self._next = deadline
             self._sooner.set()
 
     async def watch(self) -> None:
@@ -62,6 +62,7 @@ class Expiry:
             thread = await self._load(ref)
             await self._catch_up.thread(thread)  # an answer may be waiting in the gap
             await thread.commit(prompts.expire)
+            await thread.commit(pausing.expire)
         finally:
             self._closing.remove(ref.key)
         self.expect(thread.state)

@@ -22,6 +22,7 @@ from bot.core.inputs import (
     Deletion,
     Input,
     Message,
+    Person,
     Previews,
     Reaction,
     Shortcut,
@@ -31,10 +32,11 @@ from bot.core.inputs import (
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Emoji, Post, notice
-from bot.core.rules import channel, controls, destinations, hearing, inbox, outbox, quoting, routing, shortcuts
+from bot.core.rules import channel, controls, destinations, hearing, inbox, listing, outbox, quoting, routing, shortcuts
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
+from bot.engine.listing import list_runs
 from bot.engine.shared import LoadThread, Shared, notes_of
 from bot.engine.triggering import TriggerPort
 from bot.store.thread import StoredThread
@@ -57,7 +59,8 @@ class Intake:
     ) -> None:
         self._journal = shared.journal
         self._mask = shared.mask
-        self._policy = policy
+        self._shared = shared
+        self.policy = policy  # the platform's; it is replaced when the settings change
         self._client = client
         self._platform = client.adapter.name
         self._gaps = gaps
@@ -93,21 +96,24 @@ class Intake:
 
     async def was_refused(self, message: Message) -> bool:
         """Catch-up must not run what someone sent before they were allowed."""
-        return message.at <= (await self._journal.mark(self._refusal_mark(message)) or 0)
+        anywhere = f"refused {self._platform} {message.author.id}"  # as earlier releases marked it
+        marks = [await self._journal.mark(name) for name in (self._refusal_mark(message), anywhere)]
+        return any(message.at <= (mark or 0) for mark in marks)
 
     async def _message(self, message: Message) -> None:
         if message.author.bot:
             await self._triggers().hear_bot(message)
         message = await self._in_its_own_thread(message)
         in_our_thread = not hearing.is_addressed(message) and await self._knows(message.thread)
-        match destinations.screen(message, self._policy, in_our_thread=in_our_thread):
+        policy = self.policy.in_channel(message.thread.channel)
+        match destinations.screen(message, policy, in_our_thread=in_our_thread):
             case "refused":
                 await self._refuse(message)
             case "only an approver":
                 thread = await self._load(message.thread)
                 await thread.transact(lambda tx: controls.hear_approver(tx, message))
             case "taken":
-                await self._route(quoting.screened(message, self._policy))
+                await self._route(quoting.screened(message, policy))
 
     async def _in_its_own_thread(self, message: Message) -> Message:
         """A setting can change how a DM is divided into threads, and catch-up would then take old messages for new."""
@@ -134,6 +140,8 @@ class Intake:
         received = routing.to_be_routed(thread.state, message)
         if received is None:
             return None
+        if listing.is_asked_by(command):
+            return await self._list_runs(message.author) if message.thread.direct else listing.offer(message.thread)
         match destinations.of_command(thread.state, message, command):
             case "channel notes":
                 return await self._change_notes(message.thread.channel, command, received)
@@ -144,7 +152,7 @@ class Intake:
         return None
 
     def _refusal_mark(self, message: Message) -> str:
-        return f"refused {self._platform} {message.author.id}"
+        return f"refused {self._platform} {message.author.id} {message.thread.channel}"
 
     async def _refuse(self, message: Message) -> None:
         async with self._refusing:
@@ -154,7 +162,8 @@ class Intake:
             self._tasks.spawn(self._tell_not_allowed(message))
 
     async def _tell_not_allowed(self, message: Message) -> None:
-        whisper = partial(self._client.adapter.whisper, message, reports.not_allowed(message.author))
+        text = reports.not_allowed(message.author, self.policy.in_channel(message.thread.channel))
+        whisper = partial(self._client.adapter.whisper, message, text)
         with suppress(Refused, Unreachable):
             await self._client.call("whisper", message.thread, Urgency.ANSWER, whisper)
 
@@ -170,7 +179,8 @@ class Intake:
                 await thread.transact(partial(outbox.lose_sight, reason=closure.reason), durable=True)
 
     async def _shortcut(self, shortcut: Shortcut) -> str:
-        if objection := shortcuts.objection(shortcut, self._policy):
+        policy = self.policy.in_channel(shortcut.target.thread.channel if shortcut.target else "")
+        if objection := shortcuts.objection(shortcut, policy):
             return objection
         assert shortcut.target
         thread = await self._load(shortcut.target.thread)
@@ -192,6 +202,8 @@ class Intake:
 
     async def _click(self, click: Click) -> Post | None:
         action = Action.parse(click.action)
+        if action.verb == "list":
+            return await self._list_runs(click.author)
         if action.verb == TRIGGER:
             return notice(await self._triggers().click(action, click))
         thread = await self._load(ThreadRef(self._platform, action.thread_id, ""))
@@ -199,9 +211,12 @@ class Intake:
         return notice(reply) if reply else None
 
     async def _slash_command(self, slash: SlashCommand) -> Post:
-        if not self._policy.allows(slash.author):
-            return notice(reports.not_allowed(slash.author))
         command, received = destinations.read_slash(slash)
+        if listing.is_asked_by(command):  # it has only what each run's own channel allows
+            return await self._list_runs(slash.author)
+        policy = self.policy.in_channel(slash.channel)
+        if not policy.allows(slash.author):
+            return notice(reports.not_allowed(slash.author, policy))
         typed = brief(f"!{command.name} {command.text}")
         match destination := destinations.of_slash(slash, command):
             case "help":
@@ -223,6 +238,9 @@ class Intake:
                 return notice(f"That works inside a run's thread. Reply there with {typed}")
             case _:
                 assert_never(destination)
+
+    async def _list_runs(self, person: Person) -> Post:
+        return await list_runs(person, shared=self._shared, policy=self.policy, client=self._client, load=self._load)
 
     async def _change_notes(self, channel_id: str, command: Command, received: MessageReceived) -> Post:
         notes = await self._load(notes_of(self._platform, channel_id))

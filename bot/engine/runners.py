@@ -61,7 +61,7 @@ class Runners:
 
 def _has_work(thread: Thread) -> bool:
     """A run that waits for a person has none, unless one of its calls is still to be accounted for."""
-    return thread.run is not None and (not thread.open_prompt or bool(thread.acting_calls()))
+    return thread.run is not None and (not thread.run.awaits_person or bool(thread.acting_calls()))
 
 
 def _is_busy(thread: Thread) -> bool:

@@ -9,6 +9,7 @@ from typing import BinaryIO, TypeVar
 from bot.chat.adapter import Operation, Unreachable
 from bot.chat.cards import Cards
 from bot.chat.client import ChatClient
+from bot.chat.details import Details
 from bot.chat.indicator import Indicator
 from bot.chat.opening import Opener
 from bot.chat.outbox import Outbox
@@ -55,12 +56,14 @@ class ThreadChat:
         self._receipts = Receipts(thread, client)
         self._indicator = Indicator(thread, client)
         self._whispers = Whispers(thread, client)
+        self._details = Details(thread, client, journal)
         thread.viewers.append(self._show_delta)
 
     def hear(self, records: Sequence[Record]) -> None:
         self._opener.hear(records)
         for part in (self._outbox, self._prompts, self._receipts, self._cards, self._indicator, self._whispers):
             part.hear(records)
+        self._details.hear(records)
 
     def resume(self) -> None:
         """Shows what an earlier process left unshown."""

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
+from bot.core.effects import Rule, rule_for, stricter
 from bot.core.events import Checkpointed, Event
-from bot.core.policy import Spending
+from bot.core.policy import Policy, Spending
 from bot.core.posts import Upload
 from bot.core.rules import budget
 from bot.core.rules.endings import Ending
@@ -14,6 +15,7 @@ from bot.core.state import Run, Thread
 from bot.core.text import duration
 from bot.core.transaction import Transaction
 from bot.run.chat import Chat
+from bot.run.confining import Confiner
 from bot.run.profile import Profile
 from bot.run.slots import Slot
 from bot.run.writes import WriteDesk
@@ -51,7 +53,6 @@ class RunContext:
         self.chat = chat
         self.profile = profile
         self.workspace = profile.workspace
-        self.policy = thread.policy
         self.clock = thread.clock
         self.mask = thread.mask  # the journal masks whole texts, so this is for one that is cut or goes to a file
         self.tools: dict[str, Tool] = {}
@@ -65,6 +66,7 @@ class RunContext:
             on_asked=slot.give_back,  # a command may wait for minutes, and the next step takes its turn again
         )
         self.services = profile.services.client(self.writes, self.workspace) if profile.services else None
+        self.confiner = Confiner(thread, self.workspace, self.background)
         self._journal = journal
         self._slot = slot
         self._in_service = in_service
@@ -78,6 +80,16 @@ class RunContext:
     @property
     def run(self) -> Run:
         return self.thread.state.live_run
+
+    @property
+    def policy(self) -> Policy:
+        return self.thread.policy
+
+    def rule_for(self, tool: str) -> Rule | None:
+        """A change of the operator's rules reaches a working run only if it is stricter."""
+        rule = rule_for(tool, self.profile.rules)
+        latest = self.profile.latest_rules
+        return stricter(rule, rule_for(tool, latest())) if latest else rule
 
     @property
     def is_shutting_down(self) -> bool:
@@ -103,6 +115,10 @@ class RunContext:
         spent_today = await self._journal.spent_today(self.clock.now()) if has_daily_limit else Spending()
         if ending := budget.exhausted(self.run, limits, spent_today):
             raise RunOver(ending)
+        if limit := self.policy.rules.max_daily_cost:
+            spent_here = await self._journal.spent_in_channel(self.state.ref, self.clock.now())
+            if ending := budget.exhausted_in_channel(limit, spent_here):
+                raise RunOver(ending)
 
     @contextmanager
     def doing(self, activity: str) -> Iterator[None]:
@@ -113,14 +129,24 @@ class RunContext:
             self.chat.show_activity("")
 
     async def take_turn(self) -> None:
-        """Until the run holds a slot, in a process that is not shutting down."""
+        """Until the run holds a slot and is not paused, in a process that is not shutting down."""
+        await self._take_slot()
+        while self.run.pause:
+            await self._rest(until=lambda: not self.run.pause)
+            await self._take_slot()
+        self.check_stop()
+
+    async def _take_slot(self) -> None:
         activity = "waiting for one of the other runs to finish" if self._slot.must_wait else ""
         if not self._slot.is_held or self.is_shutting_down:
             with self.doing(activity), suppress(Interrupted):
-                async with self.stoppable():
+                async with self.stoppable(lambda: self.run.pause):
                     await self._slot.take()
                     await self._in_service.wait()
-        self.check_stop()
+
+    def free_slot_if_paused(self) -> None:
+        if self.state.run and self.state.run.pause:
+            self._slot.give_back()
 
     def offer_slot(self) -> None:
         """Between steps, so that one person's many runs do not keep another's first one waiting until they end."""
@@ -137,23 +163,29 @@ class RunContext:
             self._kept_awake -= 1
 
     async def wait(self) -> None:
-        """Until the open prompt closes, holding no slot; or, with none open, until anything changes."""
-        if not self.run.open_prompt or any(call.running for call in self.run.writes):
+        """Until the run awaits no person, holding no slot; or, if it awaits none, until anything changes."""
+        if not self.run.awaits_person or self._is_sending():
             await self.thread.changed()
-        elif not self._kept_awake and not self.background.matters:
-            raise Dormant
         else:
-            self._slot.give_back()
-            await self._wait_for_person()
+            await self._rest(until=lambda: not self.run.awaits_person)
             await self.take_turn()
 
-    async def _wait_for_person(self) -> None:
+    def _is_sending(self) -> bool:
+        return any(call.running for call in self.run.writes)
+
+    async def _rest(self, until: Callable[[], bool]) -> None:
+        if not self._kept_awake and not self.background.matters and not self._is_sending():
+            raise Dormant
+        self._slot.give_back()
+        await self._wait_for_person(until)
+
+    async def _wait_for_person(self, until: Callable[[], bool]) -> None:
         try:
             async with asyncio.timeout(BACKGROUND_WAIT_SECONDS if self.background.running else None):
-                await self.thread.until(lambda: not self.run.open_prompt)
+                await self.thread.until(until)
         except TimeoutError:
             await self.end_processes(f"the run waited {duration(BACKGROUND_WAIT_SECONDS)} for a person")
-            await self._wait_for_person()
+            await self._wait_for_person(until)
 
     async def end_processes(self, reason: str) -> None:
         """All but a worker's running command."""

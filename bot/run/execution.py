@@ -5,6 +5,7 @@ import logging
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallPlanned
 from bot.core.inputs import MAX_FILE_BYTES
@@ -27,8 +28,9 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
         async with context.stoppable(lambda: calls.steer_kills(context.state, context.run.calls[call.id])):
             if plan.runs_alone:  # the gate has done this already, unless a rule spared the approval
                 await context.end_processes(NOT_BESIDE_OUTSIDE)
-            has_begun = True
-            result = await plan.run()
+            async with context.confiner.in_force(is_changing_files=plan.effect is not Effect.READ):
+                has_begun = True
+                result = await plan.run()
     except Interrupted:
         finished = _interrupted(context, call.id, has_begun=has_begun, killable=plan.killable)
         if plan.output and (written := await plan.output.read_new(context.profile.masker)):
@@ -67,7 +69,9 @@ async def finish(context: RunContext, call_id: str, result: Result) -> None:
     text = await _fit_for_model(context, call_id, result.text)
 
     def record(tx: Transaction) -> None:
-        tx.emit(CallFinished(call_id, "failed" if result.failed else "ok", text, result.urls))
+        tx.emit(
+            CallFinished(call_id, "failed" if result.failed else "ok", text, result.urls, last_line=result.last_line)
+        )
         for post in posts:
             tx.post(post)
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bot.core.effects import Effect, is_gated, rule_for
+from bot.core.effects import Effect, is_gated
 from bot.core.rules import calls, prompts
 from bot.core.rules.prompts import Evidence
 from bot.core.text import head_and_tail
@@ -38,7 +38,7 @@ class _Gate:
         self._effect = effect
         self._warning = particulars.warning
         self._grant = particulars.grant
-        self._rule = rule_for(self._call.tool, context.profile.rules)
+        self._rule = context.rule_for(self._call.tool)
         self._gated = is_gated(effect, self._rule)
         self._needs_checkpoint = effect is not Effect.READ
 
@@ -46,6 +46,11 @@ class _Gate:
         while True:
             with suppress(Interrupted):
                 await self._prepare()
+            self._rule = self._context.rule_for(self._call.tool)
+            if self._rule == "forbid":
+                await self._context.commit(lambda tx: calls.forbid(tx, self._call.id))
+                return False
+            self._gated = self._gated or is_gated(self._effect, self._rule)
             # After a power cut too, an action that cannot be undone must be known to have started.
             durable = self._gated or self._effect is Effect.IRREVERSIBLE
             admission = await self._context.commit(self._attempt, durable=durable)

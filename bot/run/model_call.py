@@ -1,13 +1,15 @@
 """One model call. A stop, a steer or a shutdown drops it at once, and only its cost is kept."""
 
 import asyncio
+import hashlib
+import json
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
 from bot.core import briefing
-from bot.core.events import Compacted, ModelReplied, Spent, Told, Trimmed
+from bot.core.events import Compacted, ModelReplied, Spent, Told, ToolsOffered, Trimmed
 from bot.core.rules import calls
 from bot.core.state import MAIN
 from bot.core.transaction import Transaction
@@ -54,7 +56,8 @@ class _ModelCall:
         self._drafting.finish()
         tools = [tool["function"]["name"] for tool in request.tools]
         correction = replies.correction_for(reply, tools)
-        if failure := await self._context.commit(partial(self._record, reply=reply, correction=correction)):
+        record = partial(self._record, reply=reply, correction=correction, schemas=json.dumps(request.tools))
+        if failure := await self._context.commit(record):
             raise ModelFailed(f"The model {self._model.name} {failure}")
 
     async def _compact(self, window: int) -> None:
@@ -109,14 +112,17 @@ class _ModelCall:
         if is_steered and (seen := self._drafting.what_was_seen()):
             tx.emit(Told(self._name, seen))
 
-    def _record(self, tx: Transaction, reply: Reply, correction: str) -> str:
+    def _record(self, tx: Transaction, reply: Reply, correction: str, schemas: str) -> str:
         """Returns why the run cannot go on, if it cannot."""
         name = self._name
+        tools_key = hashlib.sha256(schemas.encode()).hexdigest()[:16]
+        if tools_key != tx.thread.contexts[name].tools_key:
+            tx.emit(ToolsOffered(name, tools_key, schemas))
         if reply.repair:
             replies.keep_repair(tx, name, reply.repair)
         for usage in self._extra_usage:
             tx.emit(self._spent(usage))
-        spent = replace(self._spent(reply.usage), seconds=self._seconds)
+        spent = replace(self._spent(reply.usage), seconds=self._seconds, model=reply.message.get("model", ""))
         if correction and not tx.thread.contexts[name].corrections:
             tx.emit(spent)
             replies.correct(tx, name, reply, correction)

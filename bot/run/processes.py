@@ -1,10 +1,12 @@
 """A run's sandbox starts when a command is on its way, and nothing in it outlives a stop or the run."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from bot.core.drafts import Delta
+from bot.core.events import Record
+from bot.core.state import Thread
 from bot.run.context import RunContext
 
 _COMMAND_ON_ITS_WAY = Delta("tool", "shell")
@@ -13,8 +15,14 @@ _COMMAND_ON_ITS_WAY = Delta("tool", "shell")
 @asynccontextmanager
 async def owning_processes(context: RunContext) -> AsyncIterator[None]:
     def warm_up(delta: Delta) -> None:
-        if delta == _COMMAND_ON_ITS_WAY:
+        # A missing protected path gets a placeholder in a sandbox, which must not be taken for the real thing.
+        if delta == _COMMAND_ON_ITS_WAY and not context.workspace.confinement.protected:
             context.workspace.warm_up()
+
+    def hear(thread: Thread, records: Sequence[Record]) -> None:
+        context.free_slot_if_paused()
+
+    await context.confiner.update()
 
     services = context.services
     async with (
@@ -23,11 +31,15 @@ async def owning_processes(context: RunContext) -> AsyncIterator[None]:
     ):
         context.writes.resume()
         context.thread.viewers.append(warm_up)
+        context.thread.listeners.append(hear)
         stopping = asyncio.create_task(_kill_at_a_stop(context))
+        confining = asyncio.create_task(context.confiner.keep_up())
         try:
             yield
         finally:
             stopping.cancel()
+            confining.cancel()
+            context.thread.listeners.remove(hear)
             context.thread.viewers.remove(warm_up)
             await context.background.kill_all("the run ended")
 

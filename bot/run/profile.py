@@ -19,6 +19,7 @@ class Profile:
     workspace: Workspace
     masker: Masker
     rules: Mapping[str, Rule] = field(default_factory=dict)
+    latest_rules: Callable[[], Mapping[str, Rule]] | None = None  # the operator's, which may have changed since
     opening: str = CHAT_OPENING  # of the system prompt
     instructions: str = ""
     transcriber: Transcriber | None = None

@@ -30,6 +30,8 @@ class Driver(Protocol):
 async def drive(context: RunContext, driver: Driver, name: str = MAIN) -> str:
     """Works on the history that has this name until it has an answer."""
     while True:
+        if context.run.pause:
+            await context.take_turn()
         await _fetch_steers(context)
         await context.writes.store_reads()
         context.check_stop()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -66,7 +67,7 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
     scene = Scene(
         context.workspace, context.state.urls, context.state.grants, context.mask, context.background, context.services
     )
-    return tools[tool].plan(arguments, scene)
+    return tools[tool].plan(arguments, replace(scene, hosts=context.policy.rules.allowed_hosts))
 
 
 def plan_call(tx: Transaction, context: RunContext, name: str, tool: str, arguments: str, provider_id: str = "") -> str:

@@ -15,5 +15,6 @@ async def transcribe(context: RunContext, name: str, file: BinaryIO) -> str:
     began = context.clock.now()
     async with context.stoppable():
         transcript = await context.profile.transcriber.transcribe(name, file)
-    await context.record(Spent(MAIN, 0, 0, transcript.cost, context.clock.now() - began, aside=True))
+    seconds = context.clock.now() - began
+    await context.record(Spent(MAIN, 0, 0, transcript.cost, seconds, aside=True, model="transcription"))
     return transcript.text

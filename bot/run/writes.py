@@ -199,7 +199,7 @@ class WriteDesk:
         run = state.live_run
         held = [(call.outcome, call.running, call.prompt and call.prompt.verdict) for call in run.writes]
         said = len(state.entries("steer")), state.reports_received
-        return held, run.prompt is None, run.stop, said, len(state.grants), self._may_start()
+        return held, run.prompt is None, run.stop, run.pause, said, len(state.grants), self._may_start()
 
     def _has_moved_on(self, seen: object) -> bool:
         return self._progress() != seen

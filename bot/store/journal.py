@@ -12,6 +12,7 @@ from bot.core.inputs import ThreadRef
 from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status, Summary, Thread
+from bot.store.ledger import Selection, Usage
 
 
 class AlreadyOwned(SetupError):
@@ -92,14 +93,22 @@ class Journal(Protocol):
         """Those whose live run has this topic, on any platform, latest first."""
 
     async def threads_due(self, platform: str, now: float) -> list[ThreadRef]:
-        """Those whose open prompt has expired."""
+        """Those whose open prompt or pause has run out."""
 
     async def next_deadline(self, platform: str, now: float) -> float | None: ...
 
     async def channels(self, platform: str) -> list[str]: ...
 
-    async def runs(self, id_prefix: str, limit: int) -> list[tuple[str, ThreadRef]]:
-        """Their ids and threads, latest first."""
+    async def runs(
+        self, id_prefix: str, limit: int, selection: Selection | None = None, outcome: str = ""
+    ) -> list[tuple[str, ThreadRef]]:
+        """Their ids and threads, latest first. The `outcome` of one that has not ended is "live"."""
+
+    async def usage(self, selection: Selection) -> list[Usage]:
+        """Oldest first. It is kept when its threads are removed."""
+
+    async def spent_in_channel(self, thread: ThreadRef, now: float) -> float:
+        """In dollars, by all runs in that thread's channel, on that day in UTC."""
 
     async def spent_today(self, now: float) -> Spending:
         """By all runs, on that day in UTC."""

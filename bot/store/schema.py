@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.store import format_2, format_3
+from bot.store import format_2, format_3, ledger_sql
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,5 +138,5 @@ _FORMAT_3 = """
 MIGRATIONS = (
     Migration(_FORMAT_1),
     Migration(_FORMAT_2, lambda db, _: format_2.rewrite_events(db)),
-    Migration(_FORMAT_3, format_3.rewrite_events),
+    Migration(_FORMAT_3 + ledger_sql.SCHEMA, format_3.rewrite_events),
 )

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import inf
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -20,8 +20,9 @@ from bot.core.inputs import ThreadRef, place_marker
 from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.state import Status
-from bot.store import codec, database, loading, locks, outlines, stop_notes, uploads, values
+from bot.store import codec, database, ledger_sql, loading, locks, outlines, stop_notes, uploads, values
 from bot.store.journal import Append, Loaded, ValueLost
+from bot.store.ledger import Selection, Usage
 
 T = TypeVar("T")
 _COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(17))  # of the view `writes`
@@ -234,10 +235,18 @@ class SqliteJournal:
         rows = await self._query("SELECT DISTINCT channel FROM threads WHERE platform = ?", platform)
         return [channel for (channel,) in rows]
 
-    async def runs(self, id_prefix: str, limit: int) -> list[tuple[str, ThreadRef]]:
-        sql = """SELECT run, platform, id, channel FROM journal INDEXED BY journal_runs JOIN threads ON key = thread
-                 WHERE kind = 'RunStarted' AND instr(run, ?) = 1 ORDER BY seq DESC LIMIT ?"""
-        return [(run, ThreadRef(*ref)) for run, *ref in await self._query(sql, id_prefix, limit)]
+    async def runs(
+        self, id_prefix: str, limit: int, selection: Selection | None = None, outcome: str = ""
+    ) -> list[tuple[str, ThreadRef]]:
+        rows = await self._query(ledger_sql.RUNS, *astuple(selection or Selection()), id_prefix, outcome, limit)
+        return [(run, ThreadRef(*ref)) for run, *ref in rows]
+
+    async def usage(self, selection: Selection) -> list[Usage]:
+        return [Usage(*row) for row in await self._query(ledger_sql.USAGE, *astuple(selection))]
+
+    async def spent_in_channel(self, thread: ThreadRef, now: float) -> float:
+        [(dollars,)] = await self._query(ledger_sql.SPENT_IN_CHANNEL, now, thread.platform, thread.channel)
+        return float(dollars)
 
     async def spent_today(self, now: float) -> Spending:
         sql = "SELECT total(dollars), total(unpriced_tokens) FROM spend WHERE day = date(?, 'unixepoch')"

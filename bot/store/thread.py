@@ -44,7 +44,7 @@ class StoredThread:
 
     def __init__(self, ref: ThreadRef, journal: Journal, policy: Policy, clock: Clock, mask: Mask) -> None:
         self.state = Thread(ref)
-        self.policy = policy
+        self.platform_policy = policy  # replaced when the settings change
         self.clock = clock
         self.mask = mask
         self.listeners: list[Listener] = []
@@ -61,6 +61,10 @@ class StoredThread:
     @property
     def ref(self) -> ThreadRef:
         return self.state.ref
+
+    @property
+    def policy(self) -> Policy:
+        return self.platform_policy.in_channel(self.ref.channel)
 
     @property
     def is_stored(self) -> bool:

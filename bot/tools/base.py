@@ -30,6 +30,8 @@ class Scene:
     background: Background | None = None  # the run's
     services: Client | None = None
 
+    hosts: Collection[str] | None = None  # the channel's allowed hosts, if it has its own
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -38,6 +40,7 @@ class Result:
     urls: tuple[str, ...] = ()  # join `Scene.urls`
     send: str = ""  # a workspace file to post in the thread
     notice: str = ""  # something that the people in the thread should hear too
+    last_line: str = ""  # of a failure, for the card
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ import regex
 from pydantic import Field
 
 from bot.core.effects import Effect
+from bot.core.text import last_line
 from bot.tools.background import Background, BackgroundProcess
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.base import CommandResult, Workspace
@@ -128,12 +129,14 @@ def _report(result: CommandResult, ending: list[str], scene: Scene) -> Result:
     notice = ""
     if result.refused_hosts:
         hosts = ", ".join(result.refused_hosts)
-        notice = f"The sandbox refused to reach {hosts}. The operator can allow that in STEERBOT_ALLOWED_HOSTS."
+        setting = "STEERBOT_ALLOWED_HOSTS" if scene.hosts is None else "this channel's allowed_hosts"
+        notice = f"The sandbox refused to reach {hosts}. The operator can allow that in {setting}."
         lines.append(f"[{notice} Or ask for approval with outside=true.]")
     if scene.background:
         lines += scene.background.news()
     failed = result.timed_out or result.exit_code != 0
-    return Result("\n".join(lines), failed=failed, notice=notice)
+    said_last = last_line(scene.mask(result.output)) if failed else ""
+    return Result("\n".join(lines), failed=failed, notice=notice, last_line=said_last)
 
 
 SHELL_TOOLS = (shell, process)

@@ -41,9 +41,11 @@ def web_tools(settings: Settings) -> list[Tool]:
     return tools
 
 
-def _fetch_tool(allowed_hosts: Collection[str]) -> Tool:
+def _fetch_tool(default_hosts: Collection[str]) -> Tool:
     @tool("web_fetch", WebFetch)
     def web_fetch(call: WebFetch, scene: Scene) -> Plan:
+        allowed_hosts = default_hosts if scene.hosts is None else scene.hosts
+
         def is_allowed(url: URL) -> bool:
             return is_listed(url, allowed_hosts) or host_of(url) in scene.grants
 

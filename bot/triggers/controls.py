@@ -51,7 +51,7 @@ class Controls:
         policy = await self._owners.policy(trigger)
         is_approver = policy.names_as_approver(by)
         if not policy.allows(by) and not is_approver:
-            return reports.not_allowed(by)
+            return reports.not_allowed(by, policy)
         if verb == "pause":
             return ""
         if await self._owners.allowed(trigger) is None:

@@ -58,6 +58,14 @@ class WorkspaceSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Confinement:
+    """The limits that can change during a run."""
+
+    protected: tuple[str, ...] = ()  # from the workspace's root
+    hosts: tuple[str, ...] | None = None  # in place of the bot's own allowed hosts
+
+
+@dataclass(frozen=True, slots=True)
 class CommandResult:
     exit_code: int
     output: str
@@ -161,6 +169,12 @@ class Workspace(Protocol):
     @property
     def submodules(self) -> Sequence[str]:
         """The URLs of the project's, as its default branch has them."""
+
+    @property
+    def confinement(self) -> Confinement: ...
+
+    async def confine(self, confinement: Confinement) -> None:
+        """Ends the run's sandbox. All that starts afterwards keeps to this, and so do file tools and `restore`."""
 
     def describe(self) -> str:
         """For the system prompt."""

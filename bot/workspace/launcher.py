@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
-from bot.workspace import guards, handover, mirror, open_network, project, shadow
-from bot.workspace.base import HOME, INSIDE, CommandResult, WorkspaceError, WorkspaceSpec
+from bot.workspace import guards, handover, mirror, open_network, project, protecting, shadow
+from bot.workspace.base import HOME, INSIDE, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
 from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
 from bot.workspace.gateway import Gateway
@@ -115,8 +115,13 @@ class Launcher:
         self.root = spec.in_place.resolve() if spec.in_place else layout.files
         self.inside = INSIDE if sandbox.confined and not spec.in_place else str(self.root)
         self.restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
-        self.allowed_hosts = sandbox.settings.allowed_hosts if handover.is_available() else ()
         self._usage = Usage()
+        self.confinement = Confinement()
+
+    @property
+    def allowed_hosts(self) -> tuple[str, ...]:
+        hosts = self.confinement.hosts
+        return (self.sandbox.settings.allowed_hosts if hosts is None else hosts) if handover.is_available() else ()
 
     def remove_placeholders(self) -> None:
         """Those that a dead process left. It blocks."""
@@ -182,7 +187,7 @@ class Launcher:
                 mounts=setup.mounts,
                 network=setup.network,
                 # A guard holds on to a file, not its name, so one made for an earlier command may have come off since.
-                ordinary=not has_other_rights and not self.spec.in_place,
+                ordinary=not (has_other_rights or self.spec.in_place or self.confinement.protected),
                 terminal=rights.terminal,
                 is_executor=rights.is_executor,
                 max_file_bytes=max_file_bytes,
@@ -222,7 +227,9 @@ class Launcher:
         if self.sandbox.confined:
             has_own_way = rights.has_network or bool(rights.gateway and self.is_project_on(rights.gateway))
             self._add_mirror(setup, fetches_from_it=not has_own_way)
-            await self._add_guards(setup, stack, outside=rights.outside)
+            await self._add_guards(setup, stack, rights)
+        elif not rights.network:
+            protecting.require_none(self.confinement.protected)
         return setup
 
     def _variables(self, home: str) -> dict[str, str]:
@@ -307,17 +314,20 @@ class Launcher:
         setup.mounts.append(Mount(file, target=place))
         return place if self.sandbox.confined else str(file)
 
-    async def _add_guards(self, setup: _Setup, stack: AsyncExitStack, *, outside: bool) -> None:
-        guarding = self._guarding(setup, outside=outside)
-        if self.spec.in_place or outside:
+    async def _add_guards(self, setup: _Setup, stack: AsyncExitStack, rights: Rights) -> None:
+        # Set-up is the operator's own command, and may be what makes a protected path.
+        by_people = () if rights.network else self.confinement.protected
+        guarding = self._guarding(setup, by_people, outside=rights.outside)
+        if self.spec.in_place or rights.outside or by_people:
             await stack.enter_async_context(entered_in_thread(guarding))
         else:
             # With no repository of the host's to guard, this only resolves a few paths, and a stop waits for no thread.
             stack.enter_context(guarding)
 
     @contextmanager
-    def _guarding(self, setup: _Setup, *, outside: bool) -> Iterator[None]:
-        protected = self.restrictions.protected()
+    def _guarding(self, setup: _Setup, by_people: Sequence[str], *, outside: bool) -> Iterator[None]:
+        covered = protecting.to_cover(self.root, by_people)
+        protected = self.restrictions.protected() + covered
         remote = project.local_path(self.spec.project) if outside else None
         repositories = []
         if self.spec.in_place:
@@ -337,7 +347,7 @@ class Launcher:
             guarding = guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks)
             setup.mounts = stack.enter_context(guarding)
             if self.spec.in_place:
-                setup.watched = guards.inodes(self.restrictions.trusted_by_host())
+                setup.watched = guards.inodes(self.restrictions.trusted_by_host() + covered)
                 for folder in self.restrictions.folders_that_people_save_in():
                     setup.mounts = stack.enter_context(shadow.shadowed(setup.mounts, folder, scratch=self.layout.base))
             yield

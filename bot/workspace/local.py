@@ -14,11 +14,12 @@ from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, mirror, pages, saving, search, streams
+from bot.workspace import changes, mirror, pages, protecting, saving, search, streams
 from bot.workspace.base import (
     SEED,
     Changes,
     CommandResult,
+    Confinement,
     FilePage,
     FileQuery,
     Found,
@@ -75,9 +76,22 @@ class LocalWorkspace:
             self.root,
             self.inside,
             hidden=restrictions.relative(restrictions.hidden()) if may_hold_hidden else (),
-            protected=lambda: restrictions.relative(restrictions.protected()),
+            protected=self._protected,
         )
         return folder if self.spec.in_place else replace(folder, require_room=partial(require_room, self.root))
+
+    def _protected(self) -> tuple[str, ...]:
+        restrictions = self._launcher.restrictions
+        by_people = protecting.with_targets(Folder(self.root, self.inside), self.confinement.protected)
+        return *restrictions.relative(restrictions.protected()), *by_people
+
+    @property
+    def confinement(self) -> Confinement:
+        return self._launcher.confinement
+
+    async def confine(self, confinement: Confinement) -> None:
+        await self.end_sandbox()
+        self._launcher.confinement = confinement
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -100,6 +114,8 @@ class LocalWorkspace:
             if not (gateway and self._launcher.is_project_on(gateway)):
                 sentences.append("`git push` needs outside=true." + (" `git fetch` does not." if self.confined else ""))
             sentences += self._residence.facts.get("notes", ())
+        if protected := self.confinement.protected:
+            sentences.append(f"People have protected these, so nothing can change them: {', '.join(protected)}.")
         if not self.confined:
             sentences.append("There is no sandbox, so a person must approve every shell command.")
             return " ".join(sentences)

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -118,7 +118,7 @@ class Residence:
 
     def _start_branch(self, store: Checkpoints) -> None:
         """By writing git's files, since set-up may have changed what git would run here."""
-        files = store.areas.files
+        files = replace(store.areas.files, protected=tuple)  # people may have protected .git
         self._layout.stale_index_file.touch()
         facts = load_heading(self._layout.edition).facts
         head = files.read(".git/HEAD", 4096).decode(errors="replace").strip()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import PurePosixPath
 
 from bot.core.text import count
 from bot.workspace.areas import ROOTS, TMP, Areas
@@ -27,10 +28,20 @@ class Restoration:
         paths = [path for path in differing(present, wanted.tree) if not is_under(path, (OUTPUTS,))]
         paths = [path for path in paths if path not in ROOTS]
         self._left |= {path: "protected" for path in paths if is_under(path, protected)}
+        self._leave_what_holds(protected, paths)
         if not wanted.is_complete:
             self._leave_what_format_1_left_out(paths)
         self._leave_what_was_not_kept(paths)
         self.paths = [path for path in paths if outermost(path, self._left) is None]  # those to restore
+
+    def _leave_what_holds(self, protected: tuple[str, ...], paths: list[str]) -> None:
+        """A folder that would be removed whole."""
+        holders = {str(folder) for path in protected for folder in PurePosixPath(path).parents}
+        for path in holders.intersection(paths, self._present):
+            present = self._present[path]
+            wanted = self._wanted.get(path)
+            if present.is_folder and (not wanted.is_folder if wanted else not present.is_kept):
+                self._left[path] = "it holds a protected path"
 
     def _leave_what_format_1_left_out(self, paths: list[str]) -> None:
         why = "the checkpoint is from an earlier release, which left it out"

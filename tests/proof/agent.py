@@ -13,7 +13,7 @@ from bot.core.rules.undo import Restored
 from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
 from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool
-from bot.workspace.base import Changes, CommandResult, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import Changes, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
 EFFECTS["serve"] = Effect.REVERSIBLE  # it leaves a background process
@@ -69,6 +69,7 @@ class Agent:
 
     name = "scripted"
     spec = WorkspaceSpec()
+    confinement = Confinement()
 
     def __init__(self, life):
         self._life, self._world, self._promises = life, life.world, life.world.promises
@@ -143,6 +144,14 @@ class Agent:
 
     def one_sandbox(self, gateway):
         return nullcontext()
+
+    async def confine(self, confinement):
+        await self._world.lag()
+        self.confinement = confinement
+
+    async def exists(self, path):
+        await self._world.lag()
+        return path != "typo"
 
     async def end_sandbox(self, if_idle=False):
         await asyncio.sleep(0)

@@ -354,7 +354,8 @@ class Promises:
         self._all_was_posted(dropped)
         self.need(4, not self.running(), "a tool is still running")
         self.need(6, not any(each.open for each in self._chat.shown), "a prompt still looks open")
-        self.need(6, not any(each.post.buttons for each in self._chat.of_kind("card")[-1:]), "a card still looks live")
+        for card in self._chat.of_kind("card")[-1:]:
+            self.need(6, [button.label for button in card.post.buttons] == ["Details"], "a card still looks live")
 
 
 def _as_sent(message):

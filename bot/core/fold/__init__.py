@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from bot.core import events as e
 from bot.core.fold.calls import apply_to_calls
 from bot.core.fold.contexts import apply_to_context
+from bot.core.fold.controls import apply_to_controls
 from bot.core.fold.inbox import apply_to_inbox
 from bot.core.fold.outbox import apply_to_outbox
 from bot.core.fold.runs import apply_to_run
@@ -22,6 +23,8 @@ def apply(thread: Thread, event: e.Event, at: float) -> None:
         apply_to_inbox(thread, event)
     elif isinstance(event, e.OutboxEvent):
         apply_to_outbox(thread, event, at)
+    elif isinstance(event, e.ControlEvent):
+        apply_to_controls(thread, event)
     elif isinstance(event, e.RunEvent):
         apply_to_run(thread, event, at)
     else:

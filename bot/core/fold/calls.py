@@ -99,9 +99,10 @@ def _finish(thread: Thread, run: Run, result: e.CallFinished, at: float) -> None
             run.seconds += call.seconds - _seconds_in_prompts(run, call.started_at, at)
     call.outcome = result.outcome
     call.result = result.text
+    call.last_line = result.last_line
+    _spend_prompt(run, call)
     thread.urls.update(result.urls)
     if call.write:
-        _spend_prompt(run, call)
         if result.outcome == "may have run":
             thread.doubtful.add(call.write.fingerprint)
         return
@@ -124,10 +125,12 @@ def _close_prompt(thread: Thread, run: Run, closing: e.PromptClosed, at: float) 
         thread.unattended_runs = 0
     prompt.closed_at = prompt.closed_at or at
     if closing.by and closing.verdict == "approved":
-        thread.credits.approved[closing.by.name] = None
+        prompt.approvals[closing.by.id] = e.ApprovalGiven(closing.id, closing.by, closing.granted)
+        thread.credits.approved |= dict.fromkeys(given.by.name for given in prompt.approvals.values())
     run.recoveries = 0
     if closing.granted:
         thread.grants.add(prompt.opened.grant)
+        thread.grant_approvals[prompt.opened.grant] = len(prompt.approvals)
     elif closing.verdict != "approved":
         thread.grants.discard(prompt.opened.grant)
     if closing.by and closing.verdict == "answered":

@@ -15,6 +15,8 @@ def apply_to_context(thread: Thread, event: e.ContextEvent) -> None:
     match event:
         case e.Told():
             _tell(thread, context, event)
+        case e.ToolsOffered():
+            context.tools_key = event.key
         case e.WorkerClosed():
             context.report = event.report
         case e.ModelReplied(working=True):

@@ -58,6 +58,7 @@ def _request_stop(thread: Thread, stop: e.StopRequested) -> None:
     run = thread.run
     if run and run.start.requested_at <= stop.at and not _is_overtaken(stop, run.stop):
         run.stop = stop
+        run.pause = None
 
 
 def _is_overtaken(stop: e.StopRequested, standing: e.StopRequested | None) -> bool:
@@ -70,6 +71,7 @@ def _is_overtaken(stop: e.StopRequested, standing: e.StopRequested | None) -> bo
 def _end(thread: Thread, end: e.RunEnded, at: float) -> None:
     run = thread.live_run
     run.end = end
+    run.pause = None
     run.ended_at = at
     run.heard = [entry for entry in thread.entries("task", "steer", "answer") if entry.read_by]
     thread.run = None

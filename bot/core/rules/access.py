@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.core import reports
-from bot.core.events import MessageMoved
+from bot.core.events import MessageMoved, RulesApplied
 from bot.core.inputs import Person
 from bot.core.policy import Policy
 from bot.core.posts import notice
@@ -41,11 +41,14 @@ def recheck(tx: Transaction, current: Sequence[Person] = ()) -> None:
     run = tx.thread.run
     if run is None or run.stop:
         return
-    approver = run.prompt.closed.by if run.prompt and run.prompt.closed else None
+    if run.rules != tx.policy.rules:
+        tx.emit(RulesApplied(tx.policy.rules))
+    approvers = [given.by for given in run.prompt.approvals.values()] if run.prompt and run.prompt.closed else []
     if not is_allowed(run.requester, tx.policy, current):
         runs.fail(tx, f"{brief(run.requester.name)}, who started this run, may no longer use this bot.")
-    elif approver and not tx.policy.may_approve(approver, run.requester):
-        prompts.ask_again(tx, f"{brief(approver.name, 30)} may no longer approve")
+    elif approvers and tx.policy.approvals_missing(approvers, run.requester):
+        lapsed = [brief(each.name, 30) for each in approvers if not tx.policy.may_approve(each, run.requester)]
+        prompts.ask_again(tx, f"{lapsed[0]} may no longer approve" if lapsed else "it now needs more approvals")
 
 
 def without_barred_guidance(tx: Transaction, loop: LoopJob, current: Sequence[Person]) -> LoopJob:

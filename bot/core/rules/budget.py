@@ -29,6 +29,11 @@ def exhausted(run: Run, budget: Budget, today: Spending) -> Ending | None:
     return None
 
 
+def exhausted_in_channel(limit: float, spent_today: float) -> Ending | None:
+    reason = f"this channel's runs have spent {dollars(spent_today)} today, in UTC (max_daily_cost in steerbot.toml)."
+    return _out_of("daily cost", reason) if spent_today >= limit else None
+
+
 def is_out_of_time(run: Run, budget: Budget, unrecorded_seconds: float = 0) -> bool:
     return run.seconds + unrecorded_seconds >= budget.seconds
 

@@ -30,7 +30,7 @@ def next_id(tx: Transaction) -> str:
 
 
 def admit(tx: Transaction, id: str, effect: Effect, *, gated: bool, ready: bool = True) -> Admission:
-    """Starts the call if there is no stop, no steer that holds it and, if it is gated, a live approval.
+    """Starts the call if there is no stop or pause, no steer that holds it and, if it is gated, a live approval.
 
     Unless `ready`, the call can be held or denied but not started.
     """
@@ -38,7 +38,7 @@ def admit(tx: Transaction, id: str, effect: Effect, *, gated: bool, ready: bool 
     gated = gated or call.prompt is not None
     if call.outcome is not None or _turn_away(tx, id, gated=gated):
         return "finished"
-    if not ready:
+    if not ready or tx.run.pause:
         return "wait"
     is_unasked = call.prompt is None or call.prompt.verdict == "asked again"
     if gated and is_unasked:
@@ -49,6 +49,16 @@ def admit(tx: Transaction, id: str, effect: Effect, *, gated: bool, ready: bool 
         return "wait"
     tx.emit(CallStarted(id, effect))
     return "started"
+
+
+def forbid(tx: Transaction, id: str) -> None:
+    """For a call that was planned before the operator forbade its tool."""
+    call = tx.run.calls[id]
+    if call.outcome is None:
+        why = f"the operator now forbids {call.plan.tool}"
+        if call.prompt and call.prompt.in_force:
+            tx.emit(PromptClosed(call.prompt.id, "withdrawn", text=why))
+        tx.emit(CallFinished(id, "denied", f"Not run: {why}. Nothing was changed."))
 
 
 def _turn_away(tx: Transaction, id: str, *, gated: bool) -> bool:

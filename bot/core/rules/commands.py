@@ -6,7 +6,7 @@ from bot.core import reports
 from bot.core.commands import COMMANDS, Command, usage
 from bot.core.events import ContextCleared, GrantsRevoked, MessageReceived, ModeSet, MuteSet, StopRequested
 from bot.core.posts import notice
-from bot.core.rules import inbox, runs, undo, withholding
+from bot.core.rules import details, inbox, pausing, protection, runs, undo, withholding
 from bot.core.spec import DEFAULT_ITERATIONS, BusyMode, LoopJob
 from bot.core.text import duration
 from bot.core.transaction import Transaction
@@ -38,6 +38,17 @@ def run(tx: Transaction, command: Command, message: MessageReceived) -> str:
     match name:
         case "stop":
             return _stop(tx, message)
+        case "pause":
+            return _pause(tx, message, command.text)
+        case "resume":
+            _steer_while_paused(tx, message, command.text)
+            return pausing.resume(tx, message.author, message.at)
+        case "protect":
+            return protection.protect(tx, message, command.text)
+        case "unprotect":
+            return protection.unprotect(tx, message, command.text)
+        case "details":
+            return details.request(tx, message.author)
         case "restart":
             return _restart(tx, message, command.text)
         case "undo":
@@ -68,6 +79,17 @@ def _stop(tx: Transaction, message: MessageReceived) -> str:
     if last and last.stop and last.stop.at == message.at:
         return ""  # it ended that run before its message could be stored
     return "" if withholding.withhold(tx, message.at) else "Nothing is running."
+
+
+def _pause(tx: Transaction, message: MessageReceived, text: str) -> str:
+    objection = pausing.pause(tx, message.author, message.at)
+    _steer_while_paused(tx, message, text)
+    return objection
+
+
+def _steer_while_paused(tx: Transaction, message: MessageReceived, text: str) -> None:
+    if text and tx.thread.run and tx.run.pause:
+        inbox.put_to_work(tx, inbox.beside(message, text), "steer")
 
 
 def _restart(tx: Transaction, message: MessageReceived, text: str) -> str:

@@ -6,7 +6,7 @@ from bot.core.events import SteerRaised, StopRequested
 from bot.core.inputs import Click, Message, Reaction
 from bot.core.posts import APPROVING, DENYING, Emoji
 from bot.core.priority import SteeringPriority
-from bot.core.rules import inbox, parking, prompts, runs, withholding
+from bot.core.rules import details, inbox, parking, pausing, prompts, runs, withholding
 from bot.core.state import Entry, Prompt, Thread
 from bot.core.transaction import Transaction
 
@@ -45,7 +45,7 @@ def _react_to_approval(tx: Transaction, prompt: Prompt, reaction: Reaction) -> N
 
 
 def _tell_not_allowed(tx: Transaction, reaction: Reaction) -> None:
-    text = f"Your {reaction.emoji} did nothing. {reports.not_allowed(reaction.author)}"
+    text = f"Your {reaction.emoji} did nothing. {reports.not_allowed(reaction.author, tx.policy)}"
     tx.whisper_once(reaction.author, text, about=reaction.message_id, topic="not allowed")
 
 
@@ -64,8 +64,11 @@ def click(tx: Transaction, action: Action, click: Click) -> str:
         if not tx.policy.may_approve(click.author, tx.run.requester):
             return f"Only an approver can allow this. {reports.who_may_approve(tx.thread, tx.policy)}"
         return "" if prompts.approve(tx, prompt, click.author, grant=True) else _STALE
-    if not tx.policy.allows(click.author):
-        return reports.not_allowed(click.author)
+    is_approver_looking = action.verb == "details" and tx.policy.names_as_approver(click.author)
+    if not tx.policy.allows(click.author) and not is_approver_looking:
+        return reports.not_allowed(click.author, tx.policy)
+    if action.verb == "details":
+        return details.request(tx, click.author, action.target)
     if action.verb in ("run", "discard"):
         applied = _click_on_parked(tx, action, click)
     elif action.verb == "send":
@@ -85,6 +88,10 @@ def _click_on_live_run(tx: Transaction, action: Action, click: Click) -> bool:
     match action.verb:
         case "stop" if card and card.start.requested_at == run.start.requested_at:
             runs.stop_live_run(tx, click.author, click.at)
+        case "pause" if card and card.start.requested_at == run.start.requested_at and pausing.can_pause(run):
+            pausing.pause(tx, click.author, max(click.at, run.start.requested_at, run.resumed_at))
+        case "resume" if run.pause and action.target == pausing.latest_of(run):
+            pausing.resume(tx, click.author, max(click.at, run.pause.at))
         case "interrupt" if run.id == action.target and waiting_steers(tx.thread):
             tx.emit(SteerRaised(waiting_steers(tx.thread)[-1].id, click.author))
         case "steer" if run.id == action.target and not run.stop and inbox.capped(tx.thread):

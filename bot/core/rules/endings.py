@@ -34,6 +34,8 @@ def end(tx: Transaction, ending: Ending) -> bool:
     if run.stop is None:
         if ending.outcome == "stopped":
             return False  # the stop was never stored
+        if ending.outcome == "completed" and run.pause:
+            return False  # or a follow-up, or a loop's next iteration, would start
         post_answer(tx, ending.answer)
         if _must_go_on(tx.thread, ending):
             if tx.thread.contexts[MAIN].answer is not None:
@@ -73,7 +75,7 @@ def _close_loose_ends(tx: Transaction) -> None:
 def _stopped(tx: Transaction, stop: StopRequested) -> Ending:
     if stop.then == "fail":
         return Ending("failed", reason=stop.text)
-    reason = f"by {brief(stop.by.name) if stop.by else 'request'}"
+    reason = f"by {brief(stop.by.name)}" if stop.by else stop.text or "by request"
     tx.emit(Told(MAIN, f"[The run was stopped {reason}. Do not resume that work unless asked to.]"))
     return Ending("stopped", reason=reason)
 

@@ -36,6 +36,8 @@ def put_to_work(tx: Transaction, message: MessageReceived, mode: BusyMode) -> No
         decline(tx, message, f"{tx.policy.max_waiting} messages are already waiting here. Send it again later.")
     elif mode == "queue" or run.stop or isinstance(run.spec.job, UndoJob):
         _follow_up(tx, message)
+    elif run.pause:  # nothing is under way to be interrupted, and resuming reads it all at once
+        steer(tx, message)
     elif mode == "interrupt":
         _follow_up(tx, message)
         runs.request_stop(tx, StopRequested(message.author, max(message.at, run.start.requested_at), "interrupt"))
@@ -54,6 +56,11 @@ def is_stale(tx: Transaction, message: MessageReceived) -> bool:
 def steer(tx: Transaction, message: MessageReceived) -> None:
     record(tx, message, "steer")
     _withdraw_prompt(tx, message.author)
+
+
+def beside(command: MessageReceived, text: str) -> MessageReceived:
+    """What a command tells the model, as a message of its own that no edit or deletion can change."""
+    return MessageReceived(f"{command.id}+", command.author, text, command.at, "steer", command=command.command)
 
 
 def capped(thread: Thread) -> list[Entry]:

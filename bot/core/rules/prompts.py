@@ -1,16 +1,15 @@
 """Questions and approvals. A run has at most one in force, and the first valid response closes it."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from bot.core import reports
 from bot.core.buttons import MAX_LABEL_CHARS, action, button_labels
-from bot.core.events import PromptClosed, PromptOpened
+from bot.core.events import ApprovalGiven, PromptClosed, PromptOpened
 from bot.core.inputs import Person
-from bot.core.posts import Block, Button, Post, Upload, plain
+from bot.core.posts import Block, Button, Post, Upload, notice, plain
 from bot.core.state import Call, Prompt
-from bot.core.text import brief, duration, visible
+from bot.core.text import brief, duration, spelled_out, visible
 from bot.core.transaction import Transaction
 
 MAX_OPTIONS = 10
@@ -107,7 +106,7 @@ def open_approval(
 
 
 def _particulars(call: Call, evidence: Evidence) -> Iterator[Block]:
-    yield Block("verbatim", visible(_spell_out(call.arguments)))
+    yield Block("verbatim", visible(spelled_out(call.arguments)))
     if evidence.changes:
         yield plain("This thread has changed:")
         yield Block("verbatim", visible(evidence.changes))
@@ -121,17 +120,10 @@ def _closing_words(tx: Transaction) -> Iterator[Block]:
     if waiting := tx.thread.entries("followup"):
         said = "\n".join(f"{brief(entry.author.name)}: {entry.text}" for entry in waiting)
         yield plain(f"Read first. The agent has not seen these follow-ups:\n{said}")
+    if tx.policy.rules.approvals > 1:
+        yield plain(f"{tx.policy.rules.approvals} different people must approve. {_who_must(tx)}".strip())
     expiry = duration(tx.policy.wait_timeout)
     yield plain(f"{tx.policy.approve_hint} A steer withdraws this, and after {expiry} it is denied.")
-
-
-def _spell_out(arguments: dict[str, Any]) -> str:
-    """Text as it will be used, not JSON-escaped; a value's own lines are indented so that none passes for a key."""
-    lines = []
-    for name, value in arguments.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        lines.append(f"{name}: {text}".replace("\n", "\n    "))
-    return "\n".join(lines) or "(no arguments)"
 
 
 def answer(tx: Transaction, prompt: Prompt, by: Person, text: str) -> None:
@@ -155,11 +147,28 @@ def _comparable(text: str) -> str:
 
 
 def approve(tx: Transaction, prompt: Prompt, by: Person, *, grant: bool = False) -> bool:
+    """Whether it counts. A grant needs as many people as an approval does."""
     is_answerable = prompt is tx.thread.answerable_prompt and tx.now < prompt.opened.expires_at
     if not is_answerable or not tx.policy.may_approve(by, tx.run.requester):
         return False
-    tx.emit(PromptClosed(prompt.id, "approved", by, granted=grant))
+    earlier = prompt.approvals.get(by.id)
+    given = ApprovalGiven(prompt.id, by, granted=grant or bool(earlier and earlier.granted))
+    approvals = (prompt.approvals | {by.id: given}).values()
+    missing = tx.policy.approvals_missing([each.by for each in approvals], tx.run.requester)
+    if not missing:
+        granting = [each.by for each in approvals if each.granted]
+        is_granted = not tx.policy.approvals_missing(granting, tx.run.requester)
+        tx.emit(PromptClosed(prompt.id, "approved", by, granted=is_granted))
+    elif earlier is None:
+        tx.emit(given)
+        tx.post(notice(f"{brief(by.name, 30)} approved, and {missing} more must. {_who_must(tx)}".strip()))
+    elif given.granted != earlier.granted:
+        tx.emit(given)
     return True
+
+
+def _who_must(tx: Transaction) -> str:
+    return "" if tx.policy.approvers else reports.who_may_approve(tx.thread, tx.policy)
 
 
 def deny(tx: Transaction, prompt: Prompt, by: Person) -> bool:

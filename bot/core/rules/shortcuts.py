@@ -15,7 +15,7 @@ _TASK = "Take on the quoted message: do what it asks, or look into what it repor
 
 def objection(shortcut: Shortcut, policy: Policy) -> str:
     if not policy.allows(shortcut.author):
-        return reports.not_allowed(shortcut.author)
+        return reports.not_allowed(shortcut.author, policy)
     if shortcut.target is None:
         return reports.NOT_PRESENT
     if not policy.may_quote(shortcut.target.author):

@@ -59,7 +59,7 @@ def advance(tx: Transaction, *, ready: bool) -> Moves:
     started = []
     unasked = []
     for call in waiting(tx.run):
-        if call.running or _turn_away(tx, call) or not ready:
+        if call.running or _turn_away(tx, call) or not ready or tx.run.pause:
             continue
         if not _needs_approval(tx.thread, call):
             is_cleared = True

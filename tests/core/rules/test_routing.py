@@ -135,7 +135,7 @@ def test_talk_is_not_stored_until_the_bot_is_called():
     ("text", "reply"),
     [
         ("!model x", "!model is not a command"),
-        ("!stauts", "Did you mean !status?"),
+        ("!stauts", "Did you mean !status [all]?"),
         ("/model gpt", "!model is not a command"),
         ("!set-model x", "!set-model is not a command"),
         ("/undo the rename", "!undo takes no text"),
@@ -156,7 +156,7 @@ def test_every_command_is_answered_or_acts_in_every_state(name, state):
     before = table.thread.run
     events = table.say(f"!{name}")
     assert fate(events) == "command"
-    assert posts(events) or table.thread.run is not before or before.stop
+    assert posts(events) or table.thread.details_wanted or table.thread.run is not before or before.stop
 
 
 def test_the_cap_holds_until_someone_presses_steer_now():
