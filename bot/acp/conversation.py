@@ -13,6 +13,7 @@ from bot.acp.process import AgentError, AgentProcess
 from bot.acp.prompt import instructions_digest, prompt_for, untold_in
 from bot.acp.results import change_session, tell_results
 from bot.acp.turn import Patience, Turn
+from bot.acp.usage import Meter
 from bot.core.events import ModelReplied
 from bot.core.state import MAIN
 from bot.core.tags import closing_tag
@@ -35,6 +36,7 @@ class Conversation:
         self._context = context
         self._launch = launch
         self._patience = patience
+        self._meter = Meter(is_expected=bool(launch.providers))
         self._turn: Turn | None = None
         self._told = 0  # how many messages of the history the latest prompt covered
 
@@ -64,7 +66,9 @@ class Conversation:
         earlier = known.session_id if known.agent == self._launch.argv[0] else ""
         async with context.stoppable():
             await context.checkpoint()  # now, since it may change files without asking
-            agent = await stack.enter_async_context(AgentProcess.start(context.workspace, self._launch, context.mask))
+            gateway = context.services and context.services.for_agent(self._launch.providers, self._meter.hear)
+            starting = AgentProcess.start(context.workspace, self._launch, context.mask, gateway)
+            agent = await stack.enter_async_context(starting)
             with context.doing(f"starting {agent.name}"):
                 try:
                     await agent.open_session(earlier)
@@ -84,7 +88,7 @@ class Conversation:
             untold = await context.thread.images.put_into(untold_in(context.state))
             prompt = prompt_for(context.state, untold, is_new_process=self._turn is None, sees_images=agent.sees_images)
             self._told = len(context.state.contexts[MAIN].history)
-            self._turn = Turn(context, agent, self._patience)
+            self._turn = Turn(context, agent, self._patience, self._meter)
             stop_reason = await self._turn.run(prompt)
             if stop_reason is None or (self._turn.was_cut and self._turn.has_open_calls):
                 return None  # only its death makes sure that its calls are over

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from bot.config.settings import FOR_AGENT
 from bot.core.errors import SetupError
+from bot.services.providers import providers_for
+from bot.services.service import Service
 from bot.workspace.base import HOME
 
 SEED = "agent-home"  # in the data folder; what it holds is copied into the agent's home
@@ -27,6 +29,7 @@ class Launch:
     hosts: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     seed: Path = Path()
+    providers: Sequence[Service] = ()  # whose keys are added at the proxy, and are placeholders in `env`
 
     @property
     def how_to_install(self) -> str:
@@ -105,7 +108,10 @@ def launch_of(agent: str, arguments: Sequence[str], env: Mapping[str, str], data
         del words[0]
     given = {name.removeprefix(FOR_AGENT): value for name, value in env.items() if name.startswith(FOR_AGENT)}
     seed = data_dir.absolute() / SEED
-    return replace(launch, argv=(*launch.argv, *words, *arguments), env={**launch.env, **given}, seed=seed)
+    providers = providers_for(given, launch.hosts)
+    placeholders = {name: value for provider in providers for name, value in provider.variables.items()}
+    argv = (*launch.argv, *words, *arguments)
+    return replace(launch, argv=argv, env={**launch.env, **given, **placeholders}, seed=seed, providers=providers)
 
 
 def login_secrets(data_dir: Path) -> list[str]:

@@ -14,6 +14,7 @@ from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
 from bot.core.text import brief
 from bot.workspace.base import SEED, Process, Workspace
+from bot.workspace.gateway import Gateway
 from bot.workspace.output import MAX_OUTPUT_BYTES
 
 START_SECONDS = 60
@@ -74,14 +75,14 @@ class AgentProcess:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, workspace: Workspace, launch: Launch, mask: Mask) -> AsyncIterator[Self]:
+    async def start(cls, workspace: Workspace, launch: Launch, mask: Mask, gateway: Gateway | None = None) -> AsyncIterator[Self]:
         """Its whole process tree is dead when the block ends."""
         if not workspace.confined:
             raise AgentError(
                 "An external agent can act without asking, so it needs a sandbox. Install bubblewrap, Podman or Docker."
             )
         argv = ["/bin/sh", "-c", _FURNISH, "sh", *launch.argv]
-        async with workspace.spawn(argv, env=launch.env, hosts=launch.hosts, seed=launch.seed) as process:
+        async with workspace.spawn(argv, env=launch.env, hosts=launch.hosts, seed=launch.seed, gateway=gateway) as process:
             agent = cls(process, launch, workspace.inside, mask)
             listening = asyncio.create_task(agent._keep_log_tail())
             try:

@@ -9,7 +9,7 @@ from bot.acp.calls import AgentCall
 from bot.acp.process import AgentProcess
 from bot.acp.results import change_session
 from bot.acp.tracker import CallTracker
-from bot.acp.usage import Usage
+from bot.acp.usage import Meter, Usage
 from bot.core.drafts import Delta
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
@@ -38,7 +38,7 @@ class Patience:
 
 
 class Turn:
-    def __init__(self, context: RunContext, agent: AgentProcess, patience: Patience) -> None:
+    def __init__(self, context: RunContext, agent: AgentProcess, patience: Patience, meter: Meter) -> None:
         self.responded = False  # so the prompt is known to be in the agent's history
         self._context = context
         self._agent = agent
@@ -46,7 +46,7 @@ class Turn:
         self._now = asyncio.get_running_loop().time
         self._news = asyncio.Event()
         self._calls = CallTracker(context, self._news)
-        self._usage = Usage(tokens_in(context.state.contexts[MAIN].history))
+        self._usage = Usage(tokens_in(context.state.contexts[MAIN].history), meter)
         self._drafting = Drafting(context.profile.masker, context.thread.show)
         self._cancelled_at: float | None = None
         self._awaited: set[AgentCall] | None = None  # the calls that were running when the turn became outdated
@@ -73,7 +73,7 @@ class Turn:
         """Why the agent ended the turn, or None if it ignores the cancellation."""
         agent = self._agent
         await self.bill()  # the cost is unknown until the agent says
-        self._usage.step()
+        self._usage.begin()
         agent.listener = self._hear
         reply = asyncio.create_task(agent.request("session/prompt", sessionId=agent.session_id, prompt=prompt))
         reply.add_done_callback(lambda _: self._news.set())

@@ -1,6 +1,6 @@
-"""What an agent's run has spent: from the running totals that it reports and, until it reports any, by estimate."""
+"""What an agent's run has spent: as the proxy counts it, or else as the agent reports it, or else by estimate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,10 +24,24 @@ class _Unbilled:
     estimated_cached: int = 0
 
 
+class Meter:
+    """The requests to its model that have passed the proxy."""
+
+    def __init__(self, *, is_expected: bool) -> None:
+        self.is_expected = is_expected  # the agent may have a login of its own, and never use its key
+        self.is_used = False
+        self.unbilled: list[Spent] = []
+
+    def hear(self, spent: Spent) -> None:
+        self.is_used = True
+        self.unbilled.append(spent)
+
+
 class Usage:
     """What one turn has used since it was last billed."""
 
-    def __init__(self, history_tokens: int) -> None:
+    def __init__(self, history_tokens: int, meter: Meter) -> None:
+        self._meter = meter
         self._unbilled = _Unbilled()
         self._context = _OWN_PROMPT + history_tokens  # what the agent sends its model at each step
         self._last_sent = 0
@@ -40,7 +54,7 @@ class Usage:
 
     @property
     def has_news(self) -> bool:
-        return replace(self._unbilled, seconds=0) != _Unbilled()
+        return bool(self._meter.unbilled) or replace(self._unbilled, seconds=0) != _Unbilled()
 
     def think_for(self, seconds: float) -> None:
         self._unbilled.seconds += seconds
@@ -48,6 +62,10 @@ class Usage:
     def grow(self, chars: int) -> None:
         """For whatever joins the agent's context."""
         self._context += chars // CHARS_PER_TOKEN
+
+    def begin(self) -> None:
+        if not self._meter.is_expected:
+            self.step()
 
     def step(self) -> None:
         """The agent asks its model. What it had sent before is taken to be cached."""
@@ -69,9 +87,17 @@ class Usage:
     def take_bill(self) -> Callable[[Transaction], None]:
         """The rule that records it."""
         unbilled, self._unbilled = self._unbilled, _Unbilled()
+        if self._meter.is_expected and (self._meter.is_used or unbilled == _Unbilled(unbilled.seconds)):
+            counted, self._meter.unbilled = self._meter.unbilled, []
+            return partial(_bill_counted, counted=counted, seconds=unbilled.seconds)
         if self._reports_tokens:
             unbilled = replace(unbilled, estimated_tokens=0, estimated_cached=0)
         return partial(_bill, unbilled=unbilled, is_priced=self._is_priced)
+
+
+def _bill_counted(tx: Transaction, counted: Sequence[Spent], seconds: float) -> None:
+    for spent in (*counted, Spent(MAIN, 0, 0, cost=0, seconds=seconds, aside=True)):
+        tx.emit(spent)
 
 
 def _bill(tx: Transaction, unbilled: _Unbilled, is_priced: bool) -> None:

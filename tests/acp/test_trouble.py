@@ -87,7 +87,8 @@ def test_a_preset_takes_arguments_and_only_the_variables_set_aside_for_it(typed,
     env = {"FOR_AGENT_OPENAI_API_KEY": "its own", "ANTHROPIC_API_KEY": "the bot's"}
     launch = launch_of(typed, ["-m", "big one"], env, tmp_path)
     assert launch.argv == ("qwen", "--acp", "-m", "big one")
-    assert launch.env["OPENAI_API_KEY"] == "its own" and "the bot's" not in launch.env.values()
+    assert [*launch.providers[0].model_keys.values()] == ["its own"] and "OPENAI_API_KEY" in launch.env
+    assert not {"its own", "the bot's"} & set(launch.env.values())
 
 
 async def test_in_a_shutdown_an_agents_command_finishes_and_one_that_is_thinking_is_ended(bot, chat, model):

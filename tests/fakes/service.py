@@ -5,6 +5,7 @@ import base64
 import os
 import ssl
 import subprocess
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -12,6 +13,7 @@ from aiohttp import web
 from tests.fakes.stages.base import Watched
 
 TOKEN = "svc-4f9a/61b2+77c0e3d8"
+_NAMES = ("localhost", "github.com", "api.github.com", "gitlab.com", "logs.example.com")
 
 
 @dataclass
@@ -36,6 +38,8 @@ class FakeService(Watched):
         self.ca_file = folder / "certificate.pem"
         self.received = []
         self.routes = {}
+        self.tunnels = []
+        self._proxy = None
 
     @property
     def writes(self):
@@ -50,13 +54,33 @@ class FakeService(Watched):
         self.url = f"{'https' if tls else 'http'}://localhost:{self.port}"
         return self
 
+    async def start_proxy(self):
+        """A company's proxy, which leads every name here. Returns its URL."""
+
+        async def pump(reader, writer):
+            with closing(writer), suppress(OSError):
+                while chunk := await reader.read(2**16):
+                    writer.write(chunk)
+
+        async def tunnel(reader, writer):
+            self.tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[1].decode())
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+        self._proxy = await asyncio.start_server(tunnel, "127.0.0.1", 0)
+        return f"http://127.0.0.1:{self._proxy.sockets[0].getsockname()[1]}"
+
     async def close(self):
+        if self._proxy:
+            self._proxy.close()
         await self._runner.cleanup()
 
     def _context(self):
         key = self.folder / "key.pem"
         options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -days 2"
-        files = ["-keyout", key, "-out", self.ca_file, "-addext", "subjectAltName=DNS:localhost"]
+        names = ",".join(f"DNS:{name}" for name in _NAMES)
+        files = ["-keyout", key, "-out", self.ca_file, "-addext", f"subjectAltName={names}"]
         subprocess.run(["openssl", "req", *options.split(), *files], check=True, capture_output=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.ca_file, key)
