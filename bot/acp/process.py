@@ -75,14 +75,18 @@ class AgentProcess:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, workspace: Workspace, launch: Launch, mask: Mask, gateway: Gateway | None = None) -> AsyncIterator[Self]:
+    async def start(
+        cls, workspace: Workspace, launch: Launch, mask: Mask, gateway: Gateway | None = None
+    ) -> AsyncIterator[Self]:
         """Its whole process tree is dead when the block ends."""
         if not workspace.confined:
             raise AgentError(
                 "An external agent can act without asking, so it needs a sandbox. Install bubblewrap, Podman or Docker."
             )
         argv = ["/bin/sh", "-c", _FURNISH, "sh", *launch.argv]
-        async with workspace.spawn(argv, env=launch.env, hosts=launch.hosts, seed=launch.seed, gateway=gateway) as process:
+        async with workspace.spawn(
+            argv, env=launch.env, hosts=launch.hosts, seed=launch.seed, gateway=gateway
+        ) as process:
             agent = cls(process, launch, workspace.inside, mask)
             listening = asyncio.create_task(agent._keep_log_tail())
             try:

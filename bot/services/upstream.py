@@ -47,6 +47,8 @@ class Upstream:
         headers = _with_credential(request, service) if has_credential else request.headers
         # A compressed reply could not be searched for the credential.
         headers = (*headers, ("accept-encoding", "identity"))
+        if not header(headers, "user-agent"):  # GitHub answers nothing without one
+            headers = (*headers, ("user-agent", "steerbot"))
         if request.body:
             headers = (*headers, ("content-length", str(len(request.body))))
         outgoing = httpx2.Request(

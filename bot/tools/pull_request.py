@@ -106,7 +106,9 @@ async def _push(clone: _Clone, repository: Repository, update: RefUpdate, base: 
         known.append(update.old)
     fetch = f"git fetch -q origin {shlex.quote(f'refs/heads/{base}')} && git rev-parse FETCH_HEAD"
     known.append(await clone.last_line(fetch, f"{base} could not be fetched."))
-    await clone.last_line(f"! git merge-base --is-ancestor HEAD {shlex.quote(known[-1])}", f"There is no commit that {base} lacks.")
+    await clone.last_line(
+        f"! git merge-base --is-ancestor HEAD {shlex.quote(known[-1])}", f"There is no commit that {base} lacks."
+    )
     large_files = '! grep -qs lfs "$(git rev-parse --git-path hooks/pre-push)" || git lfs push origin HEAD'
     await clone.last_line(large_files, "Its files in Git LFS could not be uploaded.")
     body = pushes.push_body(update, await clone.pack(update.new, known))

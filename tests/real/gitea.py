@@ -87,7 +87,9 @@ def running_gitea(cache):
             return subprocess.run([*command, *words.split()], check=True, stdout=subprocess.PIPE, text=True, **options)
 
         gitea("migrate")
-        gitea(f"admin user create --username {USER} --random-password --email a@example.com --must-change-password=false")
+        gitea(
+            f"admin user create --username {USER} --random-password --email a@example.com --must-change-password=false"
+        )
         token = gitea(f"admin user generate-access-token --username {USER} --scopes all --raw").stdout.split()[-1]
         server = subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options)
         try:

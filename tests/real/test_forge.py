@@ -24,7 +24,9 @@ async def begin(bot, gitea, name, channel=""):
 
 
 def add_file(gitea, repository, path, text):
-    gitea.api("POST", f"/repos/{USER}/{repository}/contents/{path}", {"content": base64.b64encode(text.encode()).decode()})
+    gitea.api(
+        "POST", f"/repos/{USER}/{repository}/contents/{path}", {"content": base64.b64encode(text.encode()).decode()}
+    )
 
 
 async def test_a_bug_fix_takes_one_approval_and_a_rebase_updates_the_same_pull_request(bot, chat, model, gitea):
@@ -74,9 +76,8 @@ async def test_a_bug_fix_takes_one_approval_and_a_rebase_updates_the_same_pull_r
 async def test_git_itself_pushes_large_and_forced_and_another_repository_stays_closed(bot, chat, model, gitea):
     other = gitea.new_repository("secrets")
     thread, request = await begin(bot, gitea, "large")
-    assert "Authentication failed" in (request := await sh(model, request, f"git clone {other} /tmp/other")).last or (
-        "could not read Username" in request.last
-    )
+    request = await sh(model, request, f"git clone {other} /tmp/other")
+    assert "could not read Username" in request.last
     request.call("shell", command="head -c 3M /dev/urandom > big; git add .; git commit -qm Big; git push -q")
     await chat.react(await bot.approval(thread), "✅")
     request = await model.next()
@@ -105,7 +106,7 @@ async def test_pip_and_npm_publish_with_an_approval_and_install_with_none(bot, c
     fields = "-F name=tiny -F version=1.0 -F sha256_digest=$(sha256sum *.whl | cut -c-64) -F content=@$(ls *.whl)"
     request.call("shell", command=f"{WHEEL}curl -sS {fields} {index}")
     await chat.react(await bot.approval(thread), "✅")
-    package = """mkdir p; cd p; echo '{"name": "tiny", "version": "1.0.0"}' > package.json; echo 'console.log(42)' > index.js"""
+    package = "mkdir tiny; cd tiny; npm init -y; echo 'console.log(42)' > index.js"
     npm = f"npm --registry {registry} --{registry.removeprefix('http:')}:_authToken=$GITEA_TOKEN --no-update-notifier"
     (await model.next()).call("shell", command=f"{package}; {npm} publish")
     await chat.react(await bot.approval(thread, 2), "✅")

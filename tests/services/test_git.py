@@ -25,7 +25,9 @@ def remote(service, *arguments):
 async def test_a_push_is_shown_from_its_pack_and_a_grant_covers_only_the_own_branch_unforced(bot, chat, model, service):
     upstream, thread, request = await in_project(bot, service)
     commit(upstream, {"theirs": "not ours\n"})
-    hide = "echo '* -diff' > .gitattributes; echo leak > a; git add .; git commit -qm One; git rm -q a; git commit -qm Two"
+    hide = (
+        "echo '* -diff' > .gitattributes; echo leak > a; git add .; git commit -qm One; git rm -q a; git commit -qm Two"
+    )
     request.call("shell", command=f"git pull -q origin main; {hide}; git push -q")
     prompt = await bot.approval(thread)
     shown = prompt_text(bot, thread)
@@ -61,7 +63,9 @@ async def test_a_push_that_the_server_turns_down_with_status_200_has_failed(bot,
     assert pushed.outcome == "failed" and "HTTP 200" in pushed.text and "Signed commits only" in pushed.text
 
 
-async def test_set_up_submodules_and_listed_projects_are_read_unasked_and_other_repositories_are_not(bot, model, service):
+async def test_set_up_submodules_and_listed_projects_are_read_unasked_and_other_repositories_are_not(
+    bot, model, service
+):
     for name in ("library", "dependency", "docs", "payroll"):
         new_repository(service, f"acme/{name}", {"AGENTS.md": f"This is {name}.\n"})
     upstream = new_repository(service, "acme/shop")

@@ -16,7 +16,7 @@ from bot.workspace.gateway import RefUpdate
 seeded = settings(max_examples=200, derandomize=True, database=None, deadline=None)
 UPDATE = RefUpdate("a" * 40, "b" * 40, "refs/heads/main")
 PUSH = pushes.push_body(UPDATE, b"PACK....")
-QUERY = json.dumps({"query": 'fragment F on T { a } query Q($v: ID) { node(id: $v) { ...F } }', "variables": {"v": 1}})
+QUERY = json.dumps({"query": "fragment F on T { a } query Q($v: ID) { node(id: $v) { ...F } }", "variables": {"v": 1}})
 
 
 def line(text):

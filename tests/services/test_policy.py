@@ -106,7 +106,7 @@ OWN = 'repository(owner: "acme", name: "shop")'
 QUERIES = {
     "read": [
         {"query": f"fragment F on Issue {{ title }} query {{ {OWN} {{ issues {{ nodes {{ ...F }} }} }} }}"},
-        {"query": "query($o: String!) { repository(owner: $o, name: \"shop\") { id } }", "variables": {"o": "acme"}},
+        {"query": 'query($o: String!) { repository(owner: $o, name: "shop") { id } }', "variables": {"o": "acme"}},
         {"query": '{ node(id: "PR_1") { id } viewer { login } } # mutation'},
         {"query": '{ search(query: "repo:acme/shop is:open", type: ISSUE) { issueCount } }'},
         [{"query": "{ rateLimit { cost } }"}],

@@ -52,8 +52,12 @@ def test_the_hosts_own_addresses_are_known_in_every_spelling(address):
 
 
 @pytest.mark.parametrize("sandbox", ["podman", "none"])
-async def test_other_sandboxes_reach_a_service_through_the_same_gate(bot, chat, model, service, sandbox, open_workspaces):
-    thread, request = await begin(bot, service, channel='tools = { shell = "allow" }', sandbox=sandbox, sandbox_image=IMAGE)
+async def test_other_sandboxes_reach_a_service_through_the_same_gate(
+    bot, chat, model, service, sandbox, open_workspaces
+):
+    thread, request = await begin(
+        bot, service, channel='tools = { shell = "allow" }', sandbox=sandbox, sandbox_image=IMAGE
+    )
     request.call("shell", command=f"curl -sS {service.url}/a; curl -sS -d x {service.url}/b")
     await chat.react(await bot.approval(thread), "✅")
     assert (await model.next()).last == '{"did": "GET /a"}{"did": "POST /b"}'
