@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from bot.core.text import brief
 from bot.core.writes import PullRequest
 from bot.services.messages import Request
 from bot.services.service import Service
@@ -68,6 +69,11 @@ class Repository:
         if self.service.kind == "gitlab":  # it would obey a line such as /merge
             return {"title": title, "description": _QUICK_ACTION.sub(" ", body)}
         return {"title": title, "body": body}
+
+
+def in_code(name: str) -> str:
+    """A person's name in Markdown, where it can neither mention anyone nor close an issue."""
+    return f"`{brief(name.replace('`', ' '), 60)}`"
 
 
 def branch_for(title: str, threads_branch: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.core.masking import Mask
 from bot.core.rules.calls import MAY_HAVE_RUN
-from bot.core.text import brief, head_and_tail
+from bot.core.text import head_and_tail
 from bot.services import forges, pushes
 from bot.services.base import APPROVER, Outcome
 from bot.services.messages import Reply, Request
@@ -47,13 +47,8 @@ def not_sent(why: str, status: int = 403) -> Outcome:
     return Outcome("never started", text, Reply.refusing(text, status))
 
 
-def in_code(name: str) -> str:
-    """A person's name in Markdown, where it can neither mention anyone nor close an issue."""
-    return f"`{brief(name.replace('`', ' '), 60)}`"
-
-
 def _signed(request: Request, approver: str) -> Request:
     """The one change to what an approver saw: their own name, in the place that was marked for it."""
     before, marker, after = request.body.rpartition(APPROVER.encode())
-    name = json.dumps(in_code(approver) if approver else "a standing rule")[1:-1]
+    name = json.dumps(forges.in_code(approver) if approver else "a standing rule")[1:-1]
     return replace(request, body=before + name.encode() + after) if marker else request
