@@ -9,7 +9,7 @@ from typing import assert_never
 from bot.acp.driver import ExternalDriver
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.roles import Toolkit, in_role
-from bot.app.services import ServiceHub, git_logins
+from bot.app.services import ServiceHub, git_logins, tools_for
 from bot.config.file import Channel
 from bot.config.settings import FOR_AGENT
 from bot.core.effects import Rule
@@ -144,7 +144,8 @@ class SpecResolver:
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
 
     async def _tools_in(self, ref: ThreadRef) -> list[Tool]:
-        return [*await self.tools(), *self.thread_tools(ref)]
+        channel = self._configuration.channel(ref.channel)
+        return [*tools_for(channel, self._services(channel)), *await self.tools(), *self.thread_tools(ref)]
 
     def _services(self, channel: Channel) -> tuple[Service, ...]:
         if self._workspaces.reach_services:

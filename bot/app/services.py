@@ -6,11 +6,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bot.app.configuration import Configuration
+from bot.config.file import Channel
 from bot.config.settings import FOR_AGENT
 from bot.core.inputs import TERMINAL
 from bot.core.masking import Mask
 from bot.services.channels import services_of
 from bot.services.service import Service
+from bot.tools.base import Tool
+from bot.tools.projects import project_tool
+from bot.tools.pull_request import pull_request
 from bot.workspace.gateway import GitLogin
 
 if TYPE_CHECKING:
@@ -47,3 +51,9 @@ def git_logins(services: Sequence[Service]) -> tuple[GitLogin, ...]:
         GitLogin(each.name, each.addresses[0].url, each.username, each.token, each.headers, each.ca_file)
         for each in services
     )
+
+
+def tools_for(channel: Channel, services: Sequence[Service]) -> list[Tool]:
+    tools = [pull_request] if any(service.kind for service in services) else []
+    others = [url for url in channel.projects if url != channel.project]
+    return [*tools, project_tool(others)] if others else tools
