@@ -66,6 +66,7 @@ class Conversation:
         earlier = known.session_id if known.agent == self._launch.argv[0] else ""
         async with context.stoppable():
             await context.checkpoint()  # now, since it may change files without asking
+            await stack.enter_async_context(context.confiner.in_force(is_changing_files=True))
             gateway = context.services and context.services.for_agent(self._launch.providers, self._meter.hear)
             starting = AgentProcess.start(context.workspace, self._launch, context.mask, gateway)
             agent = await stack.enter_async_context(starting)
@@ -85,6 +86,8 @@ class Conversation:
         context = self._context
         while True:
             await self._read()
+            if context.run.pause or context.confiner.is_outdated:
+                return None
             untold = await context.thread.images.put_into(untold_in(context.state))
             prompt = prompt_for(context.state, untold, is_new_process=self._turn is None, sees_images=agent.sees_images)
             self._told = len(context.state.contexts[MAIN].history)
@@ -98,6 +101,8 @@ class Conversation:
             if self._turn.responded:
                 await context.commit(partial(_note_told, told=self._told))
             await self._turn.bill()
+            if context.run.pause:
+                return None
             await context.take_turn()
             await context.check_budget()
 

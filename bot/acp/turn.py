@@ -70,7 +70,7 @@ class Turn:
         return self._cancelled_at is not None
 
     async def run(self, prompt: list[dict[str, str]]) -> str | None:
-        """Why the agent ended the turn, or None if it ignores the cancellation."""
+        """Why the agent ended the turn, or None if it ignores the cancellation or must get another sandbox."""
         agent = self._agent
         await self.bill()  # the cost is unknown until the agent says
         self._usage.begin()
@@ -80,6 +80,8 @@ class Turn:
         try:
             while not reply.done():
                 await self._wait_for_news()
+                if self._context.confiner.is_outdated:  # it need not ask before a call, so it cannot be left alive
+                    return None
                 await self._act_on_news()
                 if self._cancelled_at is not None and self._now() - self._cancelled_at > CANCEL_SECONDS:
                     return None
@@ -110,7 +112,7 @@ class Turn:
         began = self._now()
         self._context.chat.show_activity("" if self._calls.open else "thinking")
         with suppress(Interrupted, TimeoutError):
-            async with self._context.stoppable(lambda: not self._is_cancelled and self._must_cancel()):
+            async with self._context.stoppable(self._must_act):
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._news.wait()
         self._news.clear()
@@ -118,6 +120,9 @@ class Turn:
             self._heard_at = self._now()
         elif not self._context.state.acting_calls():  # those count their own time
             self._usage.think_for(self._now() - began)
+
+    def _must_act(self) -> bool:
+        return self._context.confiner.is_outdated or (not self._is_cancelled and self._must_cancel())
 
     async def _act_on_news(self) -> None:
         self._context.check_stop()
@@ -137,7 +142,7 @@ class Turn:
         if self._is_cancelled:
             return True
         is_steered = calls.steer_holds(self._context.state, MAIN)
-        if not (self._calls.refused or is_steered or self._context.is_shutting_down):
+        if not (self._calls.refused or is_steered or self._context.run.pause or self._context.is_shutting_down):
             self._awaited = None  # a steer can be deleted
             return False
         running = self._calls.running()
