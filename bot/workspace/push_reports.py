@@ -17,7 +17,7 @@ _DEFAULT = "refs/default/HEAD"
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:refs/default/HEAD*")
 # Whatever the bot's user has configured, no program is run and nothing is left out.
 _PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv", "--no-mailmap", "--no-show-signature", "--no-notes")
-_PATCHES = ("--reverse", "--root", "--cc", "--stat=100", "--summary", "--format=%ncommit %h by %an%n%w(0,4,4)%B")
+_PATCHES = ("--reverse", "--root", "--patch", "--cc", "--stat=100", "--summary", "--format=%ncommit %h by %an%n%w(0,4,4)%B")
 _MOST_DROPPED_SHOWN = 20
 
 
@@ -76,6 +76,9 @@ class _Repository:
         if own > 1:
             parts.append(await self._run("log", *_PLAIN, "--reverse", "--format=%h %s", new, *old, *default))
         parts.append(await self._run("log", *_PLAIN, *_PATCHES, new, *old, *default))
+        if default and await self._count("--merges", new, *old, *default):  # a merge can drop one side's work unseen
+            whole = await self._run("diff", *_PLAIN[:3], f"{default[0].removeprefix('^')}...{new}")
+            parts.append(f"With its merges, all that it changes in the default branch:\n{whole}")
         text = "\n\n".join(filter(None, (part.strip("\n") for part in parts)))
         return RefReport(update, heading, only_adds=not (dropped or moves_a_tag), text=text)
 

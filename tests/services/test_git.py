@@ -40,6 +40,7 @@ async def test_a_push_is_shown_from_its_pack_and_a_grant_covers_only_the_own_bra
 
     gated = {
         "git push origin HEAD:main": "updates refs/heads/main",
+        "git push origin $(git commit-tree -m Merge -p origin/main~ -p HEAD origin/main~^{tree}):main": "-not ours",
         "git reset -q HEAD~; git push -f": "drops 1 commit",
         "git push origin :$(git branch --show-current)": "DELETES refs/heads/steerbot/",
     }
