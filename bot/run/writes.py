@@ -117,6 +117,9 @@ class WriteDesk:
     async def leave(self, proposals: Sequence[Proposal]) -> list[str]:
         if len(writes.waiting(self._run)) >= writes.MAX_WAITING:
             raise Refusal(f"{writes.MAX_WAITING} requests are waiting already. Send this when they are done.", 429)
+        for proposal in proposals:
+            if (earlier := writes.retried(self._thread.state, proposal.write.fingerprint)) and earlier.outcome:
+                raise Refusal(f"This repeats request {earlier.plan.id}. {earlier.result}")
         stored = [await self._store(proposal) for proposal in proposals]
         try:
             return await self._thread.commit(partial(writes.hold, writes=stored))

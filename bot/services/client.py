@@ -12,7 +12,7 @@ from bot.concurrency import in_own_thread
 from bot.core.errors import SteerbotError
 from bot.core.events import Spent
 from bot.core.state import Credits
-from bot.services import policy, queries
+from bot.services import policy, pushes, queries
 from bot.services.base import Holder
 from bot.services.channels import with_repositories
 from bot.services.messages import Origin, Refusal, Reply, Request, StreamedReply, header
@@ -115,22 +115,29 @@ class ServiceClient:
         self, request: Request, until_gone: Callable[[], Awaitable[None]]
     ) -> AsyncIterator[StreamedReply]:
         async with AsyncExitStack() as stack:
-            try:
-                service = self._service_for(request)
-                request = _without_logins(request, service)
-                ruling = await self._judge(request, service)
-                if ruling.action == "read":
-                    reply = await self._read(request, service, ruling, stack)
-                else:
-                    reply = (await self._hold(request, service, ruling, until_gone)).streamed()
-            except Refusal as refusal:
-                reply = Reply.refusing(str(refusal), refusal.status).streamed()
-            except (NotSent, NoReply) as error:
-                reply = Reply.refusing(str(error), 502).streamed()
-            except SteerbotError as error:
-                reply = Reply.refusing(f"Not sent. {error}", 507).streamed()
+            reply = await self._reply_to(request, until_gone, stack)
+            if isinstance(reply, Reply):
+                is_rejected_push = reply.refusal and pushes.is_push(request)
+                reply = (pushes.rejection(request, reply) if is_rejected_push else reply).streamed()
             stack.push_async_callback(reply.body.aclose)
             yield reply
+
+    async def _reply_to(
+        self, request: Request, until_gone: Callable[[], Awaitable[None]], stack: AsyncExitStack
+    ) -> Reply | StreamedReply:
+        try:
+            service = self._service_for(request)
+            request = _without_logins(request, service)
+            ruling = await self._judge(request, service)
+            if ruling.action == "read":
+                return await self._read(request, service, ruling, stack)
+            return await self._hold(request, service, ruling, until_gone)
+        except Refusal as refusal:
+            return Reply.refusing(str(refusal), refusal.status)
+        except (NotSent, NoReply) as error:
+            return Reply.refusing(str(error), 502)
+        except SteerbotError as error:
+            return Reply.refusing(f"Not sent. {error}", 507)
 
     @property
     def _origins(self) -> list[Origin]:

@@ -109,11 +109,11 @@ class Reply:
     status: int
     headers: Headers = ()
     body: bytes = b""
+    refusal: str = ""  # the reason, if the reply is the bot's own
 
     @classmethod
     def refusing(cls, reason: str, status: int = 403) -> Self:
-        """In plain text, which git shows too."""
-        return cls(status, (("content-type", "text/plain; charset=utf-8"),), f"steerbot: {reason}\n".encode())
+        return cls(status, (("content-type", "text/plain; charset=utf-8"),), f"steerbot: {reason}\n".encode(), reason)
 
     def streamed(self) -> "StreamedReply":
         async def body() -> AsyncGenerator[bytes]:

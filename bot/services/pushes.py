@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from bot.services.messages import Refusal, Request
+from bot.core.text import brief
+from bot.services.messages import Refusal, Reply, Request
 from bot.workspace.gateway import Push, RefUpdate
 
 REQUEST_TYPE = "application/x-git-receive-pack-request"
 FLUSH = b"0000"
 MAX_REFS = 100
 _MAX_LINES = 10_000  # a shallow clone sends one for each of its oldest commits
+_LONGEST_PACKET = 65_000
 _LENGTH = re.compile(rb"[0-9a-fA-F]{4}")
 _ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _UPDATE = re.compile(rf"({_ID}) ({_ID}) (refs/[^\x00-\x20\x7f]+)")
@@ -69,8 +71,27 @@ def _unreadable(why: str) -> Refusal:
 
 def push_body(update: RefUpdate, pack: bytes) -> bytes:
     hashing = " object-format=sha256" if len(update.new) == 64 else ""
-    line = f"{update.old} {update.new} {update.ref}\0report-status{hashing}".encode()
-    return b"%04x%s%s%s" % (len(line) + 4, line, FLUSH, pack)
+    return _packet(f"{update.old} {update.new} {update.ref}\0report-status{hashing}".encode()) + FLUSH + pack
+
+
+def rejection(request: Request, refusal: Reply) -> Reply:
+    """In git's own protocol. Of a 403 it would show no reason, and then say "Everything up-to-date"."""
+    try:
+        lines, _ = _section(request.body, 0)
+    except Refusal:
+        return refusal
+    refs = [match[3] for line in lines if (match := _UPDATE.match(line))]
+    report = [b"unpack ok\n", *(f"ng {ref} steerbot: {brief(refusal.refusal, 600)}\n".encode() for ref in refs)]
+    if not refs or max(map(len, report)) > _LONGEST_PACKET:
+        return refusal
+    packets = [*map(_packet, report), FLUSH]
+    if any("side-band" in line.partition("\0")[2] for line in lines):
+        packets = [*(_packet(b"\1" + packet) for packet in packets), FLUSH]
+    return Reply(200, (("content-type", "application/x-git-receive-pack-result"),), b"".join(packets))
+
+
+def _packet(data: bytes) -> bytes:
+    return b"%04x%s" % (len(data) + 4, data)
 
 
 def branches_in(advertisement: bytes) -> dict[str, str]:

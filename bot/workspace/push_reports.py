@@ -17,7 +17,15 @@ _DEFAULT = "refs/default/HEAD"
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:refs/default/HEAD*")
 # Whatever the bot's user has configured, no program is run and nothing is left out.
 _PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv", "--no-mailmap", "--no-show-signature", "--no-notes")
-_PATCHES = ("--reverse", "--root", "--patch", "--cc", "--stat=100", "--summary", "--format=%ncommit %h by %an%n%w(0,4,4)%B")
+_PATCHES = (
+    "--reverse",
+    "--root",
+    "--patch",
+    "--cc",
+    "--stat=100",
+    "--summary",
+    "--format=%ncommit %h by %an%n%w(0,4,4)%B",
+)
 _MOST_DROPPED_SHOWN = 20
 
 

@@ -48,7 +48,8 @@ async def test_a_push_is_shown_from_its_pack_and_a_grant_covers_only_the_own_bra
         request.call("shell", command=command)
         await chat.react(await bot.approval(thread, number), "❌")
         request = await model.next()
-        assert words in prompt_text(bot, thread, number) and "403" in request.last and "alice denied" in request.last
+        assert words in prompt_text(bot, thread, number) and "[remote rejected]" in request.last
+        assert "alice denied" in request.last
     assert len(service.writes) == 2
 
 
