@@ -1,6 +1,6 @@
 """Turns a run's stored spec, laid over its channel's settings, into the model, tools and workspace that do it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from bot.acp.driver import ExternalDriver
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.roles import Toolkit, in_role
 from bot.app.services import ServiceHub, git_logins, tools_for
+from bot.app.toolset import ListTools
 from bot.config.file import Channel
 from bot.config.settings import FOR_AGENT
 from bot.core.effects import Rule
@@ -52,7 +53,7 @@ class SpecResolver:
         configuration: Configuration,
         program: Program,
         workspaces: Workspaces,
-        tools: Callable[[], Awaitable[Sequence[Tool]]],
+        tools: ListTools,
         hub: ServiceHub,
     ) -> None:
         self._hub = hub
@@ -145,7 +146,7 @@ class SpecResolver:
 
     async def _tools_in(self, ref: ThreadRef) -> list[Tool]:
         channel = self._configuration.channel(ref.channel)
-        return [*tools_for(channel, self._services(channel)), *await self.tools(), *self.thread_tools(ref)]
+        return [*tools_for(channel, self._services(channel)), *await self.tools(channel), *self.thread_tools(ref)]
 
     def _services(self, channel: Channel) -> tuple[Service, ...]:
         if self._workspaces.reach_services:

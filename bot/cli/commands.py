@@ -36,6 +36,9 @@ async def _execute(options: Namespace) -> int:
 
         return await doctor(env)
 
+    if options.command == "mcp":
+        return await _mcp(options, env)
+
     if options.command == "runs":
         from bot.cli.runs import runs
 
@@ -46,6 +49,16 @@ async def _execute(options: Namespace) -> int:
 
         return await usage(load_settings(env), options)
     return await _use_engine(options, env)
+
+
+async def _mcp(options: Namespace, env: Mapping[str, str]) -> int:
+    from bot.app.configuration import Configuration
+    from bot.cli.mcp_login import login, logout
+
+    configuration = Configuration.load(env)
+    if options.action == "logout":
+        return await logout(configuration, options.name)
+    return await login(configuration, options.name, options.port)
 
 
 async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:

@@ -12,6 +12,7 @@ from bot.acp.driver import ExternalDriver
 from bot.app.configuration import Configuration
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.checks import guarded, report
+from bot.cli.mcp_check import check_mcp_servers
 from bot.cli.model_checks import check_models
 from bot.cli.sandbox_check import check_sandbox
 from bot.config.file import Config, load_config
@@ -45,7 +46,7 @@ async def doctor(env: Mapping[str, str]) -> int:
             checks.append(Check(settings.config.name, str(error), "Correct it as docs/settings.md describes."))
         checks.append(_allowed(settings, [platform for platform in platforms if platform.configured(env)]))
         pending += [
-            check_models(settings, config, env),
+            _servers_and_models(Configuration(settings, config, env)),
             _agents(Configuration(settings, config, env)),
             guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
             guarded("Sandbox", check_sandbox(settings)),
@@ -67,6 +68,12 @@ async def check_platform(platform: Platform, env: Mapping[str, str]) -> list[Che
         if meant := get_close_matches(name, platform.tokens, n=1, cutoff=0.93):
             return [Check(platform.title, f"{name} is not a setting", f"Rename it to {meant[0]}.")]
     return [Check(platform.title, "not set up; steerbot setup adds it")]
+
+
+async def _servers_and_models(configuration: Configuration) -> list[Check]:
+    """In turn, since a model's check starts the servers too, and some cannot run twice at once."""
+    servers = await check_mcp_servers(configuration)
+    return [*servers, *await check_models(configuration.settings, configuration.file, configuration.env)]
 
 
 async def _events(settings: Settings, env: Mapping[str, str]) -> list[Check]:

@@ -52,12 +52,16 @@ def parser() -> argparse.ArgumentParser:
     shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
     command("tour", "Try steering, questions, approvals and stopping on a scripted model")
     command("setup", "Create the Slack or Discord app and write .env")
-    doctor = command("doctor", "Check the tokens, model, sandbox and data folder")
+    doctor = command("doctor", "Check the tokens, model, MCP servers, sandbox and data folder")
     doctor.add_argument(
         "--live",
         metavar="CHANNEL",
         help="instead, try everything that the bot does in a new thread there: slack:ID or discord:ID",
     )
+    mcp = command("mcp", "Log in to a remote MCP server, or out of it")
+    mcp.add_argument("action", choices=("login", "logout"))
+    mcp.add_argument("name", metavar="NAME", help="as in [mcp.NAME] in steerbot.toml")
+    mcp.add_argument("--port", type=int, default=8976, help="to which the browser comes back (default: 8976)")
     add_runs_options(command("runs", "List runs, or show one as an audit trail"))
     add_usage_options(command("usage", "Show what runs have spent, by day, channel, person and model"))
     return top

@@ -6,7 +6,7 @@ from bot.app.configuration import Configuration
 from bot.app.toolset import open_tools
 from bot.chat.platform import Check
 from bot.cli.checks import guarded
-from bot.config.file import Config
+from bot.config.file import Channel, Config
 from bot.config.settings import Settings
 from bot.core.errors import SteerbotError
 from bot.models.base import Json
@@ -34,7 +34,7 @@ async def check_models(settings: Settings, config: Config, env: Mapping[str, str
         return [Check("Model", "none needed, since an external agent does the work")]
     try:
         async with open_tools(configuration) as list_tools:
-            tools = tool_schemas(await list_tools())
+            tools = tool_schemas(await list_tools(Channel()))
     except SteerbotError as error:
         return [Check("Tools", "cannot be loaded", str(error))]
     checks = []

@@ -68,6 +68,7 @@ class Channel(ModelOptions):
     project: Project = ""
     projects: Annotated[tuple[Url, ...], Listed] = ()  # others, which a thread clones when it needs one
     services: Annotated[tuple[str, ...], Listed] = ()
+    mcp: Annotated[tuple[str, ...] | None, Listed] = None  # the names of its MCP servers; None for all
     setup: str = ""
     # Names of environment variables that an approved `outside` command gets.
     credentials: Annotated[tuple[_VariableName, ...], Listed] = ()
@@ -91,6 +92,21 @@ class Channel(ModelOptions):
 _HasParameters = TypeVar("_HasParameters", Channel, ModelEntry)
 
 
+class McpOAuth(Section):
+    """For a server that registers no apps by itself, or to narrow what a login may do."""
+
+    issuer: Url = ""
+    client_id: str = ""
+    client_secret: str = ""
+    scopes: Annotated[tuple[str, ...] | None, Listed] = None
+
+    @model_validator(mode="after")
+    def _names_a_whole_app(self) -> Self:
+        if bool(self.issuer) != bool(self.client_id) or (self.client_secret and not self.client_id):
+            raise ValueError("expected issuer and client_id together; `steerbot mcp login` names the issuer")
+        return self
+
+
 class McpServer(Section):
     command: Annotated[tuple[str, ...], BeforeValidator(_shell_words)] = ()
     url: Url = ""
@@ -98,6 +114,12 @@ class McpServer(Section):
     headers: dict[str, str] = {}
     trust_read_only_hints: bool = False
     timeout: Seconds = 60
+    isolate: bool = True  # whether a local server is kept from the bot's own files
+    oauth: McpOAuth = McpOAuth()
+
+    @property
+    def has_own_authorization(self) -> bool:
+        return "authorization" in map(str.lower, self.headers)
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -144,6 +166,7 @@ class Config(Section):
         for service in self.services.values():
             found += service.secrets(env)
         found += [trigger.secret for trigger in self.triggers.values()]
+        found += [server.oauth.client_secret for server in self.mcp.values()]
         tables = [server.env | server.headers for server in self.mcp.values()]
         for entry in self.channel_sections().values():
             for parameters in (entry.parameters, *(model.parameters for model in entry.models.values())):
@@ -213,6 +236,8 @@ def _section_at(place: tuple[int | str, ...]) -> type[Section]:
             return Config
         case ("mcp", _):
             return McpServer
+        case ("mcp", _, "oauth"):
+            return McpOAuth
         case ("triggers", _):
             return TriggerEntry
         case ("services", _):
@@ -259,12 +284,21 @@ def _with_variables(config: Config, variables: _Variables) -> Config:
     for name, server in config.mcp.items():
         env = variables.fill_in(server.env, key=f"mcp.{name}.env")
         headers = variables.fill_in(server.headers, key=f"mcp.{name}.headers")
-        servers[name] = server.model_copy(update={"env": env, "headers": headers})
+        oauth = server.oauth.model_copy(update=variables.fill_in(server.oauth.model_dump(), key=f"mcp.{name}.oauth"))
+        servers[name] = server.model_copy(update={"env": env, "headers": headers, "oauth": oauth})
+    _check_channels_servers(config, variables.path)
     defaults = _filled_channel(config.defaults, "defaults", variables)
     channels = {id: _filled_channel(entry, f"channels.{id}", variables) for id, entry in config.channels.items()}
     services = _filled_services(config, variables)
     config = config.model_copy(update={"triggers": _filled_triggers(config, variables)})
     return config.model_copy(update={"mcp": servers, "services": services, "defaults": defaults, "channels": channels})
+
+
+def _check_channels_servers(config: Config, path: Path) -> None:
+    for heading, channel in config.channel_sections().items():
+        for name in set(channel.mcp or ()) - set(config.mcp):
+            known = ", ".join(config.mcp) or "none"
+            raise SetupError(f"{path}: {heading}.mcp: add an [mcp.{name}]. The file has: {known}.")
 
 
 def _filled_services(config: Config, variables: _Variables) -> dict[str, ServiceEntry]:

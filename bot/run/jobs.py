@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from bot.core.effects import rule_for
 from bot.core.events import RunPrepared
 from bot.core.firings import NOTHING_TAG
-from bot.core.masking import masked
 from bot.core.rules import undo as undo_rules
 from bot.core.rules.endings import Ending
 from bot.core.spec import UndoJob
@@ -16,6 +14,7 @@ from bot.run.output_file import save_result
 from bot.run.reading import read_earlier_messages
 from bot.run.steps import Driver, drive_past_questions
 from bot.run.system_prompt import system_prompt
+from bot.run.tool_loading import load_tools
 
 _WORKSPACE_TOOLS = {"shell", "read_file", "write_file", "edit_file", "list_files", "search_files"}
 _CUT_OFF = "That reply was cut off at the output limit (STEERBOT_MAX_OUTPUT_TOKENS). Reply “continue” for the rest."
@@ -42,17 +41,10 @@ async def prepare(context: RunContext) -> None:
     async with context.stoppable():
         with context.doing("preparing the workspace" if context.workspace.spec.project else ""):
             await context.workspace.prepare()
-        await _load_tools(context)
+        await load_tools(context)
         await read_earlier_messages(context)
         if not context.run.model:
             await _store_system_prompt(context)
-
-
-async def _load_tools(context: RunContext) -> None:
-    tools = await context.profile.tools()
-    # Their descriptions are all that a model is sent without passing through the journal.
-    allowed = (masked(tool, context.mask) for tool in tools if rule_for(tool.name, context.profile.rules) != "forbid")
-    context.tools = {tool.name: tool for tool in allowed}
 
 
 async def _store_system_prompt(context: RunContext) -> None:

@@ -5,14 +5,18 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from bot.config.file import McpServer
 from bot.core.effects import Effect
 from bot.core.masking import Mask
-from bot.tools.base import Plan, Result, Scene, Tool, ToolError
+from bot.tools.base import Plan, Result, Scene, Tool
 from bot.tools.mcp_connection import McpConnection
+from bot.tools.mcp_isolation import OwnFiles
 
 if TYPE_CHECKING:
     from mcp import types
@@ -23,15 +27,22 @@ RETRY_AFTER = 30
 MAX_NAME_LENGTH = 64
 
 
+@dataclass(frozen=True, slots=True)
+class McpTool(Tool):
+    is_outdated: Callable[[], bool]  # its server has announced other tools since
+
+
 class McpServers:
-    def __init__(self, servers: Mapping[str, McpServer], mask: Mask = str) -> None:
+    def __init__(self, servers: Mapping[str, McpServer], mask: Mask = str, files: OwnFiles | None = None) -> None:
         """`mask` is applied to a failed server's stderr before it is cut for the log."""
         self._servers = servers
         self._mask = mask
+        self._files = files
         self._connections: dict[str, McpConnection] = {}
+        self._open: set[McpConnection] = set()  # retired ones too, which are finishing their calls
         self._listed: dict[str, list[types.Tool]] = {}
+        self._changes: Counter[str] = Counter()
         self._wait_until: dict[str, float] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
         for name in self._servers:
@@ -39,30 +50,37 @@ class McpServers:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for connection in self._connections.values():
+        for connection in self._open:
             connection.close()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(connection.task for connection in self._open), return_exceptions=True)
 
-    async def tools(self) -> list[Tool]:
-        """A server that went down keeps its tools, so that they stay the same for the model."""
-        for name, connection in self._connections.items():
-            if connection.closed and time.monotonic() > self._wait_until[name] + RETRY_AFTER:
-                self._connect(name, LATER_WAIT)
-        for name, connection in self._connections.items():
-            await connection.wait_for_start(self._wait_until[name] - time.monotonic())
-            self._listed[name] = connection.tools or self._listed.get(name, [])
-        tools = [self._tool(name, listed) for name, listing in self._listed.items() for listed in listing]
-        by_name = {tool.name: tool for tool in tools}  # a server may list a tool twice
+    async def tools(self, wanted: Collection[str] | None = None) -> list[Tool]:
+        """Of the `wanted` servers, or of all."""
+        listings = await asyncio.gather(*map(self._tools_of, self._servers if wanted is None else wanted))
+        by_name = {tool.name: tool for listing in listings for tool in listing}  # a server may list a tool twice
         return [by_name[name] for name in sorted(by_name)]
 
+    async def _tools_of(self, name: str) -> list[Tool]:
+        """A server that went down keeps its tools, so that they stay the same for the model."""
+        if not self._connections[name].takes_calls and time.monotonic() > self._wait_until[name] + RETRY_AFTER:
+            self._connect(name, LATER_WAIT)
+        connection = self._connections[name]
+        await connection.wait_for_start(self._wait_until[name] - time.monotonic())
+        changes = self._changes[name]
+        await connection.refresh_tools()
+        if connection.tools is not None:
+            self._listed[name] = connection.tools
+        return [self._tool(name, listed, changes) for listed in self._listed.get(name, ())]
+
     def _connect(self, name: str, wait: float) -> None:
-        connection = McpConnection(name, self._servers[name], self._mask)
+        note_change = partial(self._changes.update, [name])
+        connection = McpConnection(name, self._servers[name], self._mask, self._files, note_change)
         self._connections[name] = connection
         self._wait_until[name] = time.monotonic() + wait
-        self._tasks.add(connection.task)
-        connection.task.add_done_callback(self._tasks.discard)
+        self._open.add(connection)
+        connection.task.add_done_callback(lambda _: self._open.discard(connection))
 
-    def _tool(self, server: str, listed: "types.Tool") -> Tool:
+    def _tool(self, server: str, listed: "types.Tool", changes: int) -> Tool:
         claims_to_read = listed.annotations and listed.annotations.read_only_hint
         only_reads = claims_to_read and self._servers[server].trust_read_only_hints
 
@@ -75,36 +93,25 @@ class McpServers:
                 killable=False,
             )
 
-        return Tool(
+        return McpTool(
             name=tool_name(server, listed.name),
             description=listed.description or listed.name,
             parameters={"type": "object", "properties": {}} | listed.input_schema,
             plan=plan,
+            is_outdated=lambda: self._changes[server] != changes,
         )
 
     async def _call(self, server: str, tool: str, arguments: dict[str, Any]) -> Result:
-        if self._connections[server].closed:
+        if not self._connections[server].takes_calls:
             self._connect(server, LATER_WAIT)
         connection = self._connections[server]
-        timeout = self._servers[server].timeout
-        await connection.wait_for_start(max(timeout, FIRST_WAIT))
-        if connection.client is None:
-            raise ToolError(f"Not run: the MCP server {server} is unavailable ({connection.failure}).")
-        try:
-            async with asyncio.timeout(timeout):
-                result = await connection.client.call_tool(tool, arguments)
-        except Exception as error:
-            if _is_servers_answer(error):
-                raise ToolError(f"The MCP server {server} answered with an error: {error}") from None
-            connection.close()
-            cause = f"gave no answer in {timeout:g} s" if isinstance(error, TimeoutError) else f"failed ({error})"
-            raise ToolError(
-                f"The MCP server {server} {cause}. The call may have run; check before repeating it."
-            ) from None
+        await connection.wait_for_start(max(self._servers[server].timeout, FIRST_WAIT))
+        result = await connection.call(tool, arguments)
+        mask = await connection.transport.login_mask()
         text = "\n".join(map(_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Result(text, failed=result.is_error)
+        return Result(mask(text), failed=result.is_error)
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -118,13 +125,6 @@ def tool_name(server: str, tool: str) -> str:
     digest = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()
     suffix = f"_{digest[:8]}"
     return mended[: MAX_NAME_LENGTH - len(suffix)] + suffix
-
-
-def _is_servers_answer(error: Exception) -> bool:
-    """As against a failure of the connection, which the SDK raises as the same kind."""
-    from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-
-    return isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | SessionNotFoundError)
 
 
 def _text(block: "types.ContentBlock") -> str:

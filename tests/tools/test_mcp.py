@@ -11,7 +11,7 @@ import pytest
 from bot.config.file import McpServer
 from bot.config.secrets import Masker
 from bot.core.effects import Effect
-from bot.tools import mcp
+from bot.tools import mcp, mcp_connection
 from bot.tools.base import ToolError
 from bot.tools.mcp import McpServers, tool_name
 
@@ -55,6 +55,7 @@ async def test_the_git_server_works_and_only_trusted_hints_open_the_gate(tmp_pat
 
 
 async def test_a_server_that_hangs_or_dies_costs_one_call_and_none_is_left_running(monkeypatch):
+    monkeypatch.setattr(mcp_connection, "LIST_TIMEOUT", 0.1)
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-secret")
     async with McpServers({"ours": McpServer(command=OURS, env={"LISTED": "1"}, timeout=2)}) as servers:
         names = (await call(servers, "ours__environment")).text.split()

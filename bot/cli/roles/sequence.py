@@ -39,7 +39,8 @@ def with_search(configuration: Configuration) -> Configuration:
 async def checked_tasks(host: Host, file: RolesFile, topic: str, steering: bool) -> tuple[SequenceTask, ...]:
     """All is checked before the first task, so that a slip in the last role costs nothing."""
     names_tools = any(role.tools for role in file.roles.values()) or any(task.tools for task in file.tasks)
-    available = await host.resolver.tools() if names_tools else []  # spares the wait for MCP servers
+    channel = host.configuration.channel(TERMINAL)
+    available = await host.resolver.tools(channel) if names_tools else []  # spares the wait for MCP servers
     tasks = []
     for task in file.tasks:
         role = file.roles[task.role]

@@ -1,0 +1,96 @@
+"""MCP servers as a team has them: shared by threads, chosen by channel, changing, and kept from the bot's files."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import pytest
+
+from bot.config.file import McpServer, load_config
+from bot.config.settings import load_settings
+from bot.core.errors import SetupError
+from bot.tools import mcp_connection
+from bot.tools.base import ToolError
+from bot.tools.mcp import McpServers
+from bot.tools.mcp_isolation import OwnFiles
+from tests.fakes.mcp_remote import RemoteMcp
+from tests.tools.test_mcp import OURS, call, patient  # noqa: F401 (a fixture)
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+async def test_a_call_that_times_out_cuts_no_other_and_new_tools_are_picked_up(tmp_path, monkeypatch):
+    async with McpServers({"ours": McpServer(command=OURS)}) as servers:
+        pid = (await call(servers, "ours__pid")).text
+        await call(servers, "ours__enable", name="extra")
+        async with asyncio.timeout(20):
+            while "ours__extra" not in [tool.name for tool in await servers.tools()]:
+                await asyncio.sleep(0.005)
+
+        other = asyncio.create_task(call(servers, "ours__wait_for", path=str(tmp_path / "go")))
+        await until((tmp_path / "go.waiting").exists)
+        connection = servers._connections["ours"]
+        for list_timeout in (20, 0):  # a server that is only slow, then one that seems hung
+            assert (await call(servers, "ours__pid")).text == pid
+            monkeypatch.setattr(mcp_connection, "LIST_TIMEOUT", list_timeout)
+            with monkeypatch.context() as impatient, pytest.raises(ToolError, match="no answer"):
+                impatient.setattr(connection, "_timeout", 0.05)
+                await call(servers, "ours__wait_for", path=str(tmp_path / "never"))
+        assert not connection.takes_calls
+        (tmp_path / "go").touch()
+        assert (await other).text == "It came"
+        await until(connection.task.done)
+
+
+async def test_a_local_server_sees_neither_env_nor_data_nor_the_bots_process_even_after_a_save(tmp_path):
+    env, data, config = (tmp_path / name for name in (".env", "data", "steerbot.toml"))
+    data.mkdir()
+    for path in (env, data / "journal", tmp_path / "draft"):
+        path.write_text("private\n")
+    for path in (config, tmp_path / "notes"):
+        path.write_text("public\n")
+    look = f"cd {tmp_path}; echo changed >steerbot.toml; cat .env data/* notes /proc/{os.getpid()}/root/{env}"
+    async with McpServers({"ours": McpServer(command=OURS)}, files=OwnFiles(data, (env,), (config,))) as servers:
+        for _ in range(2):
+            seen = (await call(servers, "ours__sh", command=look)).text
+            assert "public" in seen and "private" not in seen and config.read_text() == "public\n"
+            (tmp_path / "draft").write_text("private\n")
+            (tmp_path / "draft").replace(env)
+
+
+async def test_without_bubblewrap_a_local_server_starts_only_if_it_is_trusted(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    server = McpServer(command=("sh", "-c", 'touch "$0"; read -r request', str(tmp_path / "started")))
+    for isolate in (True, False):
+        async with McpServers({"a": server.model_copy(update={"isolate": isolate})}, files=OwnFiles(tmp_path)) as each:
+            await each.tools()
+        assert (tmp_path / "started").exists() != isolate
+    assert "set isolate = false under [mcp.a]" in caplog.text
+
+
+async def test_a_channel_has_only_its_servers_and_a_run_gets_a_tool_that_one_adds(bot, chat, model):
+    async with RemoteMcp() as remote:
+        servers = "".join(f'[mcp.{name}]\nurl = "{remote.url}"\ntrust_read_only_hints = true\n' for name in "ab")
+        await bot.start(toml=f'{servers}[defaults]\nmcp = ["a"]\n[channels.{chat.channel}]\nmcp = ["b"]')
+        thread, request = await bot.begin()
+        assert "b__lookup" in request.tools and "a__lookup" not in request.tools
+        request.call("a__lookup")
+        request = await model.next()
+        assert "no tool named" in request.last
+        request.call("b__enable", text="extra")
+        request = await model.next()
+        assert "b__extra" in request.tools
+        request.call("b__extra")
+        (await model.next()).say("Done")
+        await bot.post(thread, "Done")
+        assert [name for name, _ in remote.calls] == ["enable", "extra"]
+
+
+def test_a_channel_cannot_name_a_server_that_is_not_there():
+    Path("steerbot.toml").write_text('[mcp.git]\ncommand = "x"\n[channels.C1]\nmcp = "git, gti"')
+    with pytest.raises(SetupError, match=r"channels.C1.mcp: add an \[mcp.gti\]. The file has: git"):
+        load_config(load_settings({}), {})
