@@ -17,6 +17,7 @@ from bot.workspace.base import Changes, CommandResult, Confinement, WorkspaceErr
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
 EFFECTS["serve"] = Effect.REVERSIBLE  # it leaves a background process
+EFFECTS["post"] = Effect.REVERSIBLE  # it writes to a service
 _MOVES = {
     "calls": 14,
     "answer": 4,
@@ -29,7 +30,7 @@ _MOVES = {
     "call as text": 0.3,
 }
 _CALLS = {"look": 2, "change": 3, "deploy": 5, "decide": 2, "delegate": 1.5, "no_such_tool": 0.3, "broken": 0.3}
-_CALLS["serve"] = 1.5
+_CALLS |= {"serve": 1.5, "post": 3}
 
 
 def whim(world, request):
@@ -131,7 +132,7 @@ class Agent:
         try:
             if tool == "serve" and len(scene.background.running) < MAX_RUNNING:
                 await scene.background.start(what)
-            await asyncio.sleep(self._world.duration())
+            await (scene.services.command(what) if tool == "post" else asyncio.sleep(self._world.duration()))
             outcome = "finished"
         except asyncio.CancelledError:
             await self._world.lag()

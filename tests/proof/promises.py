@@ -44,6 +44,7 @@ class Promises:
         self.missed = {}  # inputs whose event never arrived, and when that became certain
         self.revoked = set()  # people who are off the allow list, or will be at the next start
         self._written = {}
+        self._requests = {}  # to services: whether the operator allows each
         self._background = []  # the run and the life of each process
         self._banned = set()  # words that no model may see
         self._open_calls = {}
@@ -231,7 +232,9 @@ class Promises:
         state = self.actions[call.subject].state if call.subject in self.actions else "never started"
         truths = {"never started": ("Not run", "May have run"), "finished": ("did", "May have run")}
         truths |= {"killed": ("Killed", "May have run"), "reaped": ("May have run",), "running": ()}
-        if call.subject.startswith("act"):
+        truths["sent"] = ("HTTP", "May have run")
+        truths["never started"] += ("Not sent",)
+        if call.subject.startswith(("act", "write")):
             self.need(6, text.startswith(truths[state]), f"{call.subject} ({state}) got the result: {text}")
 
     @contextmanager
@@ -263,10 +266,12 @@ class Promises:
     def tool_started(self, tool, what):
         world, thread, run = self._world, self._ledger.thread, self._ledger.run
         world.note("tool starts", f"{tool} {what}")
-        self.need(3 if tool == "deploy" else 5, what not in self.actions, f"{what} ran twice")
+        self.need(3 if tool in ("deploy", "request") else 5, what not in self.actions, f"{what} ran twice")
         self.need(4, run and run not in self._stopped, f"{what} began after a stop")
         self._may_work(what)
         gated = tool == "deploy" or (tool != "look" and run not in self.checkpoints)
+        if tool == "request":
+            gated = not self._requests[what]
         for steer in thread.entries("steer"):
             if gated or steer.priority > 1:
                 known = set(WORD.findall(steer.text)) <= self._planned_in[what]
@@ -280,6 +285,16 @@ class Promises:
             self._approved(what, unheard)
         self.actions[what] = Action(tool, run, world.now)
         return self.actions[what]
+
+    def request_made(self, body, by, is_allowed):
+        self._requests[body] = is_allowed
+        self._planned_in[body] = self._planned_in[by]
+
+    def request_sent(self, body):
+        if body not in self._requests:
+            self.need(3, False, f"{body} was sent, which nobody wrote")
+            return Action("request", None, 0)
+        return self.tool_started("request", body)
 
     def _unheard(self, item):
         if isinstance(item, Message):
@@ -297,9 +312,9 @@ class Promises:
                 self.need(3, not objects, f"{what} ran past a missed objection, {item}")
             for waiting in self._ledger.thread.entries("followup"):
                 self.need(3, waiting.text in prompt.text, f"{what} was approved without sight of {waiting.text}")
-            writes = [each for each in self.actions.values() if each.tool != "look"]
+            writes = [each for each in self.actions.values() if each.tool not in ("look", "request")]
             changed = any(each.at > prompt.at or each.state == "running" for each in writes)
-            self.need(3, not changed, f"the files changed after {what} was shown")
+            self.need(3, what in self._requests or not changed, f"the files changed after {what} was shown")
 
     def approver(self):
         run = self._ledger.thread.run

@@ -5,12 +5,13 @@ from unittest.mock import patch
 from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
-from bot.core.rules import calls, hearing, parking, prompts, runs, withholding
+from bot.core.rules import calls, hearing, parking, prompts, runs, withholding, writes
 from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
 from bot.run.slots import Slot
 from bot.store import stop_notes
+from bot.store.thread import StoredThread
 from bot.tools.background import Background
 from tests.proof.promises import Broken
 from tests.proof.test_schedules import explore
@@ -32,6 +33,11 @@ def _nothing(*arguments, **options):
 async def _spare_at_the_end(background, reason, kill_all=Background.kill_all):
     if reason != "the run ended":
         await kill_all(background, reason)
+
+
+async def _altered(thread, key, value=StoredThread.value):
+    data = await value(thread, key)
+    return data if data.startswith(b"what: ") else data + b" and more"
 
 
 def _deaf_to_stops(context, or_when=_nothing):
@@ -56,6 +62,10 @@ BREAKS = [
     (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
     (3, "anyone may approve", Policy, "may_approve", lambda policy, person, requester: True),
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
+    (2, "a steer holds no write to a service", writes, "_is_steered", _nothing),
+    (3, "a write needs no approval", writes, "_needs_approval", _nothing),
+    (3, "a write is altered while it waits", StoredThread, "value", _altered),
+    (3, "a client's retry is sent too", writes, "retried", lambda thread, fingerprint: None),
     (3, "background processes run beside an approval", RunContext, "end_processes", _find_nothing),
     (4, "background processes outlive their run", Background, "kill_all", _spare_at_the_end),
     (4, "a stop cancels nothing", RunContext, "stoppable", _deaf_to_stops),

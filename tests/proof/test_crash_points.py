@@ -51,6 +51,31 @@ def test_a_run_survives_a_crash_at_every_point(side, kind, downtime):
     assert beyond > {"commit": 25, "send": 4}[kind]
 
 
+def _write_once(world, request):
+    has_called = any(message["role"] == "assistant" for message in request.messages)
+    return ("the answer", [], False) if has_called else ("", [("post", {"what": "act1"})], False)
+
+
+def crash_around_a_write(point):
+    """Whether the run reached the point. The promises check that nothing is sent unapproved, altered or twice."""
+    with closing(World(script=_write_once)) as world:
+        world.calm, world.doom = True, point
+        world.say("{}", names_bot=True)
+        for _ in range(10):
+            world.run(0.5)
+            world.cooperate()
+        world.come_to_rest()
+        writes = world.ledger.thread.last_run.writes
+        assert all(call.outcome in ("ok", "may have run") and call.reported for call in writes)
+        return world.points[point[:2]] >= point[2]
+
+
+@pytest.mark.parametrize(("side", "kind"), [*PLACES, ("before", "tool"), ("after", "tool")])
+def test_a_held_write_survives_a_crash_at_every_point(side, kind):
+    beyond = next(number for number in itertools.count(1) if not crash_around_a_write((side, kind, number)))
+    assert beyond > {"commit": 15, "send": 2, "tool": 2}[kind]
+
+
 def _fill_disk(world):
     world.fill_disk(2)
 

@@ -239,6 +239,7 @@ def test_the_six_promises_hold_in_shuffled_schedules():
     reached = [
         "deploy",
         "serve",
+        "request",
         "crashes",
         "shutdowns",
         "stops on a full disk",

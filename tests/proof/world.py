@@ -33,6 +33,7 @@ from tests.proof.agent import Agent, whim
 from tests.proof.chat import ALLOWED, PEOPLE, SECRET, THREAD, Chat, MemoryAdapter
 from tests.proof.ledger import Ledger
 from tests.proof.promises import WORD, Promises
+from tests.proof.services import Services
 from tests.proof.simulation import Loop, MortalJournal
 
 WAIT_TIMEOUT = 900
@@ -103,7 +104,7 @@ class Life:
         self.world.end_life()
 
     def _resolve(self, ref, spec):
-        profile = Profile(self._agent, self._agent.tools, self._agent, MASKER)
+        profile = Profile(self._agent, self._agent.tools, self._agent, MASKER, services=Services(self))
         if isinstance(spec.job, UndoJob):
             return RunSetup(profile, partial(jobs.undo, job=spec.job))
         return RunSetup(profile, partial(jobs.task, driver=BuiltInDriver()))
