@@ -131,8 +131,13 @@ class SpecResolver:
         def latest_rules() -> Mapping[str, Rule]:
             return channel.tools if self._configuration.file is file else self._configuration.channel(ref.channel).tools
 
+        def latest_services() -> Sequence[Service] | None:
+            is_changed = self._configuration.file is not file
+            return self._services(self._configuration.channel(ref.channel)) if is_changed else None
+
+        open_services = partial(self._hub.open, services, self._configuration.mask, latest_services)
         profile = Profile(
-            services=self._hub.open(services, self._configuration.mask) if services or has_agent_keys else None,
+            services=open_services() if services or has_agent_keys else None,
             model=make_model(spec.agent or spec.model),
             tools=partial(self._tools_in, ref),
             workspace=self.workspace(ref, spec),

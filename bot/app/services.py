@@ -12,6 +12,7 @@ from bot.core.inputs import TERMINAL
 from bot.core.masking import Mask
 from bot.services.channels import services_of
 from bot.services.service import Service
+from bot.services.tightening import Latest, unchanged
 from bot.tools.base import Tool
 from bot.tools.projects import project_tool
 from bot.tools.pull_request import pull_request
@@ -34,12 +35,12 @@ class ServiceHub:
         if has_services or any(name.startswith(FOR_AGENT) for name in configuration.env):
             await asyncio.to_thread(import_module, "bot.services.access")
 
-    def open(self, services: Sequence[Service], mask: Mask) -> "ChannelServices":
+    def open(self, services: Sequence[Service], mask: Mask, latest: Latest = unchanged) -> "ChannelServices":
         from bot.services.access import ChannelServices
         from bot.services.wire import Wire
 
         self._wire = self._wire or Wire()
-        return ChannelServices(self._wire, services, mask)
+        return ChannelServices(self._wire, services, mask, latest)
 
     async def close(self) -> None:
         if self._wire:

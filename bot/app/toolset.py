@@ -35,4 +35,5 @@ async def open_tools(configuration: Configuration) -> AsyncIterator[ListTools]:
         async def tools(channel: Channel) -> list[Tool]:
             return [*own_tools, *await servers.tools(channel.mcp)]
 
-        yield tools
+        with configuration.on_change(lambda: servers.reconfigure(configuration.file.mcp)):
+            yield tools

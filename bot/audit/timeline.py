@@ -1,7 +1,7 @@
 """A run as a list of things that happened, for people in its thread. Each call is one item, with its result."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any, Literal, TypeAlias
@@ -36,7 +36,7 @@ class Passage:
     label: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Item:
     at: float
     tone: Tone
@@ -56,14 +56,20 @@ def timeline(trail: Trail, requests: Mapping[str, str]) -> list[Item]:
 
 class _Reader:
     def __init__(self, requests: Mapping[str, str]) -> None:
-        self.items: list[Item] = []
+        self._items: dict[Item, None] = {}  # in order
         self._requests = requests
         self._messages: dict[str, Item] = {}
         self._calls: dict[str, Item] = {}
         self._started: dict[str, float] = {}
         self._posts: dict[str, Post] = {}
+        self._awaiting: dict[str, tuple[str, ...]] = {}  # the calls that wait for each prompt
         self._unbilled: dict[str, Item] = {}  # the latest step of each context
         self._steps = 0
+        self._last_words: list[Passage] = []
+
+    @property
+    def items(self) -> list[Item]:
+        return list(self._items)
 
     def read(self, event: e.Event, at: float) -> None:
         match event:
@@ -76,6 +82,7 @@ class _Reader:
             case e.ModelReplied():
                 self._steps += 1
                 self._unbilled[event.context] = self._add(_step(event, self._steps, at))
+                self._last_words = self._unbilled[event.context].passages
             case e.Spent(context=context) if context in self._unbilled and event.input_tokens:
                 tokens = count(event.input_tokens + event.output_tokens, "token")
                 self._unbilled.pop(context).remarks += [tokens, dollars(event.cost or 0, event.cost is None)]
@@ -94,26 +101,36 @@ class _Reader:
                 self._posts[event.key] = event.post
             case e.PromptOpened():
                 self._add(_prompt(event, self._posts[event.id], at))
+                self._awaiting[event.id] = (event.owner, *event.others)
             case e.ApprovalGiven():
                 self._add(Item(at, "ok", f"{brief(event.by.name)} approved", ["more must"]))
             case e.PromptClosed():
                 self._add(_verdict(event, at))
+                self._move_to_end(self._awaiting[event.id], at)
             case e.RunEnded():
-                is_done = event.outcome == "completed"
-                self._add(Item(at, "ok" if is_done else "bad", f"Ended: {event.outcome}", [], _words(event.text)))
+                tone: Tone = "ok" if event.outcome == "completed" else "bad"
+                reason = [] if _words(event.text) == self._last_words else _words(event.text)
+                self._add(Item(at, tone, f"Ended: {event.outcome}", passages=reason))
             case e.Whispered():
                 pass  # it was for one person, and this is for the whole thread
             case _ if text := describe(event):
                 self._add(Item(at, "note", text))
 
     def _add(self, item: Item) -> Item:
-        self.items.append(item)
+        self._items[item] = None
         return item
 
     def _add_call(self, id: str, item: Item) -> None:
         item.remarks.insert(0, "waiting")
         item.is_folded = True
         self._calls[id] = self._add(item)
+
+    def _move_to_end(self, call_ids: Sequence[str], at: float) -> None:
+        """A call's result must not show above the approval that led to it."""
+        for id in call_ids:
+            if item := self._calls.get(id):
+                del self._items[item]
+                self._add(item).at = at
 
     def _note_reading(self, told: e.Told) -> None:
         for id in told.ids:

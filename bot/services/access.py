@@ -10,6 +10,7 @@ from bot.services.base import Holder, Outcome
 from bot.services.client import ServiceClient
 from bot.services.messages import Refusal, Request
 from bot.services.service import Service, service_for
+from bot.services.tightening import Latest, tightened, unchanged
 from bot.services.wire import Wire
 from bot.workspace.base import Workspace
 
@@ -25,19 +26,20 @@ class ChannelServices:
     wire: Wire
     services: Sequence[Service]
     mask: Mask
+    latest: Latest = unchanged
 
     def describe(self) -> str:
         return "\n".join([_HOW, *map(_line, self.services)]) if self.services else ""
 
     def client(self, holder: Holder, workspace: Workspace) -> ServiceClient:
-        return ServiceClient(self.wire, self.services, holder, workspace)
+        return ServiceClient(self.wire, self.services, holder, workspace, latest=self.latest)
 
     def for_setup(self) -> ServiceClient:
         return ServiceClient(self.wire, self.services, reads_any_repository=True)
 
     async def send(self, write: Write, data: bytes, approver: str) -> Outcome:
         request = Request.from_bytes(data)
-        service = service_for(request, self.services)
+        service = service_for(request, tightened(self.services, self.latest()))
         # The settings may have changed while it waited.
         if service is None or service.name != write.service:
             return sending.not_sent(f"{write.service} is no longer one of this channel's services")

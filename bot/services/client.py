@@ -20,6 +20,7 @@ from bot.services.metering import metered
 from bot.services.proposals import propose
 from bot.services.server import Connection
 from bot.services.service import PLACEHOLDER, Service, service_at, service_for
+from bot.services.tightening import Latest, tightened, unchanged
 from bot.services.upstream import NoReply, NotSent
 from bot.services.wire import Wire
 from bot.workspace.base import Workspace
@@ -47,6 +48,7 @@ class ServiceClient:
     reads_any_repository: bool = False
     on_spent: Callable[[Spent], None] = lambda spent: None
     known_ids: set[str] = field(default_factory=set)
+    latest: Latest = unchanged
 
     # As a `Gateway`
 
@@ -145,7 +147,8 @@ class ServiceClient:
 
     def _with_submodules(self) -> Sequence[Service]:
         submodules = self.workspace.submodules if self.workspace else ()
-        return with_repositories(self.services, submodules) if submodules else self.services
+        services = tightened(self.services, self.latest())
+        return with_repositories(services, submodules) if submodules else services
 
     def _service_for(self, request: Request) -> Service:
         if service := service_for(request, self._with_submodules()):

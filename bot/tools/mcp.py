@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from bot.config.file import McpServer
 from bot.core.effects import Effect
 from bot.core.masking import Mask
-from bot.tools.base import Plan, Result, Scene, Tool
+from bot.tools.base import Plan, Result, Scene, Tool, ToolError
 from bot.tools.mcp_connection import McpConnection
 from bot.tools.mcp_isolation import OwnFiles
 
@@ -54,6 +54,17 @@ class McpServers:
             connection.close()
         await asyncio.gather(*(connection.task for connection in self._open), return_exceptions=True)
 
+    def reconfigure(self, servers: Mapping[str, McpServer]) -> None:
+        """Only those whose settings differ are ended or started. Every run lists its tools again."""
+        earlier, self._servers = self._servers, servers
+        self._changes.update(earlier.keys())
+        for name in earlier:
+            if servers.get(name) != earlier[name]:
+                self._connections.pop(name).retire()
+                self._listed.pop(name, None)
+        for name in servers.keys() - self._connections.keys():
+            self._connect(name, FIRST_WAIT)
+
     async def tools(self, wanted: Collection[str] | None = None) -> list[Tool]:
         """Of the `wanted` servers, or of all."""
         listings = await asyncio.gather(*map(self._tools_of, self._servers if wanted is None else wanted))
@@ -62,12 +73,16 @@ class McpServers:
 
     async def _tools_of(self, name: str) -> list[Tool]:
         """A server that went down keeps its tools, so that they stay the same for the model."""
+        if name not in self._servers:
+            return []
         if not self._connections[name].takes_calls and time.monotonic() > self._wait_until[name] + RETRY_AFTER:
             self._connect(name, LATER_WAIT)
         connection = self._connections[name]
         await connection.wait_for_start(self._wait_until[name] - time.monotonic())
         changes = self._changes[name]
         await connection.refresh_tools()
+        if connection is not self._connections.get(name):  # the settings have changed meanwhile
+            return await self._tools_of(name)
         if connection.tools is not None:
             self._listed[name] = connection.tools
         return [self._tool(name, listed, changes) for listed in self._listed.get(name, ())]
@@ -81,14 +96,20 @@ class McpServers:
         connection.task.add_done_callback(lambda _: self._open.discard(connection))
 
     def _tool(self, server: str, listed: "types.Tool", changes: int) -> Tool:
+        settings = self._servers[server]
         claims_to_read = listed.annotations and listed.annotations.read_only_hint
-        only_reads = claims_to_read and self._servers[server].trust_read_only_hints
+        only_reads = claims_to_read and settings.trust_read_only_hints
+
+        async def run(arguments: dict[str, Any]) -> Result:
+            if self._servers.get(server) != settings:
+                raise ToolError(f"Not run: the operator has changed or removed the MCP server {server}.")
+            return await self._call(server, listed.name, arguments)
 
         def plan(arguments: dict[str, Any], scene: Scene) -> Plan:
             return Plan(
                 effect=Effect.READ if only_reads else Effect.IRREVERSIBLE,
                 subject=", ".join(map(str, arguments.values())),
-                run=lambda: self._call(server, listed.name, arguments),
+                run=partial(run, arguments),
                 warning=f"This runs on the MCP server {server}, outside the sandbox.",
                 killable=False,
             )

@@ -60,6 +60,12 @@ class McpConnection:
         if not self._is_closed:  # a second cancellation would interrupt the SDK while it stops the server
             self.task.cancel()
 
+    def retire(self) -> None:
+        """It closes once its calls have finished."""
+        self._is_retired = True
+        if not self._calls:
+            self.close()
+
     async def wait_for_start(self, seconds: float | None) -> None:
         """Until it is connected, has failed, or the time is up."""
         with suppress(TimeoutError):

@@ -88,6 +88,10 @@ def _rich_text(parts, shown, names):
             if kind == "text":
                 require(element.get("text"), "empty text element")
                 line += element["text"]
+            elif kind == "link":
+                require(URL.match(element.get("url", "")), "link without a URL")
+                shown.links = True
+                line += element.get("text") or element["url"]
             else:
                 who = element.get(f"{kind}_id", "")
                 require(re.fullmatch({"user": r"[UW]\w+", "usergroup": r"S\w+"}.get(kind, "(?!)"), who), f"bad {kind}")
