@@ -11,7 +11,20 @@ from collections import defaultdict
 from dataclasses import replace
 from importlib.metadata import version
 
-from benchmarks import caching, control, crowd, footprint, models, peer, reloading, report, speed, streaming, workspace
+from benchmarks import (
+    caching,
+    control,
+    crowd,
+    footprint,
+    models,
+    peer,
+    reloading,
+    report,
+    services,
+    speed,
+    streaming,
+    workspace,
+)
 from benchmarks.bots import Bench, Bot, Library, Wrong, expect
 from benchmarks.checkout import OURS, other_checkout
 
@@ -41,6 +54,7 @@ ON_REQUEST = {
     crowd.flood: _CHAT,
     crowd.refresh: _CHAT,
     caching.caching: _ONCE,
+    services.services: _ONCE,
     models.models: _ONCE,
     reloading.reloading: _ONCE,
     workspace.workspace: _ONCE,
