@@ -11,6 +11,7 @@ from adapters.discord.config import DiscordConfig
 from adapters.discord.gateway import Gateway
 from adapters.discord.history import History
 from adapters.discord.ids import is_snowflake, partial_message
+from adapters.discord.links import may_recall
 from adapters.discord.outbound import Outbound
 from bot.chat.adapter import Activity, Adapter, Port, RateLimited, Reading, Sent, Survey, Unreachable
 from bot.chat.lifetime import Lifetime
@@ -97,6 +98,11 @@ class DiscordAdapter(Adapter):
             return f"https://discord.com/channels/@me/{thread.id}"
         guild = getattr(self.client.get_channel(int(thread.channel)), "guild", None)
         return f"https://discord.com/channels/{guild.id}/{thread.id}" if guild else ""
+
+    async def may_recall(self, thread: ThreadRef, here: ThreadRef) -> bool:
+        async with self._lifetime.call():
+            source = await self._directory.channel(int(thread.id))
+            return may_recall(source, is_in_same_channel=thread.channel == here.channel)
 
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:
         async with self._lifetime.call():

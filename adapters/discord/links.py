@@ -47,10 +47,20 @@ def may_all_read(source: Any, *, here: Any, sender: discord.Member | None) -> bo
     if here.guild.id != source.guild.id or _with_permissions(here) is None:
         return False
     # Members cannot be listed without a privileged intent, so this goes by the rules that let them in.
-    source_rules = _reading_rules(_with_permissions(source))
-    shuts_nobody_out = not any(denied for _, denied in source_rules.values())
-    is_open_to_all = shuts_nobody_out and source.guild.default_role.permissions.value & _TO_READ == _TO_READ
-    return is_open_to_all or source_rules == _reading_rules(_with_permissions(here))
+    has_the_same_rules = _reading_rules(_with_permissions(source)) == _reading_rules(_with_permissions(here))
+    return _is_open_to_all(source) or has_the_same_rules
+
+
+def may_recall(source: Any, *, is_in_same_channel: bool) -> bool:
+    if isinstance(source, discord.Thread) and source.is_private():
+        return False
+    is_in_a_server = not isinstance(source, discord.DMChannel) and _with_permissions(source) is not None
+    return is_in_same_channel or (is_in_a_server and _is_open_to_all(source))
+
+
+def _is_open_to_all(channel: Any) -> bool:
+    shuts_nobody_out = not any(denied for _, denied in _reading_rules(_with_permissions(channel)).values())
+    return bool(shuts_nobody_out and channel.guild.default_role.permissions.value & _TO_READ == _TO_READ)
 
 
 def _with_permissions(channel: Any) -> Any:

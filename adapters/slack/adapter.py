@@ -128,6 +128,10 @@ class SlackAdapter(Adapter):
     def link_to(self, thread: ThreadRef) -> str:
         return links.link_to(thread, self._api.me.url)
 
+    async def may_recall(self, thread: ThreadRef, here: ThreadRef) -> bool:
+        async with self._lifetime.call():
+            return thread.channel == here.channel or await links.is_public(self._api, thread.channel)
+
     async def history(self, thread: ThreadRef, since: float) -> list[Message]:
         async with self._lifetime.call():
             return await self._history.of_thread(thread, since)

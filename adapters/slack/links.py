@@ -28,6 +28,10 @@ def link_to(thread: ThreadRef, workspace_url: str) -> str:
     return f"{workspace_url.rstrip('/')}/archives/{thread.channel}{message}"
 
 
+async def is_public(api: Api, channel: str) -> bool:
+    return not is_direct(channel) and not _is_closed((await api.call("conversations.info", channel=channel))["channel"])
+
+
 class Audiences:
     def __init__(self, api: Api, people: People) -> None:
         self._api = api

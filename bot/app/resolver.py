@@ -145,6 +145,7 @@ class SpecResolver:
             rules=rules,
             latest_rules=latest_rules,
             instructions=channel.instructions,
+            recall_channels=tuple(map(str.upper, channel.recall)),
             transcriber=LiteLLMTranscriber(settings) if settings.transcription_model else None,
         )
         return in_role(profile, spec.role, self._toolkit(spec.role.toolkit)) if spec.role else profile
@@ -195,4 +196,5 @@ class SpecResolver:
             hidden=(Path(".env").absolute(), *self._program.hidden),
             protected=(configuration.settings.config.absolute(),),
             name=spec.sandbox,
+            skill_folders=channel.skills,
         )

@@ -11,7 +11,9 @@ from bot.core.errors import SteerbotError
 from bot.core.inputs import Attachment, Input, Message, Person, Reaction, ThreadRef
 from bot.core.posts import Block, Emoji, Post
 
-Operation: TypeAlias = Literal["send", "edit", "delete", "react", "read", "reactions", "download", "whisper", "status"]
+Operation: TypeAlias = Literal[
+    "send", "edit", "delete", "react", "read", "reactions", "download", "whisper", "status", "audience"
+]
 Activity: TypeAlias = Literal["working", "waiting", "idle"]
 Echo: TypeAlias = Literal["post", "edit", "reaction"]
 CLOCK_SKEW = 120  # seconds by which a platform's clock may differ from ours
@@ -178,6 +180,10 @@ class Adapter(ABC):
     def link_to(self, thread: ThreadRef) -> str:
         """An https URL that opens it, if there is one."""
         return ""
+
+    async def may_recall(self, thread: ThreadRef, here: ThreadRef) -> bool:
+        """Whether it may be quoted in `here`. A DM, a private channel or a private thread never shows elsewhere."""
+        return thread.channel == here.channel
 
     async def show_activity(self, thread: ThreadRef, activity: Activity) -> None:
         """Set the platform's own busy indicator, if it has one."""

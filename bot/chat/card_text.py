@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.chat.pages import defang
-from bot.core import reports
+from bot.core import checklist, reports
 from bot.core.buttons import action
 from bot.core.drafts import Draft
 from bot.core.drift import drift
@@ -39,7 +39,8 @@ def card(
     lines = [_heading(run, now, activity)]
     if run.remark and not run.end:
         lines.append(f"“{brief(run.remark, 120)}”")
-    lines += _call_lines(list(run.calls.values()), now)
+    lines += checklist.card_lines(run.checklist)
+    lines += _call_lines([call for call in run.calls.values() if not _only_showed_the_plan(call)], now)
     if not run.end:
         lines += [f"↻ in the background: {brief(command, 60)}" for command in background]
         lines += _draft_lines(draft)
@@ -65,6 +66,10 @@ def card(
             buttons.append(Button("Interrupt now", action("interrupt", run.id, thread.ref)))
     buttons.append(Button("Details", action("details", run.id, thread.ref)))
     return Post("card", (plain(defang("\n".join(lines))),), tuple(buttons))
+
+
+def _only_showed_the_plan(call: Call) -> bool:
+    return call.plan.tool == "update_plan" and call.outcome == "ok"
 
 
 def _heading(run: Run, now: float, activity: str) -> str:

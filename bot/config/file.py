@@ -16,6 +16,7 @@ from bot.config.fields import (
     AnyCase,
     Hosts,
     Listed,
+    LocalPath,
     Project,
     Seconds,
     Section,
@@ -56,6 +57,17 @@ def _shell_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError(f"expected a folder, and {path} is none")
+    return path.absolute()
+
+
+_Folder = Annotated[LocalPath, AfterValidator(_folder)]
 _ChannelId = Annotated[str, AfterValidator(_channel_id)]
 _VariableName = Annotated[str, AfterValidator(lambda name: name.upper())]
 
@@ -83,6 +95,8 @@ class Channel(ModelOptions):
     approvals: Annotated[int, Field(ge=1, le=10)] = 1
     max_daily_cost: ZeroIsOff = 0
     protect: WorkspacePaths = ()
+    skills: Annotated[tuple[_Folder, ...], BeforeValidator(_one_or_more)] = ()
+    recall: Annotated[tuple[_ChannelId, ...], Listed] = ()  # other channels, whose threads this one can search
 
     @property
     def all_projects(self) -> tuple[str, ...]:

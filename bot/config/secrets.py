@@ -80,6 +80,11 @@ class Masker:
             text = text.replace(secret, self._masks[secret])
         return text
 
+    @property
+    def spellings(self) -> list[str]:
+        """All the texts that it replaces."""
+        return self._longest_first
+
     def split(self, text: str) -> tuple[str, str]:
         """For a text that is still growing: what can be shown now, masked, and an end that may begin a secret."""
         longest = len(self._longest_first[0]) if self._masks else 0

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from bot.core import reports
+from bot.core import checklist, reports
 from bot.core.inputs import Attachment, Message, Quote
 from bot.core.priority import SteeringPriority
 from bot.core.state import MAIN, Entry, Prompt, Run, TaskSequence, Thread
@@ -72,6 +72,8 @@ def pinned(thread: Thread, context: str) -> str:
     parts = [run.briefing, run.assignment, request_of(thread, run, context)]
     if context != MAIN:
         parts.append(f"Your own part, as a worker:\n{thread.contexts[context].task}")
+    else:
+        parts.append(checklist.for_the_model(run.checklist))
     return "\n\n".join(filter(None, parts))
 
 

@@ -17,6 +17,7 @@ Verb: TypeAlias = Literal[
     "pause",
     "resume",
     "details",
+    "keep",
     "list",
     "stop",
     "interrupt",

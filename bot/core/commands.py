@@ -36,7 +36,10 @@ COMMANDS = {
     "mute": CommandSpec("Count only messages that mention the bot; again to undo"),
     "mode": CommandSpec("Choose what a reply does during a run", "optional", "steer|queue|interrupt"),
     "remember": CommandSpec("Keep a note for every later run in this channel", "required"),
-    "forget": CommandSpec("Drop the note that has these words, or all of this channel's notes", "optional"),
+    "notes": CommandSpec("List this channel's notes"),
+    "forget": CommandSpec(
+        "Drop the note that has this number or these words, or all of this channel's notes", "optional"
+    ),
     "loop": CommandSpec("Work through the project's .agent/tasks.json", "optional", "N"),
     "schedules": CommandSpec("List this channel's schedules, to pause, run or delete", "optional", "WORDS"),
     "help": CommandSpec("List the commands"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from bot.core.channel_rules import ChannelRules
+from bot.core.checklist import Step
 from bot.core.effects import Effect
 from bot.core.inputs import Attachment, Person, ThreadRef
 from bot.core.posts import Post, Upload
@@ -89,6 +90,13 @@ class MessageEdited:
 
 
 @dataclass(frozen=True, slots=True)
+class MessageDeleted:
+    """After it was dealt with. It stays in the history, but no other thread can recall it."""
+
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
 class SteerRaised:
     id: str
     by: Person
@@ -129,6 +137,17 @@ class ContextCleared:
 @dataclass(frozen=True, slots=True)
 class Remembered:
     notes: tuple[str, ...]  # all of them, so that forgetting is the same event
+
+
+@dataclass(frozen=True, slots=True)
+class NoteProposed:
+    key: str  # of its post
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class NoteKept:
+    key: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,6 +232,11 @@ class RunBriefed:
     """A job's own instructions, which compaction keeps."""
 
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class PlanShown:
+    steps: tuple[Step, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -464,6 +488,7 @@ class CallFinished:
     text: str
     urls: tuple[str, ...] = ()
     last_line: str = ""  # of a failed command's output, for the card
+    images: tuple[str, ...] = ()  # references
 
 
 @dataclass(frozen=True, slots=True)
@@ -565,6 +590,9 @@ ThreadEvent: TypeAlias = (
     | MuteSet
     | ContextCleared
     | Remembered
+    | NoteProposed
+    | NoteKept
+    | MessageDeleted
     | EarlierRead
     | AgentSessionChanged
     | SequenceStarted
@@ -580,6 +608,7 @@ RunEvent: TypeAlias = (
     RunStarted
     | RunPrepared
     | RunBriefed
+    | PlanShown
     | LoopAdvanced
     | AgentChosen
     | SteeringSeen

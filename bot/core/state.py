@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from bot.core.channel_rules import ChannelRules
+from bot.core.checklist import Step
 from bot.core.effects import Effect
 from bot.core.events import (
     AgentSession,
@@ -76,6 +77,7 @@ class Call:
     outcome: CallOutcome | None = None
     result: str = ""
     last_line: str = ""
+    images: tuple[str, ...] = ()  # references
     released: bool = False
     prompt: "Prompt | None" = None
     write: Write | None = None  # if it is a request to a service, as are the next three
@@ -160,6 +162,7 @@ class Context:
     counted: int = 0
     just_compacted: bool = False
     tools_key: str = ""  # of those that it was last offered
+    timed_until: float = 0  # its calls' time is in the run's up to here
     corrections: int = 0  # since it last called a tool or was told anything else
 
     @property
@@ -175,6 +178,8 @@ class Run:
     model: str = ""
     briefing: str = ""
     assignment: str = ""
+    checklist: tuple[Step, ...] = ()
+    notes_proposed: int = 0
     steering_items: tuple[str, ...] = ()  # of STEERING.md, when the run last looked
     steering_looks: int = 0  # how often they have been stored
     calls: dict[str, Call] = field(default_factory=dict)
@@ -327,6 +332,7 @@ class Thread:
     pull_requests: dict[str, PullRequest] = field(default_factory=dict)  # by URL
     credits: Credits = field(default_factory=Credits)
     memories: tuple[str, ...] = ()
+    proposed_notes: dict[str, str] = field(default_factory=dict)  # that nobody has kept, by the keys of their posts
     agent_session: AgentSession = field(default_factory=AgentSession)
     sequence: TaskSequence | None = None
     outbox: dict[str, Outgoing] = field(default_factory=dict)

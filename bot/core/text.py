@@ -1,12 +1,12 @@
 """Small shapes of text that people and models are both shown."""
 
 import json
-import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+from bot.core.screen import without_decoration
+
 _INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories
 
 
@@ -28,7 +28,7 @@ def head_and_tail(text: str, limit: int, gap: str = "", resume: str = "") -> str
 
 def last_line(output: str) -> str:
     """The last that says anything. Mask the output first."""
-    lines = _COLOURS.sub("", output[-4_000:]).strip().splitlines()
+    lines = without_decoration(output[-4_000:]).strip().splitlines()
     return visible(brief(lines[-1], 100)) if lines else ""
 
 

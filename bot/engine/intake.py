@@ -32,7 +32,19 @@ from bot.core.inputs import (
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Emoji, Post, notice
-from bot.core.rules import channel, controls, destinations, hearing, inbox, listing, outbox, quoting, routing, shortcuts
+from bot.core.rules import (
+    channel,
+    controls,
+    destinations,
+    hearing,
+    inbox,
+    listing,
+    notes,
+    outbox,
+    quoting,
+    routing,
+    shortcuts,
+)
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
@@ -79,7 +91,7 @@ class Intake:
             case Previews():
                 await self._in_thread_of(item.message_id, partial(quoting.add_previews, previews=item))
             case Deletion():
-                await self._in_thread_of(item.message_id, partial(inbox.withdraw, message_id=item.message_id))
+                await self._in_thread_of(item.message_id, partial(inbox.delete, message_id=item.message_id))
             case Closure():
                 await self._closure(item)
             case Shortcut():
@@ -207,6 +219,8 @@ class Intake:
         if action.verb == TRIGGER:
             return notice(await self._triggers().click(action, click))
         thread = await self._load(ThreadRef(self._platform, action.thread_id, ""))
+        if note := notes.proposal(thread.state, action):
+            return await self._keep_note(thread, note, action, click)
         reply = await thread.transact(lambda tx: controls.click(tx, action, click), durable=True)
         return notice(reply) if reply else None
 
@@ -243,8 +257,15 @@ class Intake:
         return await list_runs(person, shared=self._shared, policy=self.policy, client=self._client, load=self._load)
 
     async def _change_notes(self, channel_id: str, command: Command, received: MessageReceived) -> Post:
-        notes = await self._load(notes_of(self._platform, channel_id))
-        return notice(await notes.transact(lambda tx: channel.change_notes(tx, command, received), durable=True))
+        kept = await self._load(notes_of(self._platform, channel_id))
+        return notice(await kept.transact(lambda tx: notes.run_command(tx, command, received), durable=True))
+
+    async def _keep_note(self, thread: StoredThread, note: str, action: Action, click: Click) -> Post | None:
+        kept = await self._load(notes_of(self._platform, thread.ref.channel))
+        if objection := await kept.transact(lambda tx: notes.keep(tx, note, click), durable=True):
+            return notice(objection)
+        await thread.transact(lambda tx: notes.announce(tx, action, click), durable=True)
+        return None
 
     async def _stop_or_list_runs(
         self, channel_id: str, command: Command, received: MessageReceived, *, is_live: bool

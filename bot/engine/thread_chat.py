@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, TypeVar
 
-from bot.chat.adapter import Operation, Unreachable
+from bot.chat.adapter import Operation, Refused, Unreachable
 from bot.chat.cards import Cards
 from bot.chat.client import ChatClient
 from bot.chat.details import Details
@@ -20,7 +20,7 @@ from bot.chat.whispers import Whispers
 from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
 from bot.core.events import Record
-from bot.core.inputs import Attachment, Message, Person
+from bot.core.inputs import Attachment, Message, Person, ThreadRef
 from bot.engine.catch_up import CatchUp
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, notes_of
@@ -103,6 +103,12 @@ class ThreadChat:
         with suppress(SteerbotError):
             return await self._fetch("download", lambda: self._client.adapter.transcript(file))
         return ""
+
+    async def link_if_recallable(self, thread: ThreadRef) -> str | None:
+        with suppress(Refused):  # it is deleted, or the bot can no longer see it
+            if await self._fetch("audience", lambda: self._client.adapter.may_recall(thread, self._thread.ref)):
+                return self._client.adapter.link_to(thread)
+        return None
 
     async def channel_notes(self) -> Sequence[str]:
         notes = await self._load(notes_of(self._thread.ref.platform, self._thread.ref.channel))

@@ -1,5 +1,6 @@
 """The built-in driver. Steers are read in one place, just before each model call."""
 
+import asyncio
 from contextlib import suppress
 
 from bot.core.events import CallPlanned
@@ -7,6 +8,7 @@ from bot.run import tool_call
 from bot.run.context import RunContext
 from bot.run.model_call import call_model
 from bot.run.reading import read_inbox
+from bot.run.together import reads_from
 from bot.run.tool_loading import reload_if_changed
 from bot.store.thread import Interrupted
 
@@ -20,4 +22,11 @@ class BuiltInDriver:
                 await call_model(context, name)
 
     async def complete(self, context: RunContext, call: CallPlanned) -> None:
-        await tool_call.complete(context, call, self)
+        completing = [tool_call.complete(context, each, self) for each in reads_from(context, call)]
+        if len(completing) == 1:
+            await completing[0]
+            return
+        # Each notices a stop or a steer by itself, and so gets its own true result.
+        for outcome in await asyncio.gather(*completing, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome

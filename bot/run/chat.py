@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import BinaryIO, Protocol
 
-from bot.core.inputs import Attachment, Message, Person
+from bot.core.inputs import Attachment, Message, Person, ThreadRef
 
 
 class Chat(Protocol):
@@ -26,6 +26,9 @@ class Chat(Protocol):
 
     async def transcript(self, file: Attachment) -> str:
         """The platform's own; empty if it has none."""
+
+    async def link_if_recallable(self, thread: ThreadRef) -> str | None:
+        """None if that thread must not be quoted in this one. Empty if the platform has no links."""
 
     async def channel_notes(self) -> Sequence[str]: ...
 

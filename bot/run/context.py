@@ -1,7 +1,7 @@
 """A run while something is working on it: what jobs, drivers and the gate are given."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
@@ -9,6 +9,7 @@ from bot.core.effects import Rule, rule_for, stricter
 from bot.core.events import Checkpointed, Event
 from bot.core.policy import Policy, Spending
 from bot.core.posts import Upload
+from bot.core.recall import Recalled
 from bot.core.rules import budget
 from bot.core.rules.endings import Ending
 from bot.core.state import Run, Thread
@@ -198,6 +199,9 @@ class RunContext:
             if not self.run.checkpointed:
                 await self.workspace.checkpoint(self.run.id)
                 await self.record(Checkpointed())
+
+    async def recall(self, words: str, channels: Sequence[str], limit: int) -> list[Recalled]:
+        return await self._journal.recall(words, self.state.ref, channels, limit)
 
     def scratch_file(self) -> AbstractAsyncContextManager[BinaryIO]:
         return self._journal.scratch_file()

@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
-from bot.core.events import CallFinished, CallPlanned
+from bot.core.events import CallFinished, CallOutcome, CallPlanned
 from bot.core.inputs import MAX_FILE_BYTES
 from bot.core.posts import Post, notice
 from bot.core.rules import calls
-from bot.core.text import head_and_tail
+from bot.core.text import head_and_tail, text_of
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.run.gate import NOT_BESIDE_OUTSIDE
 from bot.store.thread import Interrupted
 from bot.tools.base import Plan, Result
+from bot.workspace.output import on_a_screen
 
 log = logging.getLogger(__name__)
 MAX_RESULT_CHARS = 30_000
+_MAX_REDRAWN_CHARS = 500_000  # of a killed command
 
 
 async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
@@ -34,7 +37,9 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
     except Interrupted:
         finished = _interrupted(context, call.id, has_begun=has_begun, killable=plan.killable)
         if plan.output and (written := await plan.output.read_new(context.profile.masker)):
-            finished = replace(finished, text=f"{finished.text} Its output so far:\n{_shortened(written)}")
+            finished = replace(
+                finished, text=f"{finished.text} Its output so far:\n{await _shortened(context, written)}"
+            )
         await context.record(finished)
         return
     except SteerbotError as error:
@@ -54,9 +59,10 @@ def _interrupted(context: RunContext, call_id: str, *, has_begun: bool, killable
     return CallFinished(call_id, "may have run", calls.MAY_HAVE_RUN.format(why=why))
 
 
-def _shortened(output: str) -> str:
+async def _shortened(context: RunContext, output: str) -> str:
     """Not saved to a file, since a stop does not wait for that."""
-    return head_and_tail(output, MAX_RESULT_CHARS)
+    shown = await on_a_screen(head_and_tail(output, _MAX_REDRAWN_CHARS), context.mask)
+    return head_and_tail(shown, MAX_RESULT_CHARS)
 
 
 async def finish(context: RunContext, call_id: str, result: Result) -> None:
@@ -66,16 +72,27 @@ async def finish(context: RunContext, call_id: str, result: Result) -> None:
             posts.append(await _file_post(context, result.send))
         except SteerbotError as error:
             result = replace(result, text=f"The file was not sent: {error}", failed=True)
+    images = []
+    try:
+        images = [await context.thread.images.save(image) for image in result.images]
+    except SteerbotError as error:
+        result = replace(result, text=f"{result.text}\n[Its pictures cannot be shown. {error}]")
     text = await _fit_for_model(context, call_id, result.text)
 
     def record(tx: Transaction) -> None:
-        tx.emit(
-            CallFinished(call_id, "failed" if result.failed else "ok", text, result.urls, last_line=result.last_line)
-        )
+        whole = "\n\n".join([text, *_unseen(tx, call_id, result.guidance)])
+        outcome: CallOutcome = "failed" if result.failed else "ok"
+        tx.emit(CallFinished(call_id, outcome, whole, result.urls, last_line=result.last_line, images=tuple(images)))
         for post in posts:
             tx.post(post)
 
     await context.commit(record)
+
+
+def _unseen(tx: Transaction, call_id: str, guidance: Sequence[str]) -> list[str]:
+    """By the history as it stands, so that what compaction has dropped is given again."""
+    history = tx.thread.contexts[tx.run.calls[call_id].plan.context].history
+    return [note for note in guidance if not any(note in text_of(it) for it in history if it["role"] == "tool")]
 
 
 async def _file_post(context: RunContext, path: str) -> Post:

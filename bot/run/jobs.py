@@ -58,6 +58,7 @@ async def _store_system_prompt(context: RunContext) -> None:
         instructions=context.profile.instructions,
         channel_notes=await context.chat.channel_notes(),
         project_notes=await context.workspace.instructions(),
+        skills=await context.workspace.skills() if has_files else (),
     )
     await context.record(RunPrepared(context.profile.model.name, None if system == context.state.system else system))
 

@@ -22,6 +22,7 @@ class Profile:
     latest_rules: Callable[[], Mapping[str, Rule]] | None = None  # the operator's, which may have changed since
     opening: str = CHAT_OPENING  # of the system prompt
     instructions: str = ""
+    recall_channels: tuple[str, ...] = ()  # besides its own
     transcriber: Transcriber | None = None
     fetch_steers: Callable[[], Awaitable[None]] | None = None  # those that wait outside the journal
     services: Services | None = None

@@ -14,6 +14,7 @@ from bot.core.state import MAIN
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
+from bot.run.team import RunsTeam
 from bot.tools import catalog
 from bot.tools.base import Arguments, Plan, Scene, Tool, ToolError
 from bot.tools.engine_tools import ARGUMENTS, Decide, Delegate, Release
@@ -65,7 +66,13 @@ def understand(context: RunContext, name: str, tool: str, text: str) -> Plan | A
     if tool in ARGUMENTS:
         return ARGUMENTS[tool].parse(arguments)
     scene = Scene(
-        context.workspace, context.state.urls, context.state.grants, context.mask, context.background, context.services
+        context.workspace,
+        context.state.urls,
+        context.state.grants,
+        context.mask,
+        context.background,
+        context.services,
+        RunsTeam(context, name),
     )
     return tools[tool].plan(arguments, replace(scene, hosts=context.policy.rules.allowed_hosts))
 

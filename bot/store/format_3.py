@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from bot.core.images import reference_to
-from bot.store import outlines, values
+from bot.store import outlines, recall_index, values
 
 _MAY_CHANGE = "SELECT seq FROM journal WHERE kind IN ('FilesSaved', 'Told') OR length(event) > ?"
 
@@ -19,6 +19,7 @@ def rewrite_events(db: sqlite3.Connection, data_dir: Path) -> None:
             event = outline
         if event != old:
             db.execute("UPDATE journal SET event = ? WHERE seq = ?", (event, seq))
+    recall_index.index_earlier_events(db)
 
 
 def _without_images(text: str, data_dir: Path, thread: str) -> str:

@@ -11,6 +11,7 @@ from bot.core.events import Record, StopRequested
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Spending
 from bot.core.posts import Upload
+from bot.core.recall import Recalled
 from bot.core.state import Status, Summary, Thread
 from bot.store.ledger import Selection, Usage
 
@@ -109,6 +110,12 @@ class Journal(Protocol):
 
     async def spent_in_channel(self, thread: ThreadRef, now: float) -> float:
         """In dollars, by all runs in that thread's channel, on that day in UTC."""
+
+    async def recall(self, words: str, here: ThreadRef, channels: Sequence[str], limit: int) -> list[Recalled]:
+        """From these channels' threads on the platform of `here`, which is left out. The best match comes first.
+
+        It covers what `bot.core.recall.index_change` names, for as long as its thread is kept.
+        """
 
     async def spent_today(self, now: float) -> Spending:
         """By all runs, on that day in UTC."""

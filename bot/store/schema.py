@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.store import format_2, format_3, ledger_sql
+from bot.store import format_2, format_3, ledger_sql, recall_index
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,9 +111,9 @@ _FORMAT_3 = """
     -- An append's last row also has the columns from `position` on.
     DROP VIEW writes;
     CREATE VIEW writes (
-        thread, run, at, kind, event, outline, message, unpriced_tokens,
+        thread, run, at, kind, event, outline, message, unpriced_tokens, quote,
         position, length, platform, id, channel, status, deadline, topic, touched
-    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
+    ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0;
     CREATE TRIGGER write INSTEAD OF INSERT ON writes BEGIN
         SELECT RAISE(ABORT, 'position')
             WHERE new.position != coalesce((SELECT length FROM threads WHERE key = new.thread), 0);
@@ -138,5 +138,5 @@ _FORMAT_3 = """
 MIGRATIONS = (
     Migration(_FORMAT_1),
     Migration(_FORMAT_2, lambda db, _: format_2.rewrite_events(db)),
-    Migration(_FORMAT_3 + ledger_sql.SCHEMA, format_3.rewrite_events),
+    Migration(_FORMAT_3 + ledger_sql.SCHEMA + recall_index.SCHEMA, format_3.rewrite_events),
 )

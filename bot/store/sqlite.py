@@ -19,13 +19,14 @@ from bot.core.events import CardPosted, MessageReceived, PageSent, Record, Spent
 from bot.core.inputs import ThreadRef, place_marker
 from bot.core.policy import Spending
 from bot.core.posts import Upload
+from bot.core.recall import Recalled
 from bot.core.state import Status
-from bot.store import codec, database, ledger_sql, loading, locks, outlines, stop_notes, uploads, values
+from bot.store import codec, database, ledger_sql, loading, locks, outlines, recall_index, stop_notes, uploads, values
 from bot.store.journal import Append, Loaded, ValueLost
 from bot.store.ledger import Selection, Usage
 
 T = TypeVar("T")
-_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(17))  # of the view `writes`
+_COLUMNS = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(18))  # of the view `writes`
 _APPEND = f"INSERT INTO writes SELECT {_COLUMNS} FROM json_each(?)"
 # One row, since each row costs SQLite's thread a wait for the interpreter lock.
 _OUTLINES = """SELECT json_group_array(json_array(
@@ -248,6 +249,9 @@ class SqliteJournal:
         [(dollars,)] = await self._query(ledger_sql.SPENT_IN_CHANNEL, now, thread.platform, thread.channel)
         return float(dollars)
 
+    async def recall(self, words: str, here: ThreadRef, channels: Sequence[str], limit: int) -> list[Recalled]:
+        return await recall_index.search(self._query, words, here, channels, limit)
+
     async def spent_today(self, now: float) -> Spending:
         sql = "SELECT total(dollars), total(unpriced_tokens) FROM spend WHERE day = date(?, 'unixepoch')"
         [(dollars, tokens)] = await self._query(sql, now)
@@ -296,7 +300,8 @@ def _row(ref: ThreadRef, record: Record) -> list[Any]:
     tokens = event.unpriced_tokens if isinstance(event, Spent) else 0
     kind = type(event).__name__
     text = codec.encode(event)
-    return [ref.key, record.run, record.at, kind, text, outlines.outline_of(kind, text), _message(ref, record), tokens]
+    indexed = [_message(ref, record), tokens, recall_index.change_for(ref, event)]
+    return [ref.key, record.run, record.at, kind, text, outlines.outline_of(kind, text), *indexed]
 
 
 def _message(ref: ThreadRef, record: Record) -> str | None:

@@ -10,6 +10,7 @@ import regex
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.config.secrets import Masker
 from bot.core.errors import SteerbotError
+from bot.core.screen import without_decoration
 from bot.core.text import brief
 from bot.workspace.base import CommandResult, Workspace
 from bot.workspace.output import MAX_OUTPUT_BYTES, Output
@@ -96,8 +97,12 @@ class BackgroundProcess:
 
 
 async def _matches(pattern: regex.Pattern[str], text: str, start: int) -> bool:
+    def is_in(form: str) -> bool:
+        return bool(pattern.search(form, timeout=_MATCH_SECONDS, concurrent=True))
+
+    text = text[text.rfind("\n", 0, start) + 1 or start :]
     try:
-        return bool(await in_own_thread(lambda: pattern.search(text, start, timeout=_MATCH_SECONDS, concurrent=True)))
+        return await in_own_thread(lambda: any(map(is_in, (text, without_decoration(text)))))
     except TimeoutError:
         raise SteerbotError("That pattern takes too long to match. Use a simpler one.") from None
 

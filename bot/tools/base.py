@@ -1,11 +1,12 @@
 """What a tool is. It plans a call first, so that the gate knows the effect before anything happens."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from bot.core.checklist import Step
 from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.masking import Mask
@@ -19,6 +20,16 @@ class ToolError(SteerbotError):
     """The call failed, and the message tells the model why. Any `SteerbotError` from a tool is treated alike."""
 
 
+class Team(Protocol):
+    """The people that a run works for."""
+
+    async def show_plan(self, steps: Sequence[Step]) -> None: ...
+
+    async def recall(self, words: str) -> str: ...
+
+    async def propose_note(self, note: str) -> None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Scene:
     """What a tool may know about the thread that calls it."""
@@ -29,6 +40,7 @@ class Scene:
     mask: Mask = str  # hides known secrets; call it before cutting text, or part of one would show
     background: Background | None = None  # the run's
     services: Client | None = None
+    team: Team | None = None
 
     hosts: Collection[str] | None = None  # the channel's allowed hosts, if it has its own
 
@@ -41,6 +53,8 @@ class Result:
     send: str = ""  # a workspace file to post in the thread
     notice: str = ""  # something that the people in the thread should hear too
     last_line: str = ""  # of a failure, for the card
+    images: tuple[str, ...] = ()  # data URLs, from `bot.models.images.image_url`
+    guidance: tuple[str, ...] = ()  # the project's notes; each is added to the text unless the model has it already
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +67,7 @@ class Plan:
     killable: bool = True  # False if the work may go on after it is cancelled
     runs_alone: bool = False  # it runs the workspace's code with more rights, so no other process may change that
     output: Output | None = None  # what it has written so far, for the model if it is killed
+    keeps_its_place: bool = False  # a read whose order matters, so that it does not run beside its neighbours
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from functools import partial
 from bot.core.effects import Effect
 from bot.core.text import head_and_tail
 from bot.tools.base import Arguments, Plan, Result, Scene, Tool, ToolError
-from bot.workspace.base import INSTRUCTIONS, Workspace
+from bot.workspace.base import Workspace
 
 _SHOWN_CHARS = 8_000
 
@@ -49,9 +49,11 @@ async def _clone(workspace: Workspace, name: str, url: str) -> Result:
             git -C "$folder" checkout -qb {shlex.quote(workspace.branch)}
             if [ -d .git/info ]; then echo "/$folder/" >> .git/info/exclude; fi
         fi
-        if [ -f "$folder/{INSTRUCTIONS}" ]; then echo "Its {INSTRUCTIONS} says:"; cat "$folder/{INSTRUCTIONS}"; fi
     """
     result = await workspace.run(script)
     if result.exit_code:
         raise ToolError(f"It could not be cloned.\n{head_and_tail(result.output, _SHOWN_CHARS)}")
-    return Result(f"It is in {folder}. No set-up command has run there.\n{result.output}".strip())
+    return Result(
+        f"It is in {folder}. No set-up command has run there.\n{result.output}".strip(),
+        guidance=await workspace.instructions_near(f"{folder}/.git"),
+    )

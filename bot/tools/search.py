@@ -13,24 +13,28 @@ T = TypeVar("T")
 
 MAX_SECONDS = 10.0
 MAX_RESULTS = 300
-_GLOB = Field("", max_length=500, description="Only files whose name or path matches, such as *.py or src/**/test_*.")
+MAX_SKIPPED_NAMED = 12
+_GLOB = Field("", max_length=500, description="Such as *.py, src/**/*.{ts,tsx} or !*_test.go; several with commas.")
+_INCLUDE_IGNORED = Field(False, description="Also what .gitignore excludes, and caches.")
 
 
 class ListFiles(Arguments):
-    """List the files in a folder and the folders below it, leaving out .git and caches such as node_modules."""
+    """List the files in a folder and the folders below it."""
 
     path: str = Field(".", description="The folder; the whole workspace by default.")
     glob: str = _GLOB
+    include_ignored: bool = _INCLUDE_IGNORED
 
 
 class SearchFiles(Arguments):
-    """Find the lines that match a regular expression, as path:line:text. Leaves out binary files, .git and caches such
-    as node_modules, unless `path` is in one."""
+    """Find the lines of text files that match a regular expression, as path:line:text."""
 
     pattern: str = Field(min_length=1, max_length=1000, description="A regular expression in Python's syntax.")
     path: str = Field(".", description="A file or folder; the whole workspace by default.")
     glob: str = _GLOB
     ignore_case: bool = False
+    context: int = Field(0, ge=0, le=50, description="Lines to show before and after each match.")
+    include_ignored: bool = _INCLUDE_IGNORED
 
 
 @tool("list_files", ListFiles)
@@ -52,22 +56,35 @@ def search_files(call: SearchFiles, scene: Scene) -> Plan:
 
 
 def _query(call: ListFiles | SearchFiles) -> FileQuery:
-    return FileQuery(path=call.path, glob=call.glob, max_results=MAX_RESULTS, max_seconds=MAX_SECONDS)
+    return FileQuery(
+        path=call.path,
+        glob=call.glob,
+        max_results=MAX_RESULTS,
+        max_seconds=MAX_SECONDS,
+        include_ignored=call.include_ignored,
+        context_lines=call.context if isinstance(call, SearchFiles) else 0,
+    )
 
 
 def _show_match(match: MatchingLine | OversizedFile) -> str:
     if isinstance(match, OversizedFile):
         return f"[{match.path} is too large to search. Use grep in the shell.]"
-    return f"{match.path}:{match.number}:{match.text}"
+    mark = "-" if match.is_context else ":"
+    return f"{match.path}{mark}{match.number}{mark}{match.text}"
 
 
 def _report(found: Found[T], *, show: Callable[[T], str], if_empty: str) -> Result:
-    lines = [show(result) for result in found.results]
+    lines = [show(result) for result in found.results] or ([] if found.timed_out else [if_empty])
     if found.has_more:
         lines.append(f"[Only the first {MAX_RESULTS} are shown. Narrow the path or the glob.]")
     if found.timed_out:
         lines.append(f"[Stopped after {MAX_SECONDS:g} s. Narrow the path, or simplify the pattern.]")
-    return Result("\n".join(lines) or if_empty, failed=found.timed_out)
+    if found.skipped:
+        names = ", ".join(found.skipped[:MAX_SKIPPED_NAMED])
+        others = len(found.skipped) - MAX_SKIPPED_NAMED
+        more = f" and {others:,} more" if others > 0 else ""
+        lines.append(f"[Skipped as ignored or unreadable: {names}{more}. Name one as `path`, or set include_ignored.]")
+    return Result("\n".join(lines), failed=found.timed_out)
 
 
 SEARCH_TOOLS = (list_files, search_files)

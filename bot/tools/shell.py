@@ -11,7 +11,7 @@ from bot.core.text import last_line
 from bot.tools.background import Background, BackgroundProcess
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
 from bot.workspace.base import CommandResult, Workspace
-from bot.workspace.output import Output
+from bot.workspace.output import Output, on_a_screen
 
 _WAIT_SECONDS = 30
 
@@ -70,7 +70,7 @@ async def _run(call: Shell, scene: Scene, output: Output) -> Result:
         ending.append(f"[Killed: it ran for more than {timeout:g} s.]")
     elif result.exit_code:
         ending.append(f"[Exit code {result.exit_code}.]")
-    return _report(result, ending, scene)
+    return await _report(result, ending, scene)
 
 
 async def _start(call: Shell, scene: Scene) -> Result:
@@ -96,14 +96,14 @@ def process(call: Process, scene: Scene) -> Plan:
                 ending.append(f"[{'No match' if pattern else 'No exit'} in {seconds:g} s.]")
         return await _report_on(found, ending, scene)
 
-    return Plan(Effect.READ, f"{call.action} {call.id} {call.pattern}".strip(), run)
+    return Plan(Effect.READ, f"{call.action} {call.id} {call.pattern}".strip(), run, keeps_its_place=True)
 
 
 async def _report_on(found: BackgroundProcess, ending: list[str], scene: Scene) -> Result:
     refused_hosts = found.result.refused_hosts if found.result else ()
     found.is_end_told = not found.is_running
     ending.append(f"[It {found.state}.]")
-    return _report(CommandResult(0, await found.read(), refused_hosts=refused_hosts), ending, scene)
+    return await _report(CommandResult(0, await found.read(), refused_hosts=refused_hosts), ending, scene)
 
 
 def _background(scene: Scene) -> Background:
@@ -124,8 +124,9 @@ def _warning(workspace: Workspace, *, outside: bool) -> str:
     return " ".join(sentences)
 
 
-def _report(result: CommandResult, ending: list[str], scene: Scene) -> Result:
-    lines = [result.output.removesuffix("\n") or "[No output.]", *ending]
+async def _report(result: CommandResult, ending: list[str], scene: Scene) -> Result:
+    shown = await on_a_screen(result.output, scene.mask)
+    lines = [shown.removesuffix("\n") or "[No output.]", *ending]
     notice = ""
     if result.refused_hosts:
         hosts = ", ".join(result.refused_hosts)
@@ -135,7 +136,7 @@ def _report(result: CommandResult, ending: list[str], scene: Scene) -> Result:
     if scene.background:
         lines += scene.background.news()
     failed = result.timed_out or result.exit_code != 0
-    said_last = last_line(scene.mask(result.output)) if failed else ""
+    said_last = last_line(shown) if failed else ""
     return Result("\n".join(lines), failed=failed, notice=notice, last_line=said_last)
 
 

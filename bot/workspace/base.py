@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 OUTPUTS = f"{SAVED}/outputs"
-INSTRUCTIONS = "AGENTS.md"
 INSIDE = "/workspace"
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
@@ -35,7 +34,7 @@ class FileTooLargeError(WorkspaceError):
 
 class BinaryFileError(WorkspaceError):
     def __init__(self, path: str, size: int) -> None:
-        super().__init__(f"{path} is binary or UTF-16 ({size:,} bytes).")
+        super().__init__(f"{path} is binary ({size:,} bytes).")
         self.size = size
 
 
@@ -53,6 +52,7 @@ class WorkspaceSpec:
     hidden: tuple[Path, ...] = ()  # unreadable
     name: str = ""  # the sandbox's stable name, if not derived from the thread
     setup_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    skill_folders: tuple[Path, ...] = ()  # the operator's, which it can read
     logins: tuple[GitLogin, ...] = ()  # for the bot's own git
     setup_gateway: Gateway | None = field(default=None, compare=False, repr=False)
 
@@ -80,16 +80,24 @@ class Changes:
 
 
 @dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    description: str
+    path: str  # of its SKILL.md
+
+
+@dataclass(frozen=True, slots=True)
 class PageRequest:
     first_line: int  # counted from 1
     max_lines: int
     max_chars: int
     max_file_bytes: int
+    margin: int = 0  # characters to allow beside each line
 
 
 @dataclass(frozen=True, slots=True)
 class FilePage:
-    """Whole lines of a text file, or the start of one line that is longer than a page."""
+    """Whole lines of a text file, or the start of one line that is longer than a page. Secrets are masked."""
 
     text: str
     line_count: int
@@ -100,12 +108,14 @@ class FilePage:
 
 @dataclass(frozen=True, slots=True)
 class FileQuery:
-    """Which files to list or search, and when to stop. `.git` and caches are left out unless `path` is in one."""
+    """Which files to list or search, and when to stop. What git ignores is left out unless `path` is in it."""
 
     path: str  # a folder, or one file
     glob: str  # for a file's name or path; if empty, every file matches
     max_results: int
     max_seconds: float
+    include_ignored: bool = False  # and caches, but never `.git`
+    context_lines: int = 0  # around a match
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +123,7 @@ class MatchingLine:
     path: str
     number: int
     text: str  # of a long line, only the part around its first match
+    is_context: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +138,7 @@ class Found(Generic[T]):
     results: Sequence[T]
     has_more: bool = False
     timed_out: bool = False
+    skipped: Sequence[str] = ()  # folders, each with its slash, and then files
 
 
 class Process(Protocol):
@@ -184,6 +196,12 @@ class Workspace(Protocol):
 
     async def instructions(self) -> str:
         """The project's own notes for agents."""
+
+    async def instructions_near(self, path: str) -> tuple[str, ...]:
+        """Those of the folders between the root and a file, masked, each under a heading."""
+
+    async def skills(self) -> list[Skill]:
+        """The project's, and then the operator's that have other names."""
 
     def one_sandbox(self, gateway: Gateway | None = None) -> AbstractAsyncContextManager[None]:
         """For a run. Its ordinary commands share a sandbox, in which nothing is alive once the block ends."""

@@ -44,23 +44,21 @@ def decode_head(data: bytes, length: int, mask: Mask) -> str:
     return excerpt(text, mask, after=decoder.decode(data[length:]))
 
 
-def mask_keeping_lines(text: str, mask: Mask) -> str:
+def mask_keeping_lines(text: str, mask: Mask, *, before: str = "", after: str = "") -> str:
     """Every line keeps its number, though `mask` puts one word in the place of a secret of several lines."""
+    whole = before + text + after
 
     def masked_lines(start: int, end: int) -> str:
-        before = text[max(0, start - MAX_SECRET_BYTES) : start]
-        after = text[end : end + MAX_SECRET_BYTES]
-        masked = excerpt(text[start:end], mask, before=before, after=after)
-        lost_lines = text.count("\n", start, end) - masked.count("\n")
-        middle = _middle_line_start(text, start, end) if lost_lines else None
+        earlier = whole[max(0, start - MAX_SECRET_BYTES) : start]
+        later = whole[end : end + MAX_SECRET_BYTES]
+        masked = excerpt(whole[start:end], mask, before=earlier, after=later)
+        lost_lines = whole.count("\n", start, end) - masked.count("\n")
+        middle = _middle_line_start(whole, start, end) if lost_lines else None
         if middle is None:
             return masked + "\n" * lost_lines
         return masked_lines(start, middle) + masked_lines(middle, end)
 
-    masked_whole = mask(text)
-    if masked_whole == text:
-        return text
-    return masked_lines(0, len(text))
+    return text if mask(whole) == whole else masked_lines(len(before), len(before) + len(text))
 
 
 def _middle_line_start(text: str, start: int, end: int) -> int | None:

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 from bot.concurrency import DaemonPool
 from bot.workspace.areas import ROOTS, Areas
-from bot.workspace.base import INSTRUCTIONS, WorkspaceError
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.copying import copy_out, disk_size
 from bot.workspace.halting import Check, try_lock
+from bot.workspace.instructions import needed_for_a_prompt
 from bot.workspace.layout import Layout
 from bot.workspace.trees import Snapshot, Tree
 
@@ -50,9 +50,10 @@ def _fold(store: Checkpoints) -> None:
     layout = store.layout
     present = store.compare(store.edition)
     folded = {path: entry for path, entry in present.items() if entry.is_kept and (entry.shared or entry.is_folder)}
-    # The next run's first request needs it, and must not wait for the rest.
-    with suppress(WorkspaceError), store.areas.files.locate(INSTRUCTIONS) as instructions:
-        folded.pop(instructions.relative, None)
+    # The next run's first request needs these, and must not wait for the rest.
+    for path in needed_for_a_prompt(store.areas.files):
+        if path in folded and not folded[path].is_folder:
+            del folded[path]
     # Unfolding needs room, so a thread that may be filling the disk must stay able to delete its files.
     if disk_size(present) - disk_size(folded) > max(disk_size(folded), _MUCH_OF_ITS_OWN):
         return

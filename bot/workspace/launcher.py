@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
-from bot.workspace import guards, handover, mirror, open_network, project, protecting, shadow
+from bot.workspace import guards, handover, mirror, open_network, project, protecting, shadow, skills
 from bot.workspace.base import HOME, INSIDE, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
 from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
@@ -226,6 +226,7 @@ class Launcher:
         await self._add_network(setup, rights, stack)
         if self.sandbox.confined:
             has_own_way = rights.has_network or bool(rights.gateway and self.is_project_on(rights.gateway))
+            await self._add_skills(setup)
             self._add_mirror(setup, fetches_from_it=not has_own_way)
             await self._add_guards(setup, stack, rights)
         elif not rights.network:
@@ -262,6 +263,11 @@ class Launcher:
         hidden = self.restrictions.relative(await asyncio.to_thread(self.restrictions.hidden))
         setup.env["GIT_CONFIG_SYSTEM"] = await write_git_config(mount, hidden)
         setup.mounts.append(mount)
+
+    async def _add_skills(self, setup: _Setup) -> None:
+        if self.spec.skill_folders:
+            found = await asyncio.to_thread(skills.operators_skill_folders, self.spec.skill_folders)
+            setup.mounts += [Mount(folder, target=f"{skills.SHOWN_AT}/{name}") for name, folder in found.items()]
 
     def _add_mirror(self, setup: _Setup, *, fetches_from_it: bool) -> None:
         key = "" if self.spec.in_place else self.layout.project_key()

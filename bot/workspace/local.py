@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
@@ -14,7 +15,8 @@ from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, mirror, pages, protecting, saving, search, streams
+from bot.workspace import changes, instructions, mirror, pages, protecting, saving, search, skills, streams
+from bot.workspace.areas import TMP
 from bot.workspace.base import (
     SEED,
     Changes,
@@ -27,6 +29,7 @@ from bot.workspace.base import (
     OversizedFile,
     PageRequest,
     Process,
+    Skill,
     WorkspaceError,
 )
 from bot.workspace.checkpoints import Checkpoints
@@ -40,9 +43,11 @@ from bot.workspace.process import INHERITED, PIPED
 from bot.workspace.project import HostGit, public_url
 from bot.workspace.projects import Projects
 from bot.workspace.push_reports import inspect_push
+from bot.workspace.reach import Reach
 from bot.workspace.reserve import require_room
 from bot.workspace.residence import Residence
 from bot.workspace.sandbox import Mount
+from bot.workspace.survey import Survey
 from bot.workspace.upstream import Upstream
 
 T = TypeVar("T")
@@ -93,6 +98,12 @@ class LocalWorkspace:
         await self.end_sandbox()
         self._launcher.confinement = confinement
 
+    @cached_property
+    def _reach(self) -> Reach:
+        tmp = self._launcher.layout.tmp
+        sandbox_tmp = Folder(tmp, TMP, require_room=partial(require_room, tmp)) if self.confined else None
+        return Reach(self.folder, sandbox_tmp, self.spec.skill_folders)
+
     @property
     def hidden(self) -> tuple[str, ...]:
         return self.folder.hidden
@@ -134,7 +145,20 @@ class LocalWorkspace:
     async def instructions(self) -> str:
         if self.spec.project and not self._residence.is_made:
             return str(self._residence.facts.get("instructions", ""))
-        return await asyncio.to_thread(pages.read_instructions, self.folder, self._mask)
+        return await asyncio.to_thread(instructions.read_instructions, self.folder, self._mask)
+
+    async def instructions_near(self, path: str) -> tuple[str, ...]:
+        return await self._read(lambda: instructions.instructions_near(self.folder, path, self._mask))
+
+    async def skills(self) -> list[Skill]:
+        def find() -> list[Skill]:
+            if self.spec.project and not self._residence.is_made:
+                found = [Skill(**skill) for skill in self._residence.facts.get("skills", ())]
+            else:
+                found = skills.project_skills(self.folder, self._mask)
+            return skills.first_of_each_name([*found, *skills.operators_skills(self._reach.skills, self._mask)])
+
+        return await asyncio.to_thread(find)
 
     # Processes
 
@@ -239,34 +263,38 @@ class LocalWorkspace:
     # Files
 
     async def exists(self, path: str) -> bool:
-        return await self._read(lambda: self.folder.exists(path))
+        return await self._read(lambda: self._reach.folder_of(path).exists(path))
 
     async def size(self, path: str) -> int:
-        return await self._read(lambda: self.folder.size(path))
+        return await self._read(lambda: self._reach.folder_of(path).size(path))
 
     async def read(self, path: str, limit: int) -> bytes:
-        return await self._read(lambda: self.folder.read(path, limit))
+        return await self._read(lambda: self._reach.folder_of(path).read(path, limit))
 
     async def read_page(self, path: str, request: PageRequest, mask: Mask) -> FilePage:
-        return await self._read(lambda: pages.read_page(self.folder, path, request, mask))
+        return await self._read(lambda: pages.read_page(self._reach.folder_of(path), path, request, mask))
 
     async def list_files(self, query: FileQuery) -> Found[str]:
         async with self._files(changing=False):
-            return await in_own_thread(lambda: search.list_files(self.folder, query))
+            return await in_own_thread(lambda: search.list_files(self._survey(query)))
 
     async def search(
         self, query: FileQuery, pattern: str, *, ignore_case: bool, mask: Mask
     ) -> Found[MatchingLine | OversizedFile]:
         async with self._files(changing=False):
-            return await in_own_thread(
-                lambda: search.search_files(self.folder, query, pattern, ignore_case=ignore_case, mask=mask)
-            )
+            survey = await asyncio.to_thread(self._survey, query)
+            return await search.search_files(survey, pattern, ignore_case=ignore_case, mask=mask)
+
+    def _survey(self, query: FileQuery) -> Survey:
+        files = self._reach.folder_of(query.path)
+        shown_under = "" if files is self.folder else f"{files.inside}/"
+        return Survey(files, query, deadline=time.monotonic() + query.max_seconds, shown_under=shown_under)
 
     async def write(self, path: str, data: bytes) -> None:
-        await self._change(lambda: self.folder.write(path, data))
+        await self._change(lambda: self._reach.folder_of(path, writing=True).write(path, data))
 
     async def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
-        await self._change(lambda: self.folder.edit(path, change, limit))
+        await self._change(lambda: self._reach.folder_of(path, writing=True).edit(path, change, limit))
 
     async def rewrite(self, path: str, change: Callable[[bytes], bytes]) -> None:
         await self._change(lambda: self.folder.rewrite(path, change))

@@ -6,11 +6,22 @@ import codecs
 from bot.concurrency import in_own_thread
 from bot.config.secrets import Masker
 from bot.core.masking import Mask
+from bot.core.screen import as_shown
 from bot.workspace import cuts
 from bot.workspace.cuts import MAX_SECRET_BYTES
 
 MAX_OUTPUT_BYTES = 32 * 2**20
 _INLINE_BYTES = 2**16  # more than this is masked off the event loop
+_INLINE_REDRAWN_CHARS = 2**12
+
+
+async def on_a_screen(output: str, mask: Mask) -> str:
+    """Masked before, since a redraw can cover half a secret, and after, since colours can stand inside one."""
+
+    def show() -> str:
+        return mask(as_shown(mask(output)))
+
+    return show() if len(output) < _INLINE_REDRAWN_CHARS else await in_own_thread(show)
 
 
 class Output:

@@ -1,44 +1,23 @@
 """Reading a text file a page at a time. No part of a secret shows at a page's borders. All calls block."""
 
+import io
 import os
 from collections import deque
 from itertools import islice
 from typing import BinaryIO
 
 from bot.core.masking import Mask
-from bot.workspace import cuts
-from bot.workspace.base import (
-    INSTRUCTIONS,
-    BinaryFileError,
-    FilePage,
-    FileTooLargeError,
-    PageRequest,
-    WorkspaceError,
-)
+from bot.workspace import cuts, encodings
+from bot.workspace.base import BinaryFileError, FilePage, FileTooLargeError, PageRequest
 from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.folder import Folder, size_of
 
-MAX_INSTRUCTION_BYTES = 32_000
 SNIFFED_BYTES = 4096
-
-
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:SNIFFED_BYTES]
+_FORM_BYTES = 2**20  # by which the encoding is judged
 
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
-
-
-def read_instructions(folder: Folder, mask: Mask) -> str:
-    try:
-        data = folder.read(INSTRUCTIONS, MAX_INSTRUCTION_BYTES + MAX_SECRET_BYTES)
-    except WorkspaceError:
-        return ""
-    text = cuts.decode_head(data, MAX_INSTRUCTION_BYTES, mask).removeprefix("\ufeff").strip()
-    if len(data) > MAX_INSTRUCTION_BYTES:
-        text += f"\n[Cut here. Read {INSTRUCTIONS} for the rest.]"
-    return text
 
 
 def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> FilePage:
@@ -46,13 +25,26 @@ def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> Fi
         size = size_of(file)
         if size > request.max_file_bytes:
             raise FileTooLargeError(path, size)
-        if is_binary(file.read(SNIFFED_BYTES)):
+        start = file.read(_FORM_BYTES)
+        if encodings.is_binary(start[:SNIFFED_BYTES]):
             raise BinaryFileError(path, size)
-        file.seek(0)
-        deque(islice(file, request.first_line - 1), maxlen=0)  # skips the earlier lines without keeping them
-        before = _text_before(file)
-        lines = _take_lines(file, request)
-        after = decode(file.read(MAX_SECRET_BYTES))
+        form = encodings.form_of_start(start, is_whole=size == len(start))
+        if form.encoding != "utf-8":
+            return page_of(form.show(start + file.read(size - len(start))), request, mask)
+        return _page(file, size, request, mask)
+
+
+def page_of(text: str, request: PageRequest, mask: Mask) -> FilePage:
+    data = text.encode(errors="replace")
+    return _page(io.BytesIO(data), len(data), request, mask)
+
+
+def _page(file: BinaryIO, size: int, request: PageRequest, mask: Mask) -> FilePage:
+    file.seek(0)
+    deque(islice(file, request.first_line - 1), maxlen=0)  # skips the earlier lines without keeping them
+    before = _text_before(file)
+    lines = _take_lines(file, request)
+    after = decode(file.read(MAX_SECRET_BYTES))
 
     text = "".join(lines)
     has_more = bool(after)
@@ -61,15 +53,14 @@ def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> Fi
         cut_line_length = len(text)
         after = text[request.max_chars :] + after
         text = text[: request.max_chars]
-    if before or after:
-        text = cuts.excerpt(text, mask, before=before, after=after)
+    text = cuts.mask_keeping_lines(text, mask, before=before, after=after)
     return FilePage(text, line_count=len(lines), file_size=size, has_more=has_more, cut_line_length=cut_line_length)
 
 
 def _text_before(file: BinaryIO) -> str:
-    position = file.tell()
-    length = min(position, MAX_SECRET_BYTES)
-    return decode(os.pread(file.fileno(), length, position - length)) if length else ""
+    length = min(file.tell(), MAX_SECRET_BYTES)
+    file.seek(-length, os.SEEK_CUR)
+    return decode(file.read(length))
 
 
 def _take_lines(file: BinaryIO, request: PageRequest) -> list[str]:
@@ -82,5 +73,5 @@ def _take_lines(file: BinaryIO, request: PageRequest) -> list[str]:
             file.seek(-len(raw), os.SEEK_CUR)
             break
         lines.append(line)
-        room -= len(line)
+        room -= len(line) + request.margin
     return lines

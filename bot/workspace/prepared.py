@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from bot.concurrency import Tasks, in_own_thread, uninterrupted
@@ -16,13 +17,14 @@ from bot.workspace.copies import Copies
 from bot.workspace.editions import Editions
 from bot.workspace.folder import remove_tree
 from bot.workspace.halting import Check, haltable, locked
+from bot.workspace.instructions import read_instructions
 from bot.workspace.launcher import Launcher
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.mirror import Mirror, UpstreamState
-from bot.workspace.pages import read_instructions
 from bot.workspace.project import GitError, HostGit
 from bot.workspace.sandbox import Sandbox
 from bot.workspace.setup_command import run_setup
+from bot.workspace.skills import project_skills
 from bot.workspace.trees import load_heading
 
 T = TypeVar("T")
@@ -155,6 +157,7 @@ class PreparedProject:
             "notes": notes,
             "submodules": await checkout.submodule_urls(),
             "instructions": await asyncio.to_thread(read_instructions, files, self._mask),
+            "skills": list(map(asdict, await asyncio.to_thread(project_skills, files, self._mask))),
         }
         await self._with_editions(lambda store: store.publish(**facts))
 

@@ -1,17 +1,16 @@
-"""Finding files, and lines in them, within a bound on time and on results. All calls block."""
+"""Finding files, and lines in them, within a bound on time and on results."""
 
 import os
-import stat
-import time
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+from bot.concurrency import in_own_thread
 from bot.core.masking import Mask
-from bot.workspace import cuts, pages
-from bot.workspace.base import FileQuery, Found, MatchingLine, OversizedFile, WorkspaceError
-from bot.workspace.caches import looks_like_cache
-from bot.workspace.folder import Folder, Location, open_regular, size_of
+from bot.workspace import cuts, encodings, ripgrep
+from bot.workspace.base import Found, MatchingLine, OversizedFile, WorkspaceError
+from bot.workspace.folder import Folder, open_regular, size_of
+from bot.workspace.survey import Survey
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -21,76 +20,68 @@ T = TypeVar("T")
 MAX_LINE_CHARS = 240
 MAX_SEARCHED_BYTES = 16 * 2**20
 MAX_REPEATS = 100_000
+RIPGREP_FROM = 200  # files; fewer are read in the time that it takes to start
 
 
-def list_files(folder: Folder, query: FileQuery) -> Found[str]:
-    deadline = time.monotonic() + query.max_seconds
-    paths = (_printable(file.relative) for file in _files(folder, query, deadline))
-    return _gather(paths, query.max_results)
+def list_files(survey: Survey) -> Found[str]:
+    """It blocks. If there are too many, those nearest the top are kept."""
+    found = _gather(survey, (_shown(survey, path) for path in survey.paths(survey.listings())))
+    return replace(found, results=sorted(found.results))
 
 
-def search_files(
-    folder: Folder, query: FileQuery, pattern: str, *, ignore_case: bool, mask: Mask
+async def search_files(
+    survey: Survey, pattern: str, *, ignore_case: bool, mask: Mask
 ) -> Found[MatchingLine | OversizedFile]:
-    deadline = time.monotonic() + query.max_seconds
-    compiled = _compile(pattern, ignore_case=ignore_case)
+    compiled = await in_own_thread(lambda: _compile(pattern, ignore_case=ignore_case))
+    among = None
+    try:
+        listings = await in_own_thread(lambda: sorted(survey.listings(), key=lambda listing: listing.folder))
+        if sum(len(listing.files) for listing in listings) >= RIPGREP_FROM:
+            among = await ripgrep.files_to_search(survey, pattern, ignore_case=ignore_case, mask=mask)
+    except TimeoutError:
+        return Found((), timed_out=True)
+    paths = survey.paths(iter(listings), among)
+    return await in_own_thread(lambda: _gather(survey, _matches(survey, paths, compiled, mask)))
 
+
+def _matches(
+    survey: Survey, paths: Iterable[str], pattern: "Pattern[str]", mask: Mask
+) -> Iterator[MatchingLine | OversizedFile]:
     def mask_in_time(text: str) -> str:
-        _seconds_left(deadline)
+        survey.seconds_left()
         return mask(text)
 
-    def matches() -> Iterator[MatchingLine | OversizedFile]:
-        for file in _files(folder, query, deadline):
-            path = _printable(file.relative)
-            data = _contents(file)
-            if data is None:
-                yield OversizedFile(path)
-            elif not pages.is_binary(data):
-                text = cuts.mask_keeping_lines(pages.decode(data), mask_in_time).replace("\r\n", "\n")
-                for number, line in _matching_lines(compiled, text, deadline):
-                    yield MatchingLine(path, number, line)
-
-    return _gather(matches(), query.max_results)
+    for path in paths:
+        data = _contents(survey.files, path)
+        if data is None:
+            yield OversizedFile(_shown(survey, path))
+        elif not encodings.is_binary(data):
+            text = cuts.mask_keeping_lines(encodings.form_of(data).show(data), mask_in_time).replace("\r\n", "\n")
+            lines = (MatchingLine(_shown(survey, path), *found) for found in _matching_lines(pattern, text, survey))
+            yield from _with_context(lines, text, survey.query.context_lines)
 
 
-def _gather(results: Iterator[T], limit: int) -> Found[T]:
+def _gather(survey: Survey, results: Iterator[T]) -> Found[T]:
     gathered: list[T] = []
+    has_more = timed_out = False
     try:
         for result in results:
-            if len(gathered) == limit:
-                return Found(gathered, has_more=True)
+            if has_more := len(gathered) == survey.query.max_results:
+                break
             gathered.append(result)
     except TimeoutError:
-        return Found(gathered, timed_out=True)
-    return Found(gathered)
+        timed_out = True
+    skipped = [_shown(survey, path) for path in (*survey.skipped_folders, *survey.skipped_files)]
+    return Found(gathered, has_more=has_more, timed_out=timed_out, skipped=tuple(skipped))
 
 
-def _files(folder: Folder, query: FileQuery, deadline: float) -> Iterator[Location]:
-    with folder.locate(query.path) as start:
-        if not stat.S_ISDIR(os.lstat(start.name, dir_fd=start.parent).st_mode):
-            yield start
-            return
-    globs = {query.glob, query.glob.replace("**/", "")}  # `**/` stands for no folder too
-    for relative, parent, entry in folder.walk(query.path, skip=_is_left_out):
-        _seconds_left(deadline)
-        if entry.is_dir(follow_symlinks=False):
-            continue
-        names = (entry.name, relative, relative.removeprefix(f"{start.relative}/"))
-        if not query.glob or any(fnmatchcase(name, glob) for name in names for glob in globs):
-            yield Location(parent, entry.name, relative)
-
-
-def _is_left_out(relative: str, parent: int) -> bool:
-    return relative.rpartition("/")[2] == ".git" or looks_like_cache(relative, parent)
-
-
-def _contents(location: Location) -> bytes | None:
+def _contents(files: Folder, path: str) -> bytes | None:
     """None if the file is too large. One that cannot be read counts as empty."""
     try:
-        with open_regular(location.name, location.parent) as file:
+        with files.locate(path, follow=False) as (parent, name, _), open_regular(name, parent) as file:
             size = size_of(file)
             return file.read(size) if size <= MAX_SEARCHED_BYTES else None
-    except OSError:
+    except WorkspaceError:
         return b""
 
 
@@ -109,12 +100,13 @@ def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":
         raise WorkspaceError(f"The pattern is not a regular expression ({error}). Escape its special marks.") from None
 
 
-def _matching_lines(pattern: "Pattern[str]", text: str, deadline: float) -> Iterator[tuple[int, str]]:
+def _matching_lines(pattern: "Pattern[str]", text: str, survey: Survey) -> Iterator[tuple[int, str]]:
     """Each with its number. A long line is cut to the part around its first match."""
+    may_cross_lines = "\\n" in pattern.pattern or "\n" in pattern.pattern
     position = 0
     number = 1
     while position < len(text):
-        match = pattern.search(text, position, concurrent=True, timeout=_seconds_left(deadline))
+        match = pattern.search(text, position, concurrent=True, timeout=survey.seconds_left())
         if not match:
             return
         number += text.count("\n", position, match.start())
@@ -122,22 +114,38 @@ def _matching_lines(pattern: "Pattern[str]", text: str, deadline: float) -> Iter
         end = text.find("\n", match.start())
         if end < 0:
             end = len(text)
-        if end - start > MAX_LINE_CHARS:
+        if match.end() > end and not may_cross_lines:
+            match = pattern.search(text, start, end, concurrent=True, timeout=survey.seconds_left())
+        if match and end - start > MAX_LINE_CHARS:
             start = max(start, match.start() - MAX_LINE_CHARS // 2)
-        if start < len(text):  # an empty match after the last line end is on no line
+        if match and start < len(text):  # an empty match after the last line end is on no line
             yield number, text[start : min(end, start + MAX_LINE_CHARS)]
         position = end + 1
         number += 1
 
 
-def _printable(path: str) -> str:
+def _with_context(matches: Iterator[MatchingLine], text: str, around: int) -> Iterator[MatchingLine]:
+    """Each line once, in order."""
+    lines: list[str] = []
+    previous: MatchingLine | None = None
+
+    def context(of: MatchingLine, first: int, last: int) -> Iterator[MatchingLine]:
+        for number in range(first, min(last, len(lines)) + 1):
+            yield MatchingLine(of.path, number, lines[number - 1][:MAX_LINE_CHARS], is_context=True)
+
+    for match in matches:
+        if around and not lines:
+            lines = text.removesuffix("\n").split("\n")
+        shown_until = min(previous.number + around, match.number - 1) if previous else 0
+        if previous:
+            yield from context(previous, previous.number + 1, shown_until)
+        yield from context(match, max(shown_until + 1, match.number - around), match.number - 1)
+        yield match
+        previous = match
+    if previous:
+        yield from context(previous, previous.number + 1, previous.number + around)
+
+
+def _shown(survey: Survey, path: str) -> str:
     """A file's name need not be valid UTF-8."""
-    return os.fsencode(path).decode(errors="replace")
-
-
-def _seconds_left(deadline: float) -> float:
-    """Raises `TimeoutError` if there are none."""
-    seconds = deadline - time.monotonic()
-    if seconds <= 0:
-        raise TimeoutError
-    return seconds
+    return survey.shown_under + os.fsencode(path).decode(errors="replace")

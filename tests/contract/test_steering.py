@@ -270,5 +270,5 @@ async def test_steers_are_one_message_in_the_order_sent_each_with_its_author(bot
 async def test_the_card_shows_the_running_call_of_a_long_batch(bot, chat, model):
     bot.probes.hold("part 1")
     thread, first = await bot.begin()
-    first.calls(*(("look", {"what": f"part {number}"}) for number in range(12)))
-    assert "… 9 more waiting" in (await bot.card(thread, "▸ look part 1")).text
+    first.calls(*(("change", {"what": f"part {number}"}) for number in range(12)))
+    assert "… 9 more waiting" in (await bot.card(thread, "▸ change part 1")).text

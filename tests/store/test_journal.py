@@ -112,6 +112,8 @@ async def test_a_database_of_format_1_opens_whole(tmp_path):
     async with SqliteJournal.open(tmp_path) as journal:
         (live,), (channel,) = await journal.threads("slack", "live"), await journal.threads("slack", "kept")
         thread = replay(live, await journal.records(live.key))
+        (recalled,) = await journal.recall("deleting old ones", channel, [live.channel], 1)
+        assert (recalled.thread, recalled.text) == (live, "delete the old ones")
         assert replay(channel, await journal.records(channel.key)).memories == ("alice: keep 30 days",)
         assert (
             len(await journal.runs("", 10)) == 3 and await journal.next_deadline("slack", 0) == thread.summary.deadline

@@ -7,10 +7,11 @@ import pytest
 from bot.config.secrets import Masker
 from bot.config.settings import Settings
 from bot.core.effects import Effect
-from bot.tools import fetch, web
+from bot.tools import contents, fetch, web
 from bot.tools.base import Scene, ToolError
 from bot.tools.web import web_tools
 from bot.workspace.cuts import MAX_SECRET_BYTES
+from tests.fakes.documents import pdf
 
 SECRET = "QZXJ-KVWQ-ZJXK"
 mask = Masker({"API_TOKEN": SECRET})
@@ -40,11 +41,12 @@ async def test_a_page_arrives_as_its_readable_text(site):
     assert not any(clutter in text for clutter in ("Site menu", "track()", "<p>"))
 
 
-async def test_plain_text_is_kept_and_other_files_are_refused(site):
+async def test_plain_text_is_kept_documents_are_read_and_other_files_are_refused(site):
     latin = site.serve("/a", body="<é>".encode("latin-1"), content_type="text/plain", charset="latin-1")
     assert (await plan(latin).run()).text == "<é>"
-    with pytest.raises(ToolError, match="application/pdf"):
-        await plan(site.serve("/b", body=b"%PDF", content_type="application/pdf")).run()
+    assert "Alpha" in (await plan(site.serve("/b", body=pdf("Alpha", "Beta"), content_type="text/html")).run()).text
+    with pytest.raises(ToolError, match="application/zip"):
+        await plan(site.serve("/c", body=b"PK\3\4\0", content_type="application/zip")).run()
     with pytest.raises(ToolError, match="404"):
         await plan(f"{site.url}/missing").run()
 
@@ -76,11 +78,18 @@ def test_a_url_that_is_not_plain_http_is_refused(url):
         plan(url, [])
 
 
-async def test_a_private_address_is_refused_even_when_given_granted_or_approved(site):
+async def test_nobody_is_asked_to_approve_a_private_address(site):
     url = site.page("/", "Private", "Text")
-    for planned in (plan(url, []), plan(url, [], urls=[url]), plan(by_name(url), [site.host], grants=["localhost"])):
+    urls = [url, by_name(url), *(url.replace("127.0.0.1", host) for host in ("127.1", "[::1]", "app.localhost"))]
+    for each in urls:
         with pytest.raises(ToolError, match=r"private address.*STEERBOT_ALLOWED_HOSTS"):
-            await planned.run()
+            plan(each, [], urls=[url], grants=["localhost"])
+
+
+async def test_a_name_that_turns_out_to_be_private_is_refused_as_it_is_dialled(site):
+    url = fetch.parse_url(by_name(site.page("/", "Private", "Text")))
+    with pytest.raises(ToolError, match=r"private address.*STEERBOT_ALLOWED_HOSTS"):
+        await fetch.fetch(url, listed=[site.host], may_follow=bool, mask=str)
     assert not site.visits
 
 
@@ -111,7 +120,7 @@ async def test_a_page_that_inflates_hugely_is_cut_without_being_held(site):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert text == "a" * fetch.MAX_BYTES + "\n\n[Cut after 2,000,000 bytes.]"
+    assert text == "a" * contents.MAX_TEXT_BYTES + "\n\n[Cut after 2,000,000 bytes.]"
     assert peak < 25_000_000
 
 
@@ -122,13 +131,12 @@ async def test_a_silent_site_is_given_up_on(site, monkeypatch):
         await plan(site.url).run()
 
 
-async def test_a_search_returns_urls_that_can_then_be_fetched_freely(site):
+async def test_a_search_returns_its_hits_and_their_urls(site):
     url = site.page("/tides", "Tides", "Twice a day")
     planned = search(site, "tides & moon=é")
     result = await planned.run()
     assert (planned.effect, result.urls, site.queries) == (Effect.READ, (url,), ["tides & moon=é"])
     assert result.text == f"Tides\n{url}\nTwice a day"
-    assert plan(url, [], urls=result.urls).effect is Effect.READ
 
 
 async def test_a_failed_search_says_why(site):
@@ -140,7 +148,7 @@ async def test_a_failed_search_says_why(site):
 @pytest.mark.parametrize("kind", ["text/plain", "text/html"])
 @pytest.mark.parametrize("border", [1000, 1000 + MAX_SECRET_BYTES], ids=["the cut", "the download's end"])
 async def test_no_part_of_a_secret_shows_where_a_page_is_cut(site, monkeypatch, kind, border):
-    monkeypatch.setattr(fetch, "MAX_BYTES", 1000)
+    monkeypatch.setattr(contents, "MAX_TEXT_BYTES", 1000)
     for inside in range(len(SECRET) + 1):
         opening = "<html><body><article><p>" + "The tide is high. " * 30
         body = opening.ljust(border - inside, "a") + SECRET + "b" * 100

@@ -16,7 +16,7 @@ from bot.tools import files
 from bot.tools.base import Scene
 from bot.tools.files import read_file
 from bot.tools.search import search_files
-from bot.workspace import changes, cuts, pages, project, saving, search, setup_command
+from bot.workspace import changes, cuts, instructions, project, saving, search, setup_command
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.manager import LocalWorkspaces
@@ -116,7 +116,7 @@ async def test_at_the_borders_of_any_page(workspace):
 
 async def test_where_the_projects_notes_are_cut(workspace):
     for inside in POSITIONS:
-        await workspace.write("AGENTS.md", f"{'.' * (pages.MAX_INSTRUCTION_BYTES - inside)}{TOKEN}..".encode())
+        await workspace.write("AGENTS.md", f"{'.' * (instructions.MAX_BYTES - inside)}{TOKEN}..".encode())
         notes = await workspace.instructions()
         assert "[Cut here." in notes
         assert not leaks(notes)

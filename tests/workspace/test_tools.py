@@ -8,7 +8,8 @@ from bot.core.errors import SteerbotError
 from bot.core.inputs import MAX_FILE_BYTES
 from bot.tools import search
 from bot.tools.base import Scene
-from bot.tools.files import edit_file, read_file, send_file, write_file
+from bot.tools.editing import edit_file, write_file
+from bot.tools.files import read_file, send_file
 from bot.tools.search import list_files, search_files
 from bot.tools.shell import shell
 from bot.workspace.base import WorkspaceSpec
@@ -61,7 +62,7 @@ async def test_no_tool_leaves_the_workspace(workspace, tmp_path):
         "up",
         "loop",
         relative,
-        f"{tmp_path}/private",
+        "/etc/passwd",
         f"/workspace/{relative}",
         "\0",
     ):
@@ -78,7 +79,7 @@ async def test_a_folder_swapped_for_a_link_at_any_moment_leads_nowhere(workspace
     (workspace.root / "link").symlink_to(tmp_path)
     swap = "import os\nwhile True:\n for n in ('real', 'link'): os.rename(n, 'd'); os.rename('d', n)"
     swapper, answers = asyncio.create_task(workspace.run(f'python3 -c "{swap}"')), []
-    while len(answers) < 500 or not {"plain", "refused"} <= set(answers):
+    while len(answers) < 500 or not {"1\tplain", "refused"} <= set(answers):
         assert not swapper.done()
         try:
             answers.append((await use(read_file, workspace, path="d/f")).text)
@@ -86,14 +87,14 @@ async def test_a_folder_swapped_for_a_link_at_any_moment_leads_nowhere(workspace
             answers.append("refused" if "outside" in str(error) else "missing")
     swapper.cancel()
     await asyncio.wait([swapper])
-    assert "secret" not in answers
+    assert "1\tsecret" not in answers
 
 
 async def test_links_and_absolute_paths_inside_work(workspace):
     await use(write_file, workspace, path="/workspace/a/b/c.txt", content="one")
     await workspace.run("ln -s /workspace/a/b a/absolute; ln -s ../a/b/c.txt a/relative")
     await use(edit_file, workspace, path="a/relative", old="one", new="two")
-    assert (await use(read_file, workspace, path="a/absolute/../b/c.txt")).text == "two"
+    assert (await use(read_file, workspace, path="a/absolute/../b/c.txt")).text == "1\ttwo"
     assert (workspace.root / "a/relative").is_symlink()
 
 
@@ -122,8 +123,8 @@ async def test_a_long_file_is_read_whole_in_pages(workspace):
             "[There is more. Go on with offset="
         )
         read, offset = read + page, offset.removesuffix(".]")
-    assert read == text
-    assert (await use(read_file, workspace, path="f", offset=3, limit=1)).text.startswith(f"line 2 {'x' * 50}\n[")
+    assert read.splitlines() == [f"{number}\t{line}" for number, line in enumerate(text.splitlines(), 1)]
+    assert (await use(read_file, workspace, path="f", offset=3, limit=1)).text.startswith(f"3\tline 2 {'x' * 50}\n[")
 
 
 async def test_an_edit_keeps_line_ends_mode_and_other_bytes(workspace):
@@ -158,7 +159,9 @@ async def test_saved_files_get_safe_names_inside_and_git_ignores_them(workspace,
 async def test_listing_and_searching_skip_noise_and_bound_their_output(workspace):
     for path in ("a.py", "src/b.py", "src/c.txt", ".git/d.py", "node_modules/e.py"):
         await workspace.write(path, b"one\r\n\nTwo two\r\nthree")
-    assert (await use(list_files, workspace, glob="**/*.py")).text == "a.py\nsrc/b.py"
+    assert (await use(list_files, workspace, glob="**/*.py")).text.startswith(
+        "a.py\nsrc/b.py\n[Skipped as ignored or unreadable: node_modules/."
+    )
     found = await use(search_files, workspace, pattern="TWO$|^three", path="src", glob="*.py", ignore_case=True)
     assert found.text == "src/b.py:3:Two two\nsrc/b.py:4:three"
     await workspace.write("many", (b"x" * 1000 + b"needle\n") * 1000)

@@ -3,6 +3,7 @@
 from typing import assert_never
 
 from bot.core import events as e
+from bot.core.images import with_images
 from bot.core.state import Context, Run, Thread
 from bot.core.trimming import trimmed
 
@@ -53,9 +54,7 @@ def _tell(thread: Thread, context: Context, told: e.Told) -> None:
             thread.credits.steered[entry.author.name] = None
         if entry.saved:
             image_urls += entry.saved.images
-    images = [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
-    content = [{"type": "text", "text": told.text}, *images] if images else told.text
-    _ask_for_reply(thread, context, content)
+    _ask_for_reply(thread, context, with_images(told.text, image_urls) if image_urls else told.text)
     context.unprompted = []
     context.corrections = 0
 

@@ -26,6 +26,8 @@ def apply_to_run(thread: Thread, event: e.RunEvent, at: float) -> None:
             thread.system = event.system or thread.system
         case e.RunBriefed():
             thread.live_run.briefing = event.text
+        case e.PlanShown():
+            thread.live_run.checklist = event.steps
         case e.LoopAdvanced():
             thread.live_run.assignment = event.assignment
             _change_spec(thread.live_run, job=event.loop)

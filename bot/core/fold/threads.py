@@ -28,6 +28,13 @@ def apply_to_thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
             _clear_context(thread, event)
         case e.Remembered():
             thread.memories = event.notes
+        case e.NoteProposed():
+            thread.proposed_notes[event.key] = event.text
+            thread.live_run.notes_proposed += 1
+        case e.NoteKept():
+            del thread.proposed_notes[event.key]
+        case e.MessageDeleted():
+            pass  # only the journal's index changes
         case e.EarlierRead():
             thread.earlier_read = True
         case e.AgentSessionChanged():

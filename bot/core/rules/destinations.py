@@ -12,7 +12,7 @@ from bot.core.state import Thread
 
 Destination: TypeAlias = Literal["thread", "channel notes", "channel triggers", "channel runs"]
 Screening: TypeAlias = Literal["ignored", "refused", "only an approver", "taken"]
-_ABOUT_NOTES = ("remember", "forget")
+_ABOUT_NOTES = ("remember", "notes", "forget")
 _ABOUT_RUNS = ("stop", "status")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.core.buttons import action
-from bot.core.events import CapAnnounced, Fate, MessageMoved, MessageReceived, StopRequested
+from bot.core.events import CapAnnounced, Fate, MessageDeleted, MessageMoved, MessageReceived, StopRequested
 from bot.core.inputs import Person
 from bot.core.posts import Button, notice
 from bot.core.rules import parking, prompts, runs
@@ -84,6 +84,13 @@ def withdraw(tx: Transaction, message_id: str) -> None:
     entry = tx.thread.inbox.get(version.id) if version else None
     if entry and not entry.read_by:
         tx.emit(MessageMoved(entry.id, "withdrawn"))
+
+
+def delete(tx: Transaction, message_id: str) -> None:
+    version = tx.thread.versions.get(message_id)
+    withdraw(tx, message_id)
+    if version and not version.withdrawn:
+        tx.emit(MessageDeleted(message_id))
 
 
 def _withdraw_prompt(tx: Transaction, by: Person) -> None:

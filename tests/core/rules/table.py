@@ -10,7 +10,7 @@ from bot.core.fold import replay
 from bot.core.inputs import Attachment, Click, Message, Person, Reaction, ThreadRef
 from bot.core.policy import Policy
 from bot.core.posts import notice
-from bot.core.rules import calls, channel, controls, destinations, endings, inbox, prompts, routing
+from bot.core.rules import calls, controls, destinations, endings, inbox, notes, prompts, routing
 from bot.core.state import MAIN, Thread
 from bot.core.transaction import Transaction
 
@@ -54,7 +54,7 @@ class Table:
         reply = None
         destination = command and received and destinations.of_command(self.thread, message, command)
         if destination == "channel notes":
-            reply = notice(channel.change_notes(self.notes, command, received))
+            reply = notice(notes.run_command(self.notes, command, received))
         elif destination == "channel triggers":
             reply = notice("The channel's schedules")
         return self.play(lambda tx: routing.route(tx, message, reply))
