@@ -7,7 +7,10 @@ import asyncio
 import json
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib import import_module
+from typing import Any
 
+from bot.acp.offered_calls import NOT_NOW, Deferred, offered_tools
 from bot.acp.presets import Launch
 from bot.acp.process import AgentError, AgentProcess
 from bot.acp.prompt import instructions_digest, prompt_for, untold_in
@@ -15,18 +18,24 @@ from bot.acp.results import change_session, tell_results
 from bot.acp.turn import Patience, Turn
 from bot.acp.usage import Meter
 from bot.core.events import ModelReplied
+from bot.core.posts import notice
 from bot.core.state import MAIN
 from bot.core.tags import closing_tag
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.run.reading import read_inbox
+from bot.run.tool_loading import reload_if_changed
 from bot.run.toolbox import plan_call
+from bot.tools.base import Result
 
 _BAD_ENDINGS = {
     "refusal": "refused to go on",
     "cancelled": "cancelled its own turn",
     "max_turn_requests": "ran out of steps",
 }
+_NO_RELAY = (
+    "The agent has no MCP tools, since the sandbox cannot make a named pipe in /tmp. Check its image and volume."
+)
 
 
 class Conversation:
@@ -57,22 +66,26 @@ class Conversation:
                 await self._turn.close()
         if stop_reason in _BAD_ENDINGS:
             raise AgentError(f"{agent.name} {_BAD_ENDINGS[stop_reason]}. Reply to carry on, or use !new first.")
-        if stop_reason and self._turn:
+        if self._turn and (deferred := self._turn.offered.deferred):
+            await self._context.commit(partial(self._ask_for, call=deferred, text=self._turn.answer))
+        elif stop_reason and self._turn:
             await self._context.commit(partial(self._answer, text=self._turn.answer, stop_reason=stop_reason))
 
     async def _start(self, stack: AsyncExitStack) -> AgentProcess:
         context = self._context
         known = context.state.agent_session
         earlier = known.session_id if known.agent == self._launch.argv[0] else ""
+        await reload_if_changed(context)
         async with context.stoppable():
             await context.checkpoint()  # now, since it may change files without asking
             await stack.enter_async_context(context.confiner.in_force(is_changing_files=True))
+            mcp_servers = await self._offer_tools(stack)
             gateway = context.services and context.services.for_agent(self._launch.providers, self._meter.hear)
             starting = AgentProcess.start(context.workspace, self._launch, context.mask, gateway)
             agent = await stack.enter_async_context(starting)
             with context.doing(f"starting {agent.name}"):
                 try:
-                    await agent.open_session(earlier)
+                    await agent.open_session(earlier, mcp_servers)
                 except AgentError:
                     # In case it is the session that it cannot get past.
                     await context.commit(partial(change_session, session_id=""))
@@ -80,6 +93,22 @@ class Conversation:
         if agent.session_id != earlier:
             await context.commit(partial(_begin_session, agent=agent))
         return agent
+
+    async def _offer_tools(self, stack: AsyncExitStack) -> list[dict[str, Any]]:
+        context = self._context
+        tools = list(offered_tools(context).values())
+        if not tools or not context.workspace.confined:
+            return []
+        await asyncio.to_thread(import_module, "bot.acp.tool_relay")  # the SDK's server is slow to load
+        from bot.acp.tool_relay import serving
+
+        servers = await stack.enter_async_context(serving(context.workspace, tools, self._call_tool))
+        if not servers:
+            await context.commit(lambda tx: tx.post(notice(_NO_RELAY)))
+        return servers
+
+    async def _call_tool(self, tool: str, arguments: dict[str, Any]) -> Result:
+        return await self._turn.offered.call(tool, arguments) if self._turn else NOT_NOW
 
     async def _take_turns(self, agent: AgentProcess) -> str | None:
         """Why the agent ended a turn that nobody cut, or None if it must be started again."""
@@ -95,9 +124,9 @@ class Conversation:
             stop_reason = await self._turn.run(prompt)
             if stop_reason is None or (self._turn.was_cut and self._turn.has_open_calls):
                 return None  # only its death makes sure that its calls are over
-            if not self._turn.was_cut:
+            if self._turn.offered.deferred or not self._turn.was_cut:
                 await agent.dismiss()
-                return stop_reason
+                return None if self._turn.was_cut else stop_reason
             if self._turn.responded:
                 await context.commit(partial(_note_told, told=self._told))
             await self._turn.bill()
@@ -119,8 +148,16 @@ class Conversation:
         tag = closing_tag(text)
         if tag and tag.name == "OUTSIDE":
             arguments = json.dumps({"command": tag.payload, "outside": True})
-            call = plan_call(tx, self._context, MAIN, "shell", arguments)
-            change_session(tx, outside_call=call)
+            self._plan_outside(tx, "shell", arguments)
+
+    def _ask_for(self, tx: Transaction, call: Deferred, text: str) -> None:
+        tx.emit(ModelReplied(MAIN, {"role": "assistant", "content": text or f"I will call {call.tool}."}))
+        _note_told(tx, self._told + 1)
+        self._plan_outside(tx, call.tool, call.arguments)
+
+    def _plan_outside(self, tx: Transaction, tool: str, arguments: str) -> None:
+        """The bot makes this call itself, once the agent is dead."""
+        change_session(tx, outside_call=plan_call(tx, self._context, MAIN, tool, arguments))
 
 
 def _begin_session(tx: Transaction, agent: AgentProcess) -> None:

@@ -14,8 +14,11 @@ from bot.services.providers import providers_for
 from bot.services.service import Service
 from bot.workspace.base import HOME
 
+SERVER_NAME = "steerbot"  # of the MCP server that offers an agent the channel's MCP tools
 SEED = "agent-home"  # in the data folder; what it holds is copied into the agent's home
 SETTINGS_FILE = f"{HOME}/.steerbot-settings.json"  # filled from the variable STEERBOT_AGENT_SETTINGS
+# The bot's own tools meet the gate when they are called, and Qwen Code's request for one would not name it.
+_QWEN_PERMISSIONS = {"ask": ["run_shell_command"], "allow": [f"mcp__{SERVER_NAME}"]}
 _QUIET = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
 _TOKEN = re.compile(r'"\w*(?:token|key|access|refresh)"\s*:\s*"([^"]+)"', re.IGNORECASE)
 
@@ -89,7 +92,7 @@ PRESETS = {
         hosts=("dashscope.aliyuncs.com", "coding.dashscope.aliyuncs.com", "coding-intl.dashscope.aliyuncs.com"),
         env={
             "QWEN_CODE_SYSTEM_SETTINGS_PATH": SETTINGS_FILE,
-            "STEERBOT_AGENT_SETTINGS": dumps(_QUIET | {"permissions": {"ask": ["run_shell_command"]}}),
+            "STEERBOT_AGENT_SETTINGS": dumps(_QUIET | {"permissions": _QWEN_PERMISSIONS}),
         },
     ),
 }

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
@@ -69,7 +69,7 @@ class AgentProcess:
         self._launch = launch
         self._mask = mask
         self._lines = _Lines(process)
-        self._place = {"cwd": folder, "mcpServers": []}
+        self._place: dict[str, Any] = {"cwd": folder}
         self._connection = Connection(self._handle, self._lines)
         self._log_tail = b""
 
@@ -95,8 +95,9 @@ class AgentProcess:
                 listening.cancel()
                 await agent._connection.close()
 
-    async def open_session(self, earlier: str = "") -> None:
+    async def open_session(self, earlier: str = "", mcp_servers: Sequence[dict[str, Any]] = ()) -> None:
         """The earlier one if the agent still has it, or else a new one."""
+        self._place["mcpServers"] = list(mcp_servers)
         try:
             async with asyncio.timeout(START_SECONDS):
                 abilities = await self._initialize()

@@ -70,9 +70,13 @@ class CallTracker:
             earlier.fields["status"] = PAUSED
         self._latest[agents_id] = call
         self.open.append(call)
+        self.end_remark()
+        return call
+
+    def end_remark(self) -> None:
+        """What is said before a call is no part of the answer."""
         self._remark = self.last_words
         self._said = []
-        return call
 
     def running(self) -> set[AgentCall]:
         started = {call.plan.id for call in self._context.state.acting_calls()}

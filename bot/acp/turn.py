@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.acp.calls import AgentCall
+from bot.acp.offered_calls import OfferedCalls
 from bot.acp.process import AgentProcess
 from bot.acp.results import change_session
 from bot.acp.tracker import CallTracker
@@ -46,6 +47,7 @@ class Turn:
         self._now = asyncio.get_running_loop().time
         self._news = asyncio.Event()
         self._calls = CallTracker(context, self._news)
+        self.offered = OfferedCalls(context, self._news)
         self._usage = Usage(tokens_in(context.state.contexts[MAIN].history), meter)
         self._drafting = Drafting(context.profile.masker, context.thread.show)
         self._cancelled_at: float | None = None
@@ -55,11 +57,11 @@ class Turn:
 
     @property
     def was_cut(self) -> bool:
-        return self._is_cancelled or bool(self._calls.refused)
+        return self._is_cancelled or self._has_turned_a_call_away
 
     @property
     def has_open_calls(self) -> bool:
-        return bool(self._calls.open)
+        return bool(self._calls.open) or self.offered.is_one_on_its_way
 
     @property
     def answer(self) -> str:
@@ -68,6 +70,14 @@ class Turn:
     @property
     def _is_cancelled(self) -> bool:
         return self._cancelled_at is not None
+
+    @property
+    def _has_turned_a_call_away(self) -> bool:
+        return bool(self._calls.refused or self.offered.deferred)
+
+    @property
+    def _is_in_a_call(self) -> bool:
+        return bool(self._calls.open) or self.offered.is_busy
 
     async def run(self, prompt: list[dict[str, str]]) -> str | None:
         """Why the agent ended the turn, or None if it ignores the cancellation or must get another sandbox."""
@@ -99,6 +109,7 @@ class Turn:
             self._context.chat.show_activity("")
             reply.cancel()
             await asyncio.gather(reply, self._calls.leave_gate(), return_exceptions=True)
+            await self.offered.close()
 
     async def bill(self) -> None:
         await self._context.commit(self._usage.take_bill())
@@ -110,13 +121,13 @@ class Turn:
 
     async def _wait_for_news(self) -> None:
         began = self._now()
-        self._context.chat.show_activity("" if self._calls.open else "thinking")
+        self._context.chat.show_activity("" if self._is_in_a_call else "thinking")
         with suppress(Interrupted, TimeoutError):
             async with self._context.stoppable(self._must_act):
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._news.wait()
         self._news.clear()
-        if self._context.run.open_prompt:
+        if self._context.run.open_prompt or self.offered.is_busy:
             self._heard_at = self._now()
         elif not self._context.state.acting_calls():  # those count their own time
             self._usage.think_for(self._now() - began)
@@ -127,6 +138,7 @@ class Turn:
     async def _act_on_news(self) -> None:
         self._context.check_stop()
         await self._calls.record(cancelled=self._is_cancelled)
+        await self.offered.record()
         if self._must_cancel():
             self._cancel()
             await self._agent.cancel()  # and again at each look, since one that overtakes the prompt is ignored
@@ -142,10 +154,12 @@ class Turn:
         if self._is_cancelled:
             return True
         is_steered = calls.steer_holds(self._context.state, MAIN)
-        if not (self._calls.refused or is_steered or self._context.run.pause or self._context.is_shutting_down):
+        if not (
+            self._has_turned_a_call_away or is_steered or self._context.run.pause or self._context.is_shutting_down
+        ):
             self._awaited = None  # a steer can be deleted
             return False
-        running = self._calls.running()
+        running = self._calls.running() | self.offered.running()
         self._awaited = running if self._awaited is None else self._awaited & running
         return all(map(self._must_die, self._awaited))
 
@@ -176,7 +190,7 @@ class Turn:
             self._cancel()  # the next prompt finds the budget spent
         elif self._usage.has_news or self._usage.seconds > _BILLING_SECONDS:
             await self.bill()
-            if not self._calls.open:  # the last step that the budget allows may finish
+            if not self._is_in_a_call:  # the last step that the budget allows may finish
                 await context.check_budget()
 
     def _fault(self) -> str:
@@ -207,7 +221,10 @@ class Turn:
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 self.responded = True
                 self._count_step(update)
-                self._calls.hear_update(update)
+                if self.offered.recognises(update):
+                    self._calls.end_remark()
+                else:
+                    self._calls.hear_update(update)
                 self._news.set()
             case {"sessionUpdate": "usage_update"}:
                 self._usage.hear(update)
@@ -223,8 +240,10 @@ class Turn:
 
     async def _ask_permission(self, params: dict[str, Any]) -> dict[str, str]:
         options = {option["kind"]: option["optionId"] for option in params["options"]}
-        request = self._calls.hear_request(params["toolCall"], options)
         self.responded = True
+        if "allow_once" in options and self.offered.recognises(params["toolCall"]):  # it meets the gate when it is made
+            return {"outcome": "selected", "optionId": options["allow_once"]}
+        request = self._calls.hear_request(params["toolCall"], options)
         self._news.set()
         choice = await asyncio.shield(request.choice)
         return {"outcome": "cancelled"} if choice is None else {"outcome": "selected", "optionId": choice}

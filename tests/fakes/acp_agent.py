@@ -1,7 +1,8 @@
 """A small coding agent on the real ACP SDK, to be run in the sandbox. The fake model tells it what to do.
 
-Its one tool takes `command` and, optionally, `kind`, `asks` and `announces` (in progress before it asks). It exits on
-the command "die", and if the client breaks the protocol or allows anything for good.
+Its one tool takes `command` and, optionally, `kind`, `asks` and `announces` (in progress before it asks). Any other
+tool is one of the session's MCP server. It exits on the command "die", and if the client breaks the protocol or allows
+anything for good.
 """
 
 import asyncio
@@ -59,14 +60,16 @@ class FakeAgent:
         can.session_capabilities = schema.SessionCapabilities(resume={})  # offered and refused, as by Qwen Code
         return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=can)
 
-    async def new_session(self, cwd, **_):
+    async def new_session(self, cwd, mcp_servers, **_):
+        self.mcp_servers = mcp_servers
         need(Path(cwd) == Path.cwd(), "wrong folder")
         if "MODEL_KEY" not in os.environ:
             raise acp.RequestError.auth_required()
         self.id, self.messages = uuid.uuid4().hex, []
         return schema.NewSessionResponse(session_id=self.id)
 
-    async def load_session(self, session_id, **_):
+    async def load_session(self, session_id, mcp_servers, **_):
+        self.mcp_servers = mcp_servers
         if not (saved := Path.home() / f"{session_id}.session").exists():
             raise acp.RequestError.resource_not_found(session_id)
         self.id, self.messages = session_id, json.loads(saved.read_text())
@@ -111,11 +114,36 @@ class FakeAgent:
                 await self.update(words(reply["content"]))
             results = []
             for call in reply.get("tool_calls", ()):
-                output = await self.use_tool(call["id"], **json.loads(call["function"]["arguments"]))
+                name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+                using = (
+                    self.use_tool(call["id"], **arguments) if name == "tool" else self.use_mcp(call, name, arguments)
+                )
+                output = await using
                 results.append({"role": "tool", "tool_call_id": call["id"], "content": output})
             self.remember(reply, *results)
             if not results:
                 return
+
+    async def use_mcp(self, call, name, arguments):
+        """With Claude Code's title, and asking first as it does."""
+        (server,) = self.mcp_servers
+        title = f"mcp__{server.name}__{name}"
+        await self.update(schema.ToolCallStart(tool_call_id=call["id"], title=title, kind="other"))
+        asked = schema.ToolCallUpdate(tool_call_id=call["id"])
+        answer = await self.client.request_permission(session_id=self.id, tool_call=asked, options=OPTIONS)
+        need(answer.outcome.option_id == "id-allow_once", "an MCP call was refused")
+        process = await asyncio.create_subprocess_exec(server.command, *server.args, stdin=-1, stdout=-1, limit=2**20)
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "fake", "version": "1"}}
+        for message in (
+            {"id": 1, "method": "initialize", "params": hello},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/call", "params": {"name": name, "arguments": arguments}},
+        ):
+            process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            reply = json.loads(await process.stdout.readline()) if "id" in message else None
+        process.stdin.close()
+        await self.update(schema.ToolCallProgress(tool_call_id=call["id"], status="completed"))
+        return reply["result"]["content"][0]["text"]
 
     async def use_tool(self, id, command, kind="execute", asks=True, announces=False):
         need(command != "die", "I fell over.")

@@ -3,6 +3,7 @@
 Refresh tokens rotate, and each code and refresh token works once.
 """
 
+import asyncio
 import base64
 import hashlib
 import json
@@ -18,6 +19,9 @@ class RemoteMcp:
         self.needs_login, self.registers = needs_login, registers
         self.tools = ["lookup", "publish", "enable"]
         self.calls = []
+        self.answers = asyncio.Event()  # while it is clear, calls hang
+        self.answers.set()
+        self.was_called = asyncio.Event()
         self.clients = {}  # their secrets, by id
         self.access_tokens, self.refresh_tokens = set(), set()
         self._codes = {}
@@ -37,6 +41,7 @@ class RemoteMcp:
         return self
 
     async def __aexit__(self, *_):
+        self.answers.set()
         await self._server.close()
 
     async def _mcp(self, request):
@@ -57,6 +62,8 @@ class RemoteMcp:
             case "tools/call", {"name": name, **params}:
                 arguments = params.get("arguments") or {}
                 self.calls.append((name, arguments))
+                self.was_called.set()
+                await self.answers.wait()
                 if name == "enable":
                     self.tools.append(arguments["text"])
                     sent.append({"method": "notifications/tools/list_changed"})

@@ -7,8 +7,10 @@ from dataclasses import replace
 import pytest
 
 from bot.acp.presets import PRESETS
-from bot.core.events import CallFinished
+from bot.core.events import CallFinished, CallPlanned
 from tests.acp.conftest import alive, put_on_path, rig_for
+from tests.acp.test_mcp_tools import settings_for
+from tests.fakes.mcp_remote import RemoteMcp
 
 pytestmark = pytest.mark.timeout(600)
 VERSIONS = {"qwen": "0.15.10", "opencode": "1.19.5"}
@@ -99,3 +101,26 @@ async def test_steer_approval_denial_stop_and_restart(name, bot, chat, model):
     assert (await bot.post(thread, "All done")).text == "All done."
     outcomes = [event.outcome for event in bot.events(CallFinished) if event.outcome != "held"]
     assert outcomes == ["ok", "denied", "may have run", "killed", "ok"]
+
+
+async def test_the_channels_mcp_tools_are_offered_and_a_write_is_approved_once(name, bot, chat, model):
+    async def request_with(text):
+        while not (request := await model.next(60)).tools or text not in request.last:
+            if not request.tools:
+                request.say("A title")
+        return request
+
+    prefix = {"qwen": "mcp__steerbot__", "opencode": "steerbot_"}[name]
+    async with RemoteMcp() as remote:
+        await bot.start(toml=settings_for(remote))
+        thread = (await chat.mention("do the job")).thread
+        request = await request_with("do the job")
+        assert "wiki__lookup" in str(request.body) and "wiki__enable" not in str(request.body)
+        request.call(f"{prefix}wiki__lookup", text="a page")
+        (await request_with("lookup ran")).call(f"{prefix}wiki__publish", text="the page")
+        await chat.react(await bot.approval(thread), "✅")
+        (await request_with("> publish ran")).call(f"{prefix}wiki__lookup", text="again")
+        (await request_with("lookup ran")).say("All done.")
+        await bot.post(thread, "All done")
+    assert [name for name, _ in remote.calls] == ["lookup", "publish", "lookup"]
+    assert [event.tool for event in bot.events(CallPlanned)] == ["wiki__lookup", "wiki__publish", "wiki__lookup"]

@@ -1,0 +1,65 @@
+"""The channel's MCP tools, as an external agent gets them."""
+
+import pytest
+
+from bot.core.events import CallFinished, CallPlanned
+from tests.fakes.mcp_remote import RemoteMcp
+
+AWKWARD = "a \\n 'b' $(c) %s é\n" + "x" * 100_000
+
+
+@pytest.fixture
+async def remote():
+    async with RemoteMcp() as server:
+        yield server
+
+
+def settings_for(remote):
+    server = f'[mcp.wiki]\nurl = "{remote.url}"\ntrust_read_only_hints = true\n'
+    return server + '[defaults.tools]\nwiki__enable = "forbid"'
+
+
+async def request_with(model, text):
+    """Passes over one that a turn makes before it is cancelled."""
+    while text not in (request := await model.next()).last:
+        pass
+    return request
+
+
+async def test_a_read_goes_at_once_and_a_write_is_approved_once_even_across_a_restart(bot, chat, model, remote):
+    await bot.start(toml=settings_for(remote))
+    thread, request = await bot.begin()
+    request.calls(("wiki__lookup", {"text": AWKWARD}), text="Looking.")
+    (await request_with(model, "lookup ran")).call("wiki__publish", text="the page")
+    prompt = await bot.approval(thread)
+    assert "wiki__publish" in prompt.text and "the page" in prompt.text
+    assert remote.calls == [("lookup", {"text": AWKWARD})]
+
+    await bot.start(toml=settings_for(remote))
+    await chat.react(prompt, "✅")
+    (await request_with(model, "> publish ran")).say("Published.")
+    assert (await bot.post(thread, "Published")).text == "Published."
+    assert remote.calls[1:] == [("publish", {"text": "the page"})]
+    assert [event.tool for event in bot.events(CallPlanned)] == ["wiki__lookup", "wiki__publish"]
+
+
+async def test_a_steer_waits_for_a_running_call_and_holds_the_next_and_a_stop_waits_for_none(bot, chat, model, remote):
+    await bot.start(toml=settings_for(remote))
+    thread, request = await bot.begin()
+    remote.answers.clear()
+    request.calls(("wiki__lookup", {"text": "first"}), ("wiki__lookup", {"text": "overtaken"}))
+    await remote.was_called.wait()
+    await chat.say(thread, "use staging")
+    await bot.card(thread, "use staging (waiting)")
+    remote.answers.set()
+    request = await request_with(model, "use staging")
+
+    remote.answers.clear()
+    remote.was_called.clear()
+    request.call("wiki__lookup", text="last")
+    await remote.was_called.wait()
+    await chat.say(thread, "stop")
+    await bot.post(thread, "Stopped by")
+    assert [arguments["text"] for _, arguments in remote.calls] == ["first", "last"]
+    outcomes = [event.outcome for event in bot.events(CallFinished)]
+    assert (outcomes[0], outcomes[-1]) == ("ok", "may have run")
