@@ -12,7 +12,7 @@ test: .venv/.dev test-packages
 	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
 
 test-packages:
-	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl rg:ripgrep redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap
+	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl rg:ripgrep redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap slirp4netns:slirp4netns /usr/sbin/ip:iproute2 openssl:openssl
 	@.ci/apparmor
 
 test-real: .venv/.dev
@@ -37,6 +37,7 @@ bench: .venv/.dev
 	@echo "Installing steerbot into .venv. This takes about a minute, once."
 	@$(PIP) --editable '.[acp]'
 	@.ci/system-packages bwrap:bubblewrap && .ci/apparmor || echo "Until there is a sandbox, every shell command will ask for approval."
+	@.ci/system-packages slirp4netns:slirp4netns /usr/sbin/ip:iproute2 || echo "Until then, approved commands can use only HTTP."
 	@.ci/system-packages rg:ripgrep || echo "Until ripgrep is installed, searches of large projects will be slow."
 	@touch $@
 

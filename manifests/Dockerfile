@@ -6,6 +6,7 @@
 # A container's defaults keep bubblewrap from working, and then every shell command asks for approval. To allow it:
 #   Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 #   Podman: --security-opt 'unmask=/proc/*'
+# For approved commands to use protocols other than HTTP, add --device /dev/net/tun.
 ARG BASE=docker.io/library/debian:bookworm-slim
 FROM ${BASE}
 

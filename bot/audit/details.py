@@ -7,13 +7,13 @@ from html import escape
 from importlib.resources import files
 
 from bot.audit.timeline import Item, Passage, timeline
-from bot.audit.trail import Trail, overview
+from bot.audit.trail import Trail, overview, requests_in
 from bot.concurrency import in_own_thread
 from bot.core import events as e
 from bot.core.inputs import MAX_FILE_BYTES
 from bot.core.masking import Mask
 from bot.core.text import brief, count, duration, head_and_tail, visible
-from bot.store.journal import Journal, ValueLost
+from bot.store.journal import Journal
 
 _TEXT_LIMITS = (40_000, 10_000, 2_000, 300)  # characters of one text; each is tried until the file can be posted
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -22,13 +22,7 @@ _DIFF_TAGS = {"+": "ins", "-": "del"}
 
 async def details_page(journal: Journal, trail: Trail, mask: Mask) -> bytes:
     """`mask` is for secrets that were not yet known when the run was stored."""
-    requests = {}
-    for event in trail.events:
-        if isinstance(event, e.WriteHeld):
-            try:
-                requests[event.id] = (await journal.value(trail.thread, event.write.text_key)).decode()
-            except ValueLost as error:
-                requests[event.id] = str(error)
+    requests = await requests_in(trail, journal)
     return await in_own_thread(lambda: _fitted(trail, requests, mask))
 
 

@@ -1,6 +1,6 @@
 """A run's audit trail, a line for each event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from bot.audit.trail import Trail, moment, who
 from bot.core import events as e
@@ -9,7 +9,7 @@ from bot.core.text import count, head_and_tail, visible
 _SHOWN_CHARS = 2_000
 
 
-def lines_of(trail: Trail) -> Iterator[str]:
+def lines_of(trail: Trail, requests: Mapping[str, str]) -> Iterator[str]:
     steps = 0
     for record in trail.records:
         text = describe(record.event)
@@ -17,6 +17,8 @@ def lines_of(trail: Trail) -> Iterator[str]:
             steps += 1
             said = head_and_tail(record.event.message.get("content") or "", _SHOWN_CHARS)
             text = f"step {steps} of {record.event.context}: {said}".removesuffix(": ")
+        elif isinstance(record.event, e.WriteHeld):
+            text += f"\n{requests[record.event.id]}"
         if text:
             yield f"{moment(record.at)}  " + visible(text).replace("\n", "\n    ")
 

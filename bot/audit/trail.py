@@ -8,6 +8,7 @@ from itertools import takewhile
 from bot.core import events as e
 from bot.core.inputs import Person, ThreadRef
 from bot.core.text import brief, dollars
+from bot.store.journal import Journal, ValueLost
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,18 @@ class Trail:
     @property
     def events(self) -> list[e.Event]:
         return [record.event for record in self.records]
+
+
+async def requests_in(trail: Trail, journal: Journal) -> dict[str, str]:
+    """All that an approver was shown of each write to a service, by its call's id."""
+    requests = {}
+    for event in trail.events:
+        if isinstance(event, e.WriteHeld):
+            try:
+                requests[event.id] = (await journal.value(trail.thread, event.write.text_key)).decode()
+            except ValueLost as error:
+                requests[event.id] = str(error)
+    return requests
 
 
 @dataclass(frozen=True, slots=True)

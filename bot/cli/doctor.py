@@ -15,6 +15,7 @@ from bot.cli.checks import guarded, report
 from bot.cli.mcp_check import check_mcp_servers
 from bot.cli.model_checks import check_models
 from bot.cli.sandbox_check import check_sandbox
+from bot.cli.service_checks import check_services
 from bot.config.file import Config, load_config
 from bot.config.secrets import Masker
 from bot.config.settings import Settings, load_settings
@@ -50,6 +51,7 @@ async def doctor(env: Mapping[str, str]) -> int:
             _agents(Configuration(settings, config, env)),
             guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
             guarded("Sandbox", check_sandbox(settings)),
+            guarded("Services", check_services(Configuration(settings, config, env))),
             guarded("Events", _events(settings, env)),
         ]
     masker = Masker(env, config.secrets(env))

@@ -15,7 +15,7 @@ from tabulate import tabulate
 from bot.audit.details import details_page
 from bot.audit.lines import lines_of
 from bot.audit.requests import request_at
-from bot.audit.trail import Overview, Trail, moment, overview
+from bot.audit.trail import Overview, Trail, moment, overview, requests_in
 from bot.cli.report_options import DAY
 from bot.config.secrets import Masker
 from bot.config.settings import Settings
@@ -93,9 +93,10 @@ async def _show(journal: Journal, id: str, options: Namespace, mask: Masker) -> 
         request["messages"] = await Images(journal, ref).put_into(request["messages"])
         print(json.dumps(request, indent=2))
     elif options.json:
-        print(json.dumps(asdict(overview(trail)) | {"events": list(map(_export, trail.records))}, indent=2))
+        whole = {"events": list(map(_export, trail.records)), "requests": await requests_in(trail, journal)}
+        print(json.dumps(asdict(overview(trail)) | whole, indent=2))
     else:
-        print(f"Run {run} in {ref.key}", *lines_of(trail), sep="\n")
+        print(f"Run {run} in {ref.key}", *lines_of(trail, await requests_in(trail, journal)), sep="\n")
 
 
 def _write_page(page: bytes, path: Path) -> None:
