@@ -23,6 +23,7 @@ from benchmarks import (
     services,
     speed,
     streaming,
+    triggers,
     workspace,
 )
 from benchmarks.bots import Bench, Bot, Library, Wrong, expect
@@ -53,6 +54,8 @@ ON_REQUEST = {
     crowd.throng: _CHAT,
     crowd.flood: _CHAT,
     crowd.refresh: _CHAT,
+    triggers.webhooks: _CHAT,
+    triggers.schedules: _CHAT,
     caching.caching: _ONCE,
     services.services: _ONCE,
     models.models: _ONCE,

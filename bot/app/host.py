@@ -72,7 +72,8 @@ class Host:
                 listeners=[log_journal],
             )
             engine = Engine(shared)
-            triggers = TriggerHub(configuration, engine, journal, shared.clock)
+            triggers = TriggerHub(configuration, engine, journal, hub, shared.clock)
+            stack.enter_context(configuration.on_change(triggers.reconfigure))
             resolver.thread_tools = triggers.tools_for
             await stack.enter_async_context(reloading(configuration))
             yield cls(configuration, engine, resolver, journal, workspaces, shared.clock, triggers)

@@ -57,6 +57,7 @@ class SpecResolver:
         hub: ServiceHub,
     ) -> None:
         self._hub = hub
+        self.folders = program.folders
         self.thread_tools: Callable[[ThreadRef], Sequence[Tool]] = lambda ref: ()
         self.tools = tools
         self._configuration = configuration
@@ -173,10 +174,16 @@ class SpecResolver:
             raise SetupError("This run's tools belong to a program that is no longer running. Start it from there.")
         return self._program.toolkits.get(name, Toolkit())
 
+    @staticmethod
+    def _own_and_folders(own: Path, spec: RunSpec, name: str) -> tuple[Path, ...]:
+        """A loop that was handed over works in a folder that may have settings of its own."""
+        is_elsewhere = spec.folder and Path(spec.folder) != Path.cwd()
+        return (own.absolute(), Path(spec.folder, name)) if is_elsewhere else (own.absolute(),)
+
     def _workspace_spec(self, ref: ThreadRef, spec: RunSpec) -> WorkspaceSpec:
         if not spec.folder and (folder := self._program.folder_of(ref)):
             spec = replace(spec, folder=folder, sandbox=ref.platform)
-        # Another process has another folder's .env and tool rules, so it could not guard this one.
+        # Unless it was handed over, this process does not know that folder's settings, and could not guard it.
         if spec.folder and spec.folder not in self._program.folders:
             raise SetupError(f"This loop works in {spec.folder}. Run `steerbot loop` there to go on with it.")
         configuration = self._configuration
@@ -193,8 +200,8 @@ class SpecResolver:
             git_name=channel.git_name,
             git_email=channel.git_email,
             in_place=Path(spec.folder) if spec.folder else None,
-            hidden=(Path(".env").absolute(), *self._program.hidden),
-            protected=(configuration.settings.config.absolute(),),
+            hidden=(*self._own_and_folders(Path(".env"), spec, ".env"), *self._program.hidden),
+            protected=self._own_and_folders(configuration.settings.config, spec, "steerbot.toml"),
             name=spec.sandbox,
             skill_folders=channel.skills,
         )

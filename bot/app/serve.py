@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
 from bot.app.configuration import NO_MODEL, Configuration
+from bot.app.guest_loops import GuestLoops
 from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.chat.platform import Platform
@@ -37,12 +38,14 @@ async def serve(configuration: Configuration, program: Program | None = None) ->
 
             await stack.enter_async_context(monitor(host.engine, settings, serving.online))
         await stack.enter_async_context(host.triggers.taking_webhooks())
+        await stack.enter_async_context(serving.guest_loops.opened())
         await serving.run(channels)
 
 
 class _Platforms:
     def __init__(self, host: Host, platforms: Sequence[Platform]) -> None:
         self._host = host
+        self.guest_loops = GuestLoops(host)
         self._platforms = platforms
         self._connections: dict[str, Connection] = {}
         self._one_is_connected = asyncio.Event()
@@ -91,6 +94,7 @@ class _Platforms:
         async with (
             host.attach(await host.adapter_of(platform)) as connection,
             host.running(connection, platform) as adapter_task,
+            self.guest_loops.listening(connection.platform),
         ):
             self._connections[platform.title] = connection
             announcing = asyncio.create_task(self._announce(platform, connection))

@@ -37,10 +37,14 @@ class ServiceHub:
 
     def open(self, services: Sequence[Service], mask: Mask, latest: Latest = unchanged) -> "ChannelServices":
         from bot.services.access import ChannelServices
+
+        return ChannelServices(self.wire(), services, mask, latest)
+
+    def wire(self) -> "Wire":
         from bot.services.wire import Wire
 
         self._wire = self._wire or Wire()
-        return ChannelServices(self._wire, services, mask, latest)
+        return self._wire
 
     async def close(self) -> None:
         if self._wire:

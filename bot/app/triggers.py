@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from bot.app.configuration import Configuration
+from bot.app.forges import forge_of
+from bot.app.services import ServiceHub
 from bot.core.clock import Clock
 from bot.core.errors import SteerbotError
 from bot.core.events import Record
@@ -26,11 +28,14 @@ _READ_INLINE = 16_000  # bytes
 
 
 class TriggerHub:
-    def __init__(self, configuration: Configuration, engine: Engine, journal: Journal, clock: Clock) -> None:
+    def __init__(
+        self, configuration: Configuration, engine: Engine, journal: Journal, services: ServiceHub, clock: Clock
+    ) -> None:
         self.platforms: dict[str, PlatformTriggers] = {}
         self._configuration = configuration
         self._engine = engine
         self._journal = journal
+        self._services = services
         self._clock = clock
         engine.add_listener(self._hear)
 
@@ -40,6 +45,7 @@ class TriggerHub:
             engine=self._engine,
             connection=connection,
             journal=self._journal,
+            forge_of=partial(forge_of, self._configuration, self._services),
             clock=self._clock,
             mask=self._configuration.mask,
         )
@@ -56,6 +62,17 @@ class TriggerHub:
     def reconfigure(self) -> None:
         for triggers in self.platforms.values():
             triggers.configure(self._configuration.file.triggers)
+        self._warn_of_idle_triggers()
+
+    def _warn_of_idle_triggers(self) -> None:
+        configuration = self._configuration
+        entries = configuration.file.triggers
+        platforms = configuration.platforms() if entries else {}
+        for name, entry in entries.items():
+            if entry.platform not in platforms:
+                log.error("The trigger %s cannot fire: no token is set for %s.", name, entry.platform)
+            elif entry.secret and configuration.settings.webhook_port is None:
+                log.error("The trigger %s cannot fire until STEERBOT_WEBHOOK_PORT is set.", name)
 
     def tools_for(self, ref: ThreadRef) -> list[Tool]:
         triggers = self.platforms.get(ref.platform)
@@ -69,6 +86,7 @@ class TriggerHub:
     async def taking_webhooks(self) -> AsyncIterator[int | None]:
         """Yields the port, if one is set."""
         settings = self._configuration.settings
+        self._warn_of_idle_triggers()
         if settings.webhook_port is None:
             yield None
             return
@@ -81,7 +99,15 @@ class TriggerHub:
         entry = self._configuration.file.triggers.get(name)
         if entry and entry.secret:
             return Hook(entry.secret, partial(self._take, name, entry.platform, entry.key))
-        return None
+        service = self._configuration.file.services.get(name)
+        return Hook(service.webhook_secret, partial(self._nudge, name)) if service and service.webhook_secret else None
+
+    async def _nudge(self, service: str, headers: Mapping[str, str], body: bytes) -> str:
+        """Nothing need be stored: a process that starts reads every pull request anyway."""
+        repository = await asyncio.to_thread(payloads.repository_in, body)
+        for triggers in self.platforms.values():
+            triggers.pulls.nudge(service, repository)
+        return "noted"
 
     async def _take(self, name: str, platform: str, key: str, headers: Mapping[str, str], body: bytes) -> str:
         read = partial(payloads.event_in, name, key, headers, body, self._configuration.mask)

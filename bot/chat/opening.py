@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from bot.chat.adapter import CLOCK_SKEW, RateLimited, Refused
@@ -40,7 +39,7 @@ class Opener:
             return
         self._is_unsent = True
         try:
-            await self._client.call("send", _channel_of(thread.ref), Urgency.ANSWER, self._send)
+            await self._client.call("send", thread.ref.nearest, Urgency.ANSWER, self._send)
         except Refused as refusal:
             log.error("A trigger cannot post in its channel. %s", refusal, extra={"thread_key": thread.ref.key})
             self._is_unsent = True
@@ -66,13 +65,9 @@ async def find_place(thread: StoredThread, client: ChatClient) -> bool:
     if opening and thread.state.needs_place:
         ref = thread.ref
         post = client.pages(opening.post)[0]
-        if sent := await client.look_up(_channel_of(ref), post, _key_of(ref), opening.requested_at - CLOCK_SKEW):
+        if sent := await client.look_up(ref.nearest, post, _key_of(ref), opening.requested_at - CLOCK_SKEW):
             await thread.commit(partial(placing.place, id=client.adapter.thread_under(sent.id)), durable=True)
     return thread.state.is_placed
-
-
-def _channel_of(ref: ThreadRef) -> ThreadRef:
-    return replace(ref, id=ref.channel, alias="")
 
 
 def _key_of(ref: ThreadRef) -> str:

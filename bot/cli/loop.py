@@ -11,11 +11,13 @@ from pathlib import Path
 from uuid import uuid4
 
 from bot.app.configuration import Configuration
+from bot.app.handover import FOLDERS
 from bot.app.host import Host
 from bot.app.resolver import Program
 from bot.cli import exit_codes, loop_channel
 from bot.cli.loop_alerts import Alerts
 from bot.cli.loop_channel import Destination
+from bot.cli.loop_handover import hand_over
 from bot.cli.terminal import Terminal
 from bot.core.errors import SetupError
 from bot.core.inputs import TERMINAL, ThreadRef
@@ -65,8 +67,10 @@ async def _run(host: Host, here: _Here, options: Namespace) -> int:
     if unfinished and unfinished.ref.platform != here.name:
         to = _destination_of(unfinished.ref, host.configuration)
     spec = _with_agent(unfinished.live_run.spec if unfinished else _new_spec(here, options), host, options)
-    await host.resolver.check(to.channel if to else TERMINAL, spec)
     alerts = Alerts(f"steerbot loop in {here.root.name}")
+    if to and await hand_over(host.configuration, to.name, to.channel, spec, alerts, loop_channel.show):
+        return exit_codes.of_loop(alerts.end)
+    await host.resolver.check(to.channel if to else TERMINAL, spec)
     if to:
         await loop_channel.run_in_thread(host, to, spec, alerts, unfinished.ref if unfinished else None)
     elif await _run_in_terminal(host, here, spec, alerts):
@@ -76,7 +80,14 @@ async def _run(host: Host, here: _Here, options: Namespace) -> int:
 
 async def _unfinished(host: Host, here: _Here, to: Destination | None) -> Thread | None:
     found = await host.engine.unfinished_about(here.spec.topic)
+    if await _is_with_a_server(host, here):  # so it may be at work, and no second one may start
+        return next((thread for thread in found if thread.ref.platform != here.name), None)
     return next((thread for thread in found if to is None or thread.ref.platform == to.name), None)
+
+
+async def _is_with_a_server(host: Host, here: _Here) -> bool:
+    was_handed_over = await host.journal.entry(FOLDERS, here.spec.folder)
+    return bool(was_handed_over and await host.engine.unfinished_about(here.spec.topic))
 
 
 def _destination_of(ref: ThreadRef, configuration: Configuration) -> Destination:
@@ -127,6 +138,8 @@ async def _init(host: Host, here: _Here) -> int:
 
 async def _undo(host: Host, here: _Here, wanted: str) -> int:
     """It asks nothing of the folder, since an agent may have wrecked that."""
+    if await _is_with_a_server(host, here):
+        raise SetupError(f"`steerbot serve` has a loop in {here.root}. Reply stop in its thread first.")
     with _only_loop(here.root) if (here.root / ".agent").is_dir() else nullcontext():
         workspace = host.resolver.workspace(here.ref, here.spec)
         runs = [run for run, _ in await host.journal.runs(wanted, _RUNS_SEARCHED)]

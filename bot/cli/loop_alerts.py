@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from bot.core.events import PromptOpened, Record, RunEnded
-from bot.core.spec import LoopJob
-from bot.core.state import Run, Thread
+from bot.core.state import Thread
 from bot.core.text import brief, visible
 from bot.engine.handle import ThreadHandle
+from bot.loop.turning_points import turning_points
 from bot.workspace.base import WorkspaceError
 from bot.workspace.process import call
 
@@ -31,17 +31,22 @@ class Alerts:
             with thread.events(self._hear):
                 yield
         finally:
-            await asyncio.gather(*self._sending)
+            await self.finish()
+
+    async def finish(self) -> None:
+        await asyncio.gather(*self._sending)
 
     def _hear(self, thread: Thread, records: Sequence[Record]) -> None:
-        for record in records:
-            match record.event:
-                case RunEnded() as end if _is_iteration(thread.last_run):
-                    self.end = end
-                    if end.outcome == "blocked":
-                        self._alert(f"Blocked: {end.text}")
-                case PromptOpened(question=question) if _is_iteration(thread.run):
-                    self._alert(question)
+        for event in turning_points(thread, records):
+            self.note(event)
+
+    def note(self, event: RunEnded | PromptOpened) -> None:
+        if isinstance(event, PromptOpened):
+            self._alert(event.question)
+            return
+        self.end = event
+        if event.outcome == "blocked":
+            self._alert(f"Blocked: {event.text}")
 
     def _alert(self, text: str) -> None:
         first_line = text.partition("\n")[0]
@@ -55,7 +60,3 @@ class Alerts:
             await asyncio.to_thread(os.write, 2, b"\a")
         with suppress(WorkspaceError):  # no desktop here
             await call(*argv, timeout=_SECONDS)
-
-
-def _is_iteration(run: Run | None) -> bool:
-    return run is not None and isinstance(run.spec.job, LoopJob)

@@ -8,14 +8,15 @@ from pathlib import Path
 from uuid import uuid4
 
 from bot.app.configuration import Configuration
+from bot.app.handover import operator_of
 from bot.app.host import Host
 from bot.chat.platform import Platform
 from bot.cli.interrupts import ctrl_c_stops
 from bot.cli.loop_alerts import Alerts
 from bot.core.errors import SetupError
 from bot.core.events import PostQueued, Record
-from bot.core.inputs import Person, ThreadRef
-from bot.core.posts import notice
+from bot.core.inputs import ThreadRef
+from bot.core.posts import Post, notice
 from bot.core.spec import RunSpec
 from bot.core.state import Thread
 from bot.core.text import visible
@@ -50,7 +51,7 @@ async def run_in_thread(
     host: Host, to: Destination, spec: RunSpec, alerts: Alerts, unfinished: ThreadRef | None
 ) -> None:
     """Until the loop has ended and all is posted."""
-    operator = _operator(host.configuration)
+    operator = operator_of(host.configuration, to.channel)
 
     async def follow(ref: ThreadRef) -> ThreadHandle:
         thread = await host.engine.thread(ref)
@@ -60,7 +61,10 @@ async def run_in_thread(
         return thread
 
     async with AsyncExitStack() as stack:
-        connection = await _attach(host, to.platform, stack, is_resuming=unfinished is not None)
+        try:
+            connection = await stack.enter_async_context(host.attach(await host.adapter_of(to.platform)))
+        except AlreadyOwned:
+            raise _taken(to.platform, is_resuming=unfinished is not None) from None
         if unfinished:
             thread = await follow(unfinished)
             await thread.choose_agent(spec.agent, spec.agent_arguments)
@@ -74,24 +78,14 @@ async def run_in_thread(
         await _unless_it_fails(adapter_task, thread.wait_until_idle())
 
 
-def _operator(configuration: Configuration) -> Person:
-    allowed = configuration.settings.allowed_users
-    if not allowed:
-        raise SetupError("Nobody could reply to the loop. Put your id in STEERBOT_ALLOWED_USERS.")
-    return Person(next((id for id in allowed if id != "*"), "operator"), "the terminal")
-
-
-async def _attach(host: Host, platform: Platform, stack: AsyncExitStack, *, is_resuming: bool) -> Connection:
-    try:
-        return await stack.enter_async_context(host.attach(await host.adapter_of(platform)))
-    except AlreadyOwned:
-        otherwise = "send it !loop in a thread, or leave out --notify"
-        if is_resuming:
-            otherwise = "reply stop in the thread of this folder's unfinished loop, so that a new loop can start"
-        raise SetupError(
-            f"Another steerbot process has {platform.title}, and only one can. Stop it (this one serves "
-            f"{platform.title} until the loop ends), or {otherwise}."
-        ) from None
+def _taken(platform: Platform, *, is_resuming: bool) -> SetupError:
+    otherwise = "send it !loop in a thread, or leave out --notify"
+    if is_resuming:
+        otherwise = "reply stop in the thread of this folder's unfinished loop, so that a new loop can start"
+    return SetupError(
+        f"Another steerbot process has {platform.title}, and it is no `steerbot serve` that could take this loop. "
+        f"Stop it, or {otherwise}."
+    )
 
 
 async def _wait_until_ready(connection: Connection, platform: Platform) -> None:
@@ -114,5 +108,9 @@ async def _unless_it_fails(adapter_task: asyncio.Task[None], work: Awaitable[Non
 def _print_posts(thread: Thread, records: Sequence[Record]) -> None:
     for record in records:
         if isinstance(record.event, PostQueued):
-            with suppress(OSError):
-                print(visible(record.event.post.text), flush=True)
+            show(record.event.post)
+
+
+def show(post: Post) -> None:
+    with suppress(OSError):
+        print(visible(post.text), flush=True)

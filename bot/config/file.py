@@ -31,7 +31,7 @@ from bot.config.models import ModelEntry, ModelOptions, Price
 from bot.config.secrets import names_a_secret
 from bot.config.services import REFERENCE, ServiceEntry
 from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
-from bot.config.triggers import SHORTEST_SECRET, TriggerEntry, TriggerName
+from bot.config.triggers import TriggerEntry, TriggerName, checked_secret
 from bot.core.effects import Rule
 from bot.core.errors import SetupError
 
@@ -329,13 +329,11 @@ def _filled_services(config: Config, variables: _Variables) -> dict[str, Service
 def _filled_triggers(config: Config, variables: _Variables) -> dict[str, TriggerEntry]:
     triggers = dict(config.triggers)
     for name, trigger in config.triggers.items():
+        if trigger.secret and name in config.services and config.services[name].webhook_secret:
+            raise SetupError(f"{variables.path}: triggers.{name} and services.{name} need the same URL. Rename one.")
         if trigger.secret:
-            secret = variables.fill_in(trigger.secret, key=f"triggers.{name}.secret").strip()
-            if len(secret) < SHORTEST_SECRET:
-                raise SetupError(
-                    f"{variables.path}: triggers.{name}.secret: expected at least {SHORTEST_SECRET} characters. "
-                    'Put the output of `openssl rand -hex 24` in .env, and name it here, as in "${HOOK_SECRET}".'
-                )
+            key = f"triggers.{name}.secret"
+            secret = checked_secret(variables.fill_in(trigger.secret, key=key), f"{variables.path}: {key}")
             triggers[name] = trigger.model_copy(update={"secret": secret})
     return triggers
 

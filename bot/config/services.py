@@ -7,12 +7,14 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PrivateAttr, model_validator
 
-from bot.config.fields import AnyCase, Listed, LocalPath, Section, Url
+from bot.config.fields import AnyCase, Listed, LocalPath, Section, Url, ZeroIsOff
 from bot.config.secrets import names_a_secret
+from bot.config.triggers import checked_secret
 from bot.core.errors import SetupError
 
 ForgeKind: TypeAlias = Literal["github", "gitlab", "gitea"]
 PUBLIC_FORGES = {"github": "https://github.com", "gitlab": "https://gitlab.com"}
+POLL_SECONDS = 60
 REFERENCE = re.compile(r"\$\{(\w+)\}")
 _ROUTE = re.compile(r"([A-Za-z]+|\*)\s+([/*][^\s?#]*)")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -27,6 +29,11 @@ def _route(value: str) -> str:
 
 def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _logins(value: object) -> object:
+    """Not `Listed`, since a login such as copilot[bot] has brackets."""
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 def _base_url(value: str) -> str:
@@ -57,6 +64,11 @@ class ServiceEntry(Section):
     gate: _Routes = ()
     forbid: _Routes = ()
     ca_file: LocalPath | None = None
+    reviewers: Annotated[
+        tuple[str, ...], BeforeValidator(_logins)
+    ] = ()  # whose comments on a pull request reach its thread
+    poll_seconds: ZeroIsOff = POLL_SECONDS
+    webhook_secret: str = ""
     _variables: tuple[str, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
@@ -67,6 +79,8 @@ class ServiceEntry(Section):
             raise ValueError('expected a token, such as token = "${FORGE_TOKEN}"')
         if not self.kind and (self.token or self.repositories):
             raise ValueError("expected kind with token and repositories. Any other service takes headers")
+        if not self.kind and (self.reviewers or self.webhook_secret):
+            raise ValueError("expected kind with reviewers and webhook_secret, which are for pull requests")
         return self
 
     @property
@@ -81,11 +95,12 @@ class ServiceEntry(Section):
             raise SetupError(f"{place}: a credential has a line break or a character outside ASCII. Copy it again.")
         if self.ca_file and not self.ca_file.is_file():
             raise SetupError(f"{place}.ca_file names {self.ca_file}, which is not a file.")
-        filled = self.model_copy(update={"headers": headers, "token": token})
+        secret = self.webhook_secret and checked_secret(fill_in(self.webhook_secret), f"{place}.webhook_secret")
+        filled = self.model_copy(update={"headers": headers, "token": token, "webhook_secret": secret})
         named = REFERENCE.findall(" ".join([self.token, *self.headers.values()]))
         filled._variables = tuple(dict.fromkeys(name.upper() for name in named))
         return filled
 
     def secrets(self, env: Mapping[str, str]) -> list[str]:
         written = [value.strip().rpartition(" ")[2] for name, value in self.headers.items() if names_a_secret(name)]
-        return [self.token, *written, *(env[name].strip() for name in self.variables)]
+        return [self.token, self.webhook_secret, *written, *(env[name].strip() for name in self.variables)]

@@ -6,10 +6,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bot.config.fields import Section, UserIds
+from bot.core.errors import SetupError
 from bot.core.times import Timing, checked_cron, checked_moment, checked_zone
 
 MAX_TASK_CHARS = 8_000
-SHORTEST_SECRET = 16
+_SHORTEST_SECRET = 16
 _PLACE = re.compile(r"(?:([a-z]+)\s*:\s*)?(?:<#)?([A-Z0-9]+)(?:\|[^<>]*)?>?", re.IGNORECASE)
 
 
@@ -103,3 +104,13 @@ class TriggerEntry(Section):
         if self.key and not self.secret:
             raise ValueError("expected secret with key, which names a field of a webhook's JSON")
         return self
+
+
+def checked_secret(secret: str, place: str) -> str:
+    """Once its variable is filled in."""
+    if len(secret.strip()) < _SHORTEST_SECRET:
+        raise SetupError(
+            f"{place}: expected at least {_SHORTEST_SECRET} characters. "
+            'Put the output of `openssl rand -hex 24` in .env, and name it here, as in "${HOOK_SECRET}".'
+        )
+    return secret.strip()

@@ -56,6 +56,13 @@ class ThreadPlaced:
 
 
 @dataclass(frozen=True, slots=True)
+class KeysUsed:
+    """What a program asks under one of these keys has been dealt with."""
+
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class UnattendedRunCounted:
     """The thread's own work has led to another run."""
 
@@ -585,6 +592,7 @@ ThreadEvent: TypeAlias = (
     | PlaceRequested
     | PlaceRefused
     | ThreadPlaced
+    | KeysUsed
     | UnattendedRunCounted
     | ModeSet
     | MuteSet

@@ -23,6 +23,11 @@ class ThreadRef:
     def key(self) -> str:
         return f"{self.platform}:{self.alias or self.id}"
 
+    @property
+    def nearest(self) -> "ThreadRef":
+        """Itself or, while its platform does not have it, its whole channel."""
+        return ThreadRef(self.platform, self.channel, self.channel) if self.id.startswith(UNPLACED) else self
+
 
 @dataclass(frozen=True, slots=True)
 class Person:

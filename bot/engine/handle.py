@@ -1,6 +1,6 @@
 """The only way into a thread for a caller that is no adapter. Each method is one rule, stored before it returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import partial
 from typing import TypeVar
@@ -50,9 +50,9 @@ class ThreadHandle:
         """Starts a trigger's run, or gives its report to the live one."""
         return await self._thread.transact(partial(firings.fire, firing=firing, may_start=may_start), durable=True)
 
-    async def follow(self, report: Report, task: str, *, key: str) -> None:
+    async def follow(self, news: Mapping[str, Report], task: str) -> bool:
         """As `fire`, for what has come of the thread's own work. Only a few runs start this way without a person."""
-        await self._thread.transact(partial(firings.follow, key=key, report=report, task=task), durable=True)
+        return await self._thread.transact(partial(firings.follow, news=news, task=task), durable=True)
 
     async def announce(self, post: Post, *, key: str) -> None:
         await self._thread.transact(partial(firings.announce, key=key, post=post), durable=True)

@@ -27,7 +27,7 @@ async def list_runs(person: Person, *, shared: Shared, policy: Policy, client: C
     async def may_read(ref: ThreadRef) -> bool | None:
         try:
             async with asyncio.timeout_at(deadline):
-                return await adapter.may_read(person, ref)
+                return await adapter.may_read(person, ref.nearest)
         except Refused:
             return False
         except (SteerbotError, TimeoutError):
@@ -41,6 +41,6 @@ async def list_runs(person: Person, *, shared: Shared, policy: Policy, client: C
     live = [
         (each.state, is_theirs(each.state) or verdicts.get(place_of(each.ref))) for each in threads if each.state.run
     ]
-    readable = [listing.Listed(thread, adapter.link_to(thread.ref)) for thread, verdict in live if verdict]
+    readable = [listing.Listed(thread, adapter.link_to(thread.ref.nearest)) for thread, verdict in live if verdict]
     unchecked = sum(verdict is None for _, verdict in live)
     return listing.report(person, readable, policy, now=shared.clock.now(), unchecked=unchecked)

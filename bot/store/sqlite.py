@@ -290,7 +290,7 @@ def _rows(append: Append) -> list[list[Any]]:
     last = append.records[-1]
     rows = [_row(ref, record) for record in append.records]
     rows[-1] += [append.position, append.position + len(rows)]
-    rows[-1] += [ref.platform, ref.id, ref.channel]
+    rows[-1] += [ref.platform, ref.alias or ref.id, ref.channel]
     rows[-1] += [summary.status, summary.deadline, summary.topic or None, last.at if last.is_activity else None]
     return rows
 

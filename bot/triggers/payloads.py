@@ -59,3 +59,9 @@ def field(payload: Any, path: str) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def repository_in(body: bytes) -> str:
+    """Of a forge's webhook."""
+    payload = parsed(text_of(body))
+    return field(payload, "repository.full_name") or field(payload, "project.path_with_namespace")

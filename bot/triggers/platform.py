@@ -24,13 +24,16 @@ from bot.triggers.book import Book
 from bot.triggers.controls import Controls
 from bot.triggers.events import Event, Events, Taken
 from bot.triggers.owners import Owners
+from bot.triggers.pulls import ForgeOf, Pulls
 from bot.triggers.scheduler import Scheduler
 from bot.triggers.tool import schedule_tool
 from bot.triggers.trigger import Trigger
 
 
 class PlatformTriggers:
-    def __init__(self, *, engine: Engine, connection: Connection, journal: Journal, clock: Clock, mask: Mask) -> None:
+    def __init__(
+        self, *, engine: Engine, connection: Connection, journal: Journal, forge_of: ForgeOf, clock: Clock, mask: Mask
+    ) -> None:
         self._engine = engine
         self._platform = connection.platform
         self._clock = clock
@@ -39,6 +42,9 @@ class PlatformTriggers:
         self._book = book = Book(journal, connection.platform)
         self._owners = owners = Owners(engine, connection)
         self.scheduler = scheduler = Scheduler(engine=engine, book=book, owners=owners, clock=clock, tasks=self._tasks)
+        self.pulls = Pulls(
+            platform=self._platform, engine=engine, journal=journal, forge_of=forge_of, clock=clock, tasks=self._tasks
+        )
         self._controls = Controls(book=book, owners=owners, scheduler=scheduler, clock=clock)
         self._events = Events(
             engine=engine, journal=journal, book=book, owners=owners, scheduler=scheduler, clock=clock, mask=mask
@@ -46,12 +52,15 @@ class PlatformTriggers:
 
     async def open(self) -> None:
         await self._book.load()
+        await self.pulls.open()
+        self._tasks.spawn(self.pulls.find_unwatched())
         for name, standing in self._book.standings.items():
             if standing.schedule:
                 self.scheduler.expect(name)
 
     async def close(self) -> None:
         self.scheduler.alarms.close()
+        self.pulls.alarms.close()
         await self._tasks.close()
 
     def configure(self, entries: Mapping[str, TriggerEntry]) -> None:
@@ -65,9 +74,11 @@ class PlatformTriggers:
             if trigger.from_bot:
                 self._watching.setdefault(trigger.channel, []).append(trigger)
         self.scheduler.wake([*configured, *known])
+        self.pulls.nudge()
 
     def hear(self, thread: Thread, records: Sequence[Record]) -> None:
         self.scheduler.hear(thread)
+        self.pulls.hear(thread, records)
 
     def tool_for(self, ref: ThreadRef) -> Tool:
         return schedule_tool(ref, self._engine.thread, self._controls, self._clock)

@@ -40,7 +40,7 @@ def on_storm(trigger: Trigger, owner: Person, storm: Storm) -> Firing:
 
 
 def pause_notice(trigger: Trigger, why: str) -> Post:
-    text = f"⏸ I have paused {trigger.name} ({brief(trigger.work)}): {why}"
+    text = f"I have paused {trigger.name} ({brief(trigger.work)}): {why}"
     resume = Button("Resume", trigger_action("resume", trigger.name), "primary")
     return notice(text, resume, mentions=(trigger.owner.id,))
 

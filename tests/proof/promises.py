@@ -212,7 +212,9 @@ class Promises:
                 self._discarded.add(event.id)
             case e.Told():
                 for author in (thread.inbox[id].author for id in event.ids if not thread.inbox[id].read_by):
-                    self.need(3, self._is_allowed(author), f"the model was given the words of {author.id}")
+                    self.need(
+                        3, author.bot or self._is_allowed(author), f"the model was given the words of {author.id}"
+                    )
             case e.ModelReplied():
                 self._last_request[event.context] = event.message["request"]
             case e.PromptOpened(kind="approval") if thread.run.calls[event.owner].plan.tool == "deploy":
@@ -276,6 +278,9 @@ class Promises:
             if gated or steer.priority > 1:
                 known = set(WORD.findall(steer.text)) <= self._planned_in[what]
                 self.need(2, known, f"{what} was planned without the steer {steer.text}")
+        for report in thread.entries("report") if gated else ():
+            known = set(WORD.findall(report.text)) <= self._planned_in[what]
+            self.need(3, known or report.read_by, f"{what} began though the event {report.text} was unread")
         unheard = {item: at for item, at in self.missed.items() if at < world.now - _IN_FLIGHT and self._unheard(item)}
         for item, at in unheard.items():
             if isinstance(item, Message):

@@ -125,6 +125,11 @@ class Schedule(RuleBasedStateMachine):
                 world.unfurl(message, late)
         world.run(*then)
 
+    @rule(then=THEN)
+    def report(self, then):
+        self.world.report()
+        self.world.run(*then)
+
     @rule(rounds=one_of([1, 2, 3]), then=THEN)
     def cooperate(self, rounds, then):
         for _ in range(rounds - 1):
@@ -248,6 +253,7 @@ def test_the_six_promises_hold_in_shuffled_schedules():
         "Compacted",
         "MessageEdited",
         "MessageMoved parked",
+        "MessageReceived report",
         "PostRewritten",
         "PostsReleased",
     ]

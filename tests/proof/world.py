@@ -18,9 +18,10 @@ from bot.config.secrets import Masker
 from bot.core.buttons import action
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
+from bot.core.firings import Firing, Report
 from bot.core.inputs import PREVIEW, Click, Deletion, Message, Person, Previews, Quote, Reaction, Shortcut
 from bot.core.policy import Budget, Policy
-from bot.core.spec import UndoJob
+from bot.core.spec import RunSpec, UndoJob
 from bot.engine.engine import Engine
 from bot.engine.shared import DAY, Shared
 from bot.run import jobs
@@ -325,6 +326,18 @@ class World:
         """From the menu of another bot's alert. Like a click, it is lost if the bot is not there to take it."""
         alert = Message(THREAD, self.name("alert"), Person("alertbot", "alertbot", bot=True), "It broke.", self.now)
         self.deliver(Shortcut(self.name("shortcut"), PEOPLE[who], self.now, alert), late)
+
+    def report(self):
+        """As a webhook does. Its sender gives up if the bot does not take it."""
+        report = Report("a webhook", "More has come.", f"{self.name('word')} {SECRET}")
+        firing = Firing(self.name("event"), PEOPLE["alice"], RunSpec(), "Look.", "An event.", report)
+
+        async def fire(engine):
+            with suppress(SteerbotError):
+                await (await engine.thread(THREAD)).fire(firing, may_start=False)
+
+        if self.online:
+            self.loop.create_task(fire(self.life.engine))
 
     def unfurl(self, message, late=0):
         self.deliver(Previews(message.id, (Quote(PREVIEW, f"{self.name('preview')} {SECRET}"),)), late)

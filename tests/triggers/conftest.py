@@ -65,7 +65,9 @@ class Sender:
         headers = {"Authorization": f"Bearer {SECRET}"} if headers is None else headers
         headers |= {"Idempotency-Key": id} if id else {}
         body = json.dumps(payload) if isinstance(payload, dict) else payload
-        async with self._session.post(f"http://127.0.0.1:{self.port}/hooks/{name}", data=body, headers=headers) as reply:
+        async with self._session.post(
+            f"http://127.0.0.1:{self.port}/hooks/{name}", data=body, headers=headers
+        ) as reply:
             return reply.status, (await reply.text()).strip()
 
 

@@ -1,7 +1,10 @@
 """Schedules, from the file and from chat."""
 
+import asyncio
+
 import pytest
 
+from bot.app import reloading
 from bot.core.events import RunEnded, RunStarted
 from bot.core.spec import LoopJob
 from tests.triggers.conftest import NEVER_SOON, come_due, opened, settled, table, top_level, triggers_of
@@ -171,3 +174,33 @@ async def test_a_schedule_can_start_the_loop(bot, chat):
     await come_due(bot)
     await bot.post(await opened(bot), "There is no .agent/PROMPT.md")
     assert [started.spec.job for started in bot.events(RunStarted)] == [LoopJob(limit=7)]
+
+
+async def test_a_saved_file_adds_changes_and_removes_triggers(bot, chat, monkeypatch):
+    monkeypatch.setattr(reloading, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(reloading, "SETTLE_SECONDS", 0)
+    await bot.start(table(chat, NEVER_SOON) + table(chat, NEVER_SOON, name="old"))
+    before = await settled(bot)
+    applied = asyncio.Event()
+    with bot.host.configuration.on_change(applied.set):
+        bot.configure(table(chat, 'at = "2999-01-01 09:00"') + table(chat, NEVER_SOON, name="new"))
+        await applied.wait()
+    assert (await settled(bot)).due > before.due and await settled(bot, "new") and not await settled(bot, "old")
+
+
+async def test_a_channels_own_list_decides_who_may_own_a_trigger_there(bot, chat):
+    await bot.start(table(chat, NEVER_SOON) + f'[channels.{chat.channel}]\nallowed_users = ["{chat.ids["bob"]}"]')
+    await come_due(bot)
+    await opened(bot)
+    assert "may no longer use" in top_level(chat)[0].text and not bot.events(RunStarted)
+
+
+@pytest.mark.on("discord")
+async def test_a_quiet_run_is_listed_and_can_be_stopped_though_it_has_no_thread(bot, chat, model):
+    await bot.start(table(chat, NEVER_SOON, "quiet = true"))
+    await come_due(bot)
+    request = await model.next()
+    assert "Check the jobs." in (await chat.slash("status all")).text
+    await chat.click(await chat.slash("status", user="bob"), "Stop 1", user="bob")
+    await request.closed()
+    await bot.post(await opened(bot), "Stopped by bob")

@@ -18,6 +18,8 @@ def apply_to_thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
         case e.ThreadPlaced():
             thread.ref = replace(thread.ref, id=event.id, alias=thread.ref.id)
             thread.opening = None
+        case e.KeysUsed():
+            thread.seen.update(event.ids)
         case e.UnattendedRunCounted():
             thread.unattended_runs += 1
         case e.ModeSet():

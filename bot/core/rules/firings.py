@@ -4,7 +4,18 @@ A report is no steer. It is read at the next step and holds gated calls until th
 no question and counts against no cap.
 """
 
-from bot.core.events import MessageMoved, MessageReceived, PlaceRequested, ThreadOpened, UnattendedRunCounted
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from bot.core.events import (
+    KeysUsed,
+    MessageMoved,
+    MessageReceived,
+    PlaceRequested,
+    ThreadOpened,
+    ThreadPlaced,
+    UnattendedRunCounted,
+)
 from bot.core.firings import NOTHING_TAG, Fired, Firing, Report
 from bot.core.inputs import Person
 from bot.core.posts import Post, notice
@@ -37,11 +48,15 @@ def fire(tx: Transaction, firing: Firing, *, may_start: bool = True) -> Fired:
     return "started"
 
 
-def follow(tx: Transaction, key: str, report: Report, task: str) -> None:
-    """For what comes of the thread's own work, which could otherwise keep itself going for ever."""
+def follow(tx: Transaction, news: Mapping[str, Report], task: str) -> bool:
+    """For what comes of the thread's own work, which could otherwise keep itself going. Whether any of it was new."""
     last = tx.thread.last_run
-    if key in tx.thread.seen or not (last or tx.thread.run):
-        return
+    unseen = {key: report for key, report in news.items() if key not in tx.thread.seen}
+    if not unseen or not (last or tx.thread.run):
+        return False
+    tx.emit(KeysUsed(tuple(unseen)))
+    key = tx.unique_id("report", tx.thread.reports_received)
+    report = _together(list(unseen.values()))
     if tx.thread.run or last is None:
         _join(tx, key, report)
     elif last.stop and last.stop.then == "park":
@@ -51,6 +66,13 @@ def follow(tx: Transaction, key: str, report: Report, task: str) -> None:
     else:
         tx.emit(UnattendedRunCounted())
         _start(tx, Firing(key, last.requester, runs.new_task(tx.thread), task, report.headline, report))
+    return True
+
+
+def _together(reports: Sequence[Report]) -> Report:
+    first = reports[0]
+    more = f" (and {len(reports) - 1:,} more)" if len(reports) > 1 else ""
+    return Report(first.sender, first.headline + more, "\n\n".join(report.text for report in reports))
 
 
 def announce(tx: Transaction, key: str, post: Post) -> None:
@@ -58,7 +80,7 @@ def announce(tx: Transaction, key: str, post: Post) -> None:
     if key in tx.thread.seen:
         return
     _open(tx)
-    tx.emit(MessageReceived(key, _sender("steerbot"), "", tx.now, "command"))
+    tx.emit(KeysUsed((key,)))
     if tx.thread.is_placed or tx.thread.needs_place:
         tx.post(post)
     else:
@@ -81,8 +103,11 @@ def _start(tx: Transaction, firing: Firing) -> None:
 
 
 def _open(tx: Transaction) -> None:
+    ref = tx.thread.ref
     if tx.thread.since is None:
-        tx.emit(ThreadOpened(tx.thread.ref, tx.now))
+        tx.emit(ThreadOpened(replace(ref, id=ref.alias or ref.id, alias=""), tx.now))
+        if ref.alias:  # retention has removed it, but the platform still has it
+            tx.emit(ThreadPlaced(ref.id))
 
 
 def _join(tx: Transaction, key: str, report: Report) -> None:
@@ -105,7 +130,8 @@ def _leave_for_a_person(tx: Transaction, key: str, report: Report, why: str) -> 
 
 def _store(tx: Transaction, key: str, report: Report) -> None:
     """Of too many that are unread, the first and the latest are kept. Their numbers show the model the gap."""
-    sender = _sender(f"{brief(report.sender, 60)} (number {tx.thread.reports_received + 1})")
+    name = f"{brief(report.sender, 60)} (number {tx.thread.reports_received + 1})"
+    sender = Person("", name, member=False, bot=True)
     text = head_and_tail(tx.mask(report.text), MAX_REPORT_CHARS)
     at = max([tx.now, *(entry.at for entry in tx.thread.entries("task"))])  # it is read after its task
     id = f"{key} report" if key in tx.thread.seen else key
@@ -113,7 +139,3 @@ def _store(tx: Transaction, key: str, report: Report) -> None:
     unread = [entry for entry in tx.thread.entries("report") if not entry.read_by]
     for entry in unread[1 : 1 - MAX_UNREAD_REPORTS]:
         tx.emit(MessageMoved(entry.id, "withdrawn"))
-
-
-def _sender(name: str) -> Person:
-    return Person("", name, member=False, bot=True)
