@@ -78,7 +78,9 @@ class Conversation:
         await reload_if_changed(context)
         async with context.stoppable():
             await context.checkpoint()  # now, since it may change files without asking
-            await stack.enter_async_context(context.confiner.in_force(is_changing_files=True))
+            await context.confiner.look_for_new_paths()
+            await context.confiner.update()
+            stack.enter_context(context.confiner.with_agent())
             mcp_servers = await self._offer_tools(stack)
             gateway = context.services and context.services.for_agent(self._launch.providers, self._meter.hear)
             starting = AgentProcess.start(context.workspace, self._launch, context.mask, gateway)

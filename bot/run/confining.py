@@ -1,8 +1,8 @@
 """Keeps a run's workspace to the protections and hosts of the moment. A sandbox cannot change, so it is replaced."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from bot.core.rules import protection
@@ -19,11 +19,12 @@ class Confiner:
         self._workspace = workspace
         self._background = background
         self._changing = asyncio.Lock()
-        self._users = 0
+        self._has_agent = False
 
     @property
     def is_outdated(self) -> bool:
-        return self._wanted() != self._workspace.confinement
+        """No call may start while it is."""
+        return self._changing.locked() or self._wanted() != self._workspace.confinement
 
     def _wanted(self) -> Confinement:
         policy = self._thread.policy
@@ -38,24 +39,28 @@ class Confiner:
     async def update(self) -> None:
         """A call that began under the old confinement finishes first: it could swap a folder that is being mounted."""
         async with self._changing:
-            while self.is_outdated:
+            while self._wanted() != self._workspace.confinement:
                 await self._background.kill_all(_WHY)
-                await self._thread.until(lambda: not self._users)
-                await self._background.kill_all(_WHY)
+                await self._thread.until(self._is_unused)
+                await self._background.kill_all(_WHY)  # any that those calls began
                 stored = await self._thread.commit(lambda tx: self._wanted())  # a lifting counts only once it is stored
                 await self._workspace.confine(stored)
 
-    @asynccontextmanager
-    async def in_force(self, *, is_changing_files: bool) -> AsyncIterator[None]:
-        """For a call, or an external agent's process."""
-        while self.is_outdated or self._changing.locked():
-            await self.update()
-        self._users += 1
+    def _is_unused(self) -> bool:
+        return not self._has_agent and all(call.write for call in self._thread.state.acting_calls())
+
+    async def look_for_new_paths(self) -> None:
+        """Before a sandbox can put placeholders there."""
+        if paths := list(self._thread.state.unchecked_paths):
+            found = {path: await self._workspace.exists(path) for path in paths}
+            await self._thread.commit(partial(protection.note_found, found=found))
+
+    @contextmanager
+    def with_agent(self) -> Iterator[None]:
+        """For the life of an external agent's process, which must end as soon as this is outdated."""
+        self._has_agent = True
         try:
-            if is_changing_files and (paths := list(self._thread.state.unchecked_paths)):
-                found = {path: await self._workspace.exists(path) for path in paths}
-                await self._thread.commit(partial(protection.note_found, found=found))
             yield
         finally:
-            self._users -= 1
+            self._has_agent = False
             self._thread.check_conditions()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallOutcome, CallPlanned
 from bot.core.inputs import MAX_FILE_BYTES
@@ -31,9 +30,8 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
         async with context.stoppable(lambda: calls.steer_kills(context.state, context.run.calls[call.id])):
             if plan.runs_alone:  # the gate has done this already, unless a rule spared the approval
                 await context.end_processes(NOT_BESIDE_OUTSIDE)
-            async with context.confiner.in_force(is_changing_files=plan.effect is not Effect.READ):
-                has_begun = True
-                result = await plan.run()
+            has_begun = True
+            result = await plan.run()
     except Interrupted:
         finished = _interrupted(context, call.id, has_begun=has_begun, killable=plan.killable)
         if plan.output and (written := await plan.output.read_new(context.profile.masker)):

@@ -1,4 +1,4 @@
-"""Does the waiting around the gate's rule: catch-up, the checkpoint, and a person's approval."""
+"""Does the waiting around the gate's rule: catch-up, new protections, the checkpoint, and a person's approval."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class _Gate:
                 await self._context.wait()
 
     def _is_prepared(self) -> bool:
-        return not self._needs_checkpoint and not self._context.chat.is_behind()
+        return not (self._needs_checkpoint or self._context.chat.is_behind() or self._context.confiner.is_outdated)
 
     def _is_held(self) -> bool:
         return calls.steer_holds(self._context.state, self._call.context, gated=self._gated)
@@ -71,10 +71,12 @@ class _Gate:
     async def _prepare(self) -> None:
         async with self._context.stoppable(self._is_held):
             await self._context.chat.catch_up()
+            await self._context.confiner.update()
             if not self._needs_checkpoint:
                 return
             try:
                 await self._context.checkpoint()
+                await self._context.confiner.look_for_new_paths()
             except WorkspaceError as error:
                 self._gated = is_gated(Effect.IRREVERSIBLE, self._rule)
                 self._warning += f" The files could not be checkpointed, so !undo will not work. {error}"

@@ -9,7 +9,7 @@ from bot.core.effects import Effect
 from bot.core.events import CallFinished, CallPlanned, CallStarted, PromptClosed
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
-from bot.core.state import Call, Run, Thread
+from bot.core.state import Call, Prompt, Run, Thread
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 
@@ -43,12 +43,18 @@ def admit(tx: Transaction, id: str, effect: Effect, *, gated: bool, ready: bool 
     is_unasked = call.prompt is None or call.prompt.verdict == "asked again"
     if gated and is_unasked:
         return "wait" if tx.run.prompt or _writing(tx.thread) else "ask"
-    if call.prompt and call.prompt.verdict != "approved":
+    if call.prompt and not is_approved(tx, call.prompt):
         return "wait"
     if not gated and effect is not Effect.READ and _approval_pending(tx.thread):
         return "wait"
     tx.emit(CallStarted(id, effect))
     return "started"
+
+
+def is_approved(tx: Transaction, prompt: Prompt) -> bool:
+    """By the rules of this moment. If they have become stricter, `access.recheck` is about to ask again."""
+    approvers = [given.by for given in prompt.approvals.values()]
+    return prompt.verdict == "approved" and not tx.policy.approvals_missing(approvers, tx.run.requester)
 
 
 def forbid(tx: Transaction, id: str) -> None:

@@ -67,7 +67,7 @@ def advance(tx: Transaction, *, ready: bool) -> Moves:
             unasked.append(call.plan.id)
             continue
         else:
-            is_cleared = call.prompt.verdict == "approved"
+            is_cleared = calls.is_approved(tx, call.prompt)
         if is_cleared and not _waits_for_earlier(tx.run, call):
             tx.emit(CallStarted(call.plan.id, Effect.IRREVERSIBLE))
             started.append(call.plan.id)
