@@ -14,7 +14,7 @@ FROM ${BASE}
 ARG PACKAGES=""
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates curl git git-lfs openssh-client python3 python3-venv ripgrep tini ${PACKAGES} \
+        bubblewrap ca-certificates curl git git-lfs iproute2 openssh-client python3 python3-venv ripgrep slirp4netns tini ${PACKAGES} \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home steerbot \
     && install -d -m 700 -o steerbot -g steerbot /data

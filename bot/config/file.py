@@ -320,6 +320,7 @@ def _filled_services(config: Config, variables: _Variables) -> dict[str, Service
         for name in set(channel.services) - set(config.services):
             known = ", ".join(config.services) or "none"
             raise SetupError(f"{variables.path}: {heading}.services: add a [services.{name}]. The file has: {known}.")
+    variables = replace(variables, env={name: value.strip() for name, value in variables.env.items()})
     return {
         name: service.filled(partial(variables.fill_in, key=f"services.{name}"), f"{variables.path}: services.{name}")
         for name, service in config.services.items()

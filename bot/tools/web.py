@@ -15,6 +15,7 @@ from bot.core.masking import Mask
 from bot.models.litellm_loader import load_litellm
 from bot.tools.base import Arguments, Plan, Result, Scene, Tool, ToolError, tool
 from bot.tools.fetch import TIMEOUT, fetch, host_of, is_listed, parse_url, refuse_if_private
+from bot.tools.fetch_service import fetch_from_service
 
 MAX_HITS = 8
 MAX_SNIPPET_CHARS = 1_000
@@ -50,6 +51,8 @@ def _fetch_tool(default_hosts: Collection[str]) -> Tool:
             return is_listed(url, allowed_hosts) or host_of(url) in scene.grants
 
         url = parse_url(call.url)
+        if scene.services and scene.services.service_at(str(url)):
+            return Plan(Effect.READ, call.url, partial(fetch_from_service, url, scene.services, scene.mask))
         refuse_if_private(url, allowed_hosts)
         was_given = call.url in scene.urls
         needs_approval = not was_given and not is_allowed(url)

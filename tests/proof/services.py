@@ -25,6 +25,7 @@ class Services:
 
     async def command(self, what):
         """It writes once or twice side by side. Each sender may give up, and try again."""
+        await asyncio.sleep(self._world.duration())
         count = self._world.chance.choice((1, 1, 2))
         async with asyncio.TaskGroup() as senders:
             for number in range(count):

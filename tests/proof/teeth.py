@@ -1,5 +1,6 @@
 """Breaks each promise on purpose, by patching the engine, to show that the shuffled schedules notice."""
 
+import asyncio
 from unittest.mock import patch
 
 from bot.chat.client import ChatClient
@@ -33,6 +34,8 @@ def _nothing(*arguments, **options):
 async def _spare_at_the_end(background, reason, kill_all=Background.kill_all):
     if reason != "the run ended":
         await kill_all(background, reason)
+    for process in background.running:
+        asyncio.get_running_loop().call_later(5, process.task.cancel)
 
 
 async def _altered(thread, key, value=StoredThread.value):

@@ -28,6 +28,19 @@ async def test_ten_reads_take_no_approval_and_are_counted(bot, model, service):
     assert not bot.events(PromptOpened) and [each.counts for each in bot.events(ServicesRead)] == [{"ops": 10}]
 
 
+async def test_web_fetch_passes_the_same_gate(bot, chat, model, service):
+    async def moved(http, request):
+        raise web.HTTPFound("/admin/keys")
+
+    service.routes["GET /moved"] = moved
+    thread, request = await begin(bot, service, 'gate = ["GET /admin/*"]')
+    request.calls(*(("web_fetch", {"url": f"{service.url}/{path}"}) for path in ("status", "moved")))
+    await chat.react(await bot.approval(thread), "❌")
+    status, keys = (await model.next()).results
+    assert '"did": "GET /status"' in status and "alice denied it" in keys
+    assert sorted(each.target for each in service.received) == ["/moved", "/status"]
+
+
 async def test_no_way_of_looking_finds_the_token(bot, model, service):
     async def echo(http, request):
         login = request.headers["authorization"]
