@@ -15,6 +15,7 @@ from benchmarks import (
     caching,
     control,
     crowd,
+    details,
     footprint,
     models,
     peer,
@@ -58,11 +59,13 @@ ON_REQUEST = {
     triggers.schedules: _CHAT,
     caching.caching: _ONCE,
     services.services: _ONCE,
+    details.details: _ONCE,
     models.models: _ONCE,
     reloading.reloading: _ONCE,
     workspace.workspace: _ONCE,
 }
 IMPORT_THE_BOT = (
+    details.details,
     models.models,
     reloading.reloading,
     workspace.workspace,

@@ -14,6 +14,7 @@ from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usag
 from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool
 from bot.workspace.base import Changes, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
+from tests.proof.controls import STEP_COST
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
 EFFECTS["serve"] = Effect.REVERSIBLE  # it leaves a background process
@@ -74,6 +75,7 @@ class Agent:
 
     def __init__(self, life):
         self._life, self._world, self._promises = life, life.world, life.world.promises
+        self._in_background = {}  # the confinement with which each process began
 
     async def window(self):
         """Now and then it is so small that the history is compacted."""
@@ -108,7 +110,7 @@ class Agent:
         for tool, given in calls:
             function = {"name": tool, "arguments": given if isinstance(given, str) else json.dumps(given)}
             message.setdefault("tool_calls", []).append({"id": world.name("id"), "function": function})
-        return Reply(message, Usage(10, 1, 0.0), cut_off, self._repair(request))
+        return Reply(message, Usage(10, 1, STEP_COST), cut_off, self._repair(request))
 
     def _repair(self, request):
         """Now and then the provider takes a history only once it is mended."""
@@ -127,6 +129,7 @@ class Agent:
         if self._life.dead:
             raise WorkspaceError("The process is dead.")
         action = self._promises.tool_started(tool, what)
+        self._world.controls.tool_started(what, [self.confinement, *self._in_background.values()])
         self._life.reach("before", "tool")
         outcome = "killed"
         try:
@@ -160,11 +163,14 @@ class Agent:
     async def run_in_background(self, command, output):
         with self._promises.background_process(self._life):
             output.began.set()
+            self._in_background[command] = self.confinement
             try:
                 await asyncio.sleep(self._world.chance.choice((0.1, 5, 10**6)))
             except asyncio.CancelledError:
                 await self._world.lag()
                 raise
+            finally:
+                del self._in_background[command]
         return CommandResult(0, "")
 
     def describe(self):

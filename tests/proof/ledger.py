@@ -35,6 +35,7 @@ class Ledger:
             event = record.event
             self._world.note("  stored", event)
             self._world.promises.stored(event, together)
+            self._world.controls.stored(event)
             apply(self.thread, event, record.at)
             self.events.append(event)
             match event:

@@ -13,9 +13,9 @@ from bot.core.errors import StoreError
 from bot.core.inputs import Click, Deletion, Message, Reaction, Shortcut, SlashCommand
 from tests.fakes.model_wires import Fault, check_pairing
 from tests.proof.chat import ALLOWED, MAX_SIZE, SECRET, text_of
+from tests.proof.controls import IN_FLIGHT
 
 WORD = re.compile(r"word\d+x")
-_IN_FLIGHT = 0.25  # seconds from the gate's decision, through the disk, to the tool
 _TIME_TO_STOP = 1
 
 
@@ -150,7 +150,8 @@ class Promises:
         was_open = prompt and prompt.opened.kind == "approval" and prompt.closed is None
         if is_tick and was_open and item.message_id == prompt.message_id:
             told = [event.to for event in self._ledger.of_kind(e.Whispered) if event.about == item.message_id]
-            self.need(3, item.author.id == self.approver() or item.author in told, f"{item} met silence")
+            counts = item.author.id in prompt.approvals or item.author.id in self.approvers()
+            self.need(3, counts or item.author in told, f"{item} met silence")
 
     def _steers_if_on_the_team(self, event):
         thread = self._ledger.thread
@@ -160,7 +161,7 @@ class Promises:
 
     def _may_work(self, what):
         life, run = self._world.life, self._ledger.thread.run
-        is_late = life.shut_down_at is not None and life.shut_down_at < self._world.now - _IN_FLIGHT
+        is_late = life.shut_down_at is not None and life.shut_down_at < self._world.now - IN_FLIGHT
         self.need(5, not is_late, f"{what} began during a shutdown")
         self.need(3, not run or self._is_allowed(run.requester), f"{what} began for someone who has lost access")
 
@@ -259,6 +260,7 @@ class Promises:
         self.need(1, not words & self._banned, f"the model saw {words & self._banned}")
         self.need(4, run not in self._stopped, "a model call began after a stop")
         self._may_work("a model call")
+        self._world.controls.model_call()
         self._open_calls[number] = run
         try:
             yield number
@@ -281,7 +283,7 @@ class Promises:
         for report in thread.entries("report") if gated else ():
             known = set(WORD.findall(report.text)) <= self._planned_in[what]
             self.need(3, known or report.read_by, f"{what} began though the event {report.text} was unread")
-        unheard = {item: at for item, at in self.missed.items() if at < world.now - _IN_FLIGHT and self._unheard(item)}
+        unheard = {item: at for item, at in self.missed.items() if at < world.now - IN_FLIGHT and self._unheard(item)}
         for item, at in unheard.items():
             if isinstance(item, Message):
                 self.need(5, world.trouble_since(at), f"{what} began before {item.id} was caught up")
@@ -321,18 +323,26 @@ class Promises:
             changed = any(each.at > prompt.at or each.state == "running" for each in writes)
             self.need(3, what in self._requests or not changed, f"the files changed after {what} was shown")
 
-    def approver(self):
+    def approvers(self):
+        """Those who may. Unless some are named, the first of them must."""
         run = self._ledger.thread.run
-        return self._world.approver or (run.start.requester.id if run else ALLOWED[0])
+        requester = run.start.requester.id if run else ALLOWED[0]
+        others = [id for id in self._world.life.allowed if id != requester and self._world.rules.approvals > 1]
+        return self._world.approvers or (requester, *others)
+
+    def ticked(self, prompt):
+        return {each.author.id for each in self._chat.reactions if (each.message_id, each.emoji) == (prompt.id, "✅")}
 
     def approved(self, prompt):
-        given = [(each.message_id, each.author.id, each.emoji) for each in self._chat.reactions]
-        return (prompt.id, self.approver(), "✅") in given
+        world = self._world
+        given = self.ticked(prompt) & set(world.approvers or ALLOWED)
+        has_requester = world.approvers or self.approvers()[0] in given
+        return has_requester and len(given) >= world.controls.approvals_needed()
 
     def posted(self, shown):
         self._world.note("posted", f"{shown.id} {shown.post.kind} {shown.text[:100]!r}")
         for key, withheld_at in self._withheld.items():
-            is_late = shown.key.startswith(key) and withheld_at < self._world.now - _IN_FLIGHT
+            is_late = shown.key.startswith(key) and withheld_at < self._world.now - IN_FLIGHT
             self.need(4, not is_late, f"{shown.key} was posted after a stop")
         for earlier in self._chat.shown:
             twin = shown.post.kind == "answer" and earlier.text == shown.text and earlier.post.file == shown.post.file
@@ -341,6 +351,7 @@ class Promises:
     def after_step(self, live):
         """`live` is the engine's own state, unless the process is dead or in mid-write."""
         self.need(5, live in (None, self._ledger.thread), "replaying the journal does not give the live state")
+        self._world.controls.after_step(live)
         life = self._world.life
         for run, at in self._stopped.items():
             if not life.dead and max(at, life.born) < self._world.now - _TIME_TO_STOP:

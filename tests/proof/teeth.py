@@ -6,9 +6,10 @@ from unittest.mock import patch
 from bot.chat.client import ChatClient
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
-from bot.core.rules import calls, hearing, parking, prompts, runs, withholding, writes
+from bot.core.rules import budget, calls, hearing, parking, pausing, prompts, protection, runs, withholding, writes
 from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
+from bot.run.confining import Confiner
 from bot.run.context import RunContext
 from bot.run.slots import Slot
 from bot.store import stop_notes
@@ -43,6 +44,31 @@ async def _altered(thread, key, value=StoredThread.value):
     return data if data.startswith(b"what: ") else data + b" and more"
 
 
+def _despite_a_pause(rule):
+    def broken(tx, *arguments, **options):
+        run, pause = tx.run, tx.run.pause
+        run.pause = None
+        try:
+            return rule(tx, *arguments, **options)
+        finally:
+            run.pause = pause
+
+    return broken
+
+
+async def _spare_at_a_change(background, reason, kill_all=Background.kill_all):
+    if "protected" not in reason:
+        await kill_all(background, reason)
+
+
+def _by_anyone(tx, path, by):
+    return "" if path in tx.thread.protections else "It is not protected."
+
+
+def _one_is_enough(policy, given, requester):
+    return int(not any(policy.may_approve(person, requester) for person in given))
+
+
 def _deaf_to_stops(context, or_when=_nothing):
     return context.thread.cancel_when(or_when)
 
@@ -63,6 +89,15 @@ BREAKS = [
     (1, "a stop drops unread messages", parking, "park", _drop_unread),
     (2, "a steer holds no call", calls, "steer_holds", _nothing),
     (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
+    (2, "a pause is not stored", pausing, "pause", lambda tx, by, at: ""),
+    (2, "a call starts during a pause", calls, "admit", _despite_a_pause(calls.admit)),
+    (2, "a write is sent during a pause", writes, "advance", _despite_a_pause(writes.advance)),
+    (2, "a protection does not reach the sandbox", Confiner, "is_outdated", False),
+    (2, "background processes outlive a new protection", Background, "kill_all", _spare_at_a_change),
+    (2, "anyone lifts a protection", protection, "_objection", _by_anyone),
+    (3, "one approval is enough for two", Policy, "approvals_missing", _one_is_enough),
+    (6, "a paused run keeps its slot", RunContext, "free_slot_if_paused", _nothing),
+    (6, "a channel's daily cost is no limit", budget, "exhausted_in_channel", _nothing),
     (3, "anyone may approve", Policy, "may_approve", lambda policy, person, requester: True),
     (3, "a follow-up leaves an approval in force", prompts, "ask_again", _nothing),
     (2, "a steer holds no write to a service", writes, "_is_steered", _nothing),

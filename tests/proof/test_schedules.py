@@ -24,6 +24,9 @@ WORK = one_of(["{}", "{}", "{}", "!fyi {}", "!urgent {}", "!now {}", "!later {}"
 COMMANDS = ["!restart", "!restart afresh", "!new", "!undo", "!mute", "!status", "!remember it", "yes", "thanks", "1"]
 COMMANDS += [f"!remember {SECRET}", "!forget it", "!undo it"]
 COMMANDS += [f"!mode {mode}" for mode in ("steer", "queue", "interrupt")]
+CONTROLS = ["!pause", "!pause", "!pause {}", "!resume", "!resume {}", "!protect a", "!protect a", "!protect typo"]
+CONTROLS += ["!unprotect a", "!unprotect a", "!details"]
+RULES = [{"approvals": 2}, {"protect": ("b",)}, {"allowed_hosts": ("example.com",)}, {"max_daily_cost": 0.03}]
 REVISITS = ["{}", "{}", "!now {}", "!later {}", "stop", "!remember it", "", "delete", "delete", "repeat"]
 FAULTS = ["write", "write", "send", "send's reply", "send's reply", "read", "edit", "rate", "refusal", "checkpoint"]
 FAULTS += ["refusal", "shut out"]
@@ -44,13 +47,14 @@ class Schedule(RuleBasedStateMachine):
     @initialize(
         chance=CHANCE,
         mode=one_of(["steer", "steer", "queue", "interrupt"]),
-        approver=one_of([None, "bob"]),
+        approver=one_of([None, "bob carol"]),
+        rules=one_of([{}, {}, RULES[0], *RULES]),
         joined_later=one_of([False, False, True]),
         is_paced=st.booleans(),
         then=THEN,
     )
-    def begin(self, chance, mode, approver, joined_later, is_paced, then):
-        self.world = World(chance, mode, approver, joined_later=joined_later, is_paced=is_paced)
+    def begin(self, chance, mode, approver, rules, joined_later, is_paced, then):
+        self.world = World(chance, mode, approver, joined_later=joined_later, is_paced=is_paced, **rules)
         self.world.say("{}", names_bot=True)
         self.world.run(*then)
 
@@ -66,6 +70,32 @@ class Schedule(RuleBasedStateMachine):
     @rule(text=one_of(COMMANDS), who=WHO, late=LATE, then=THEN)
     def command(self, text, who, late, then):
         self.say(text, who, "", late, then)
+
+    @rule(text=one_of(CONTROLS), who=WHO, late=LATE, then=THEN)
+    def control(self, text, who, late, then):
+        self.say(text, who, "", late, then)
+
+    @rule(what=one_of(["pause", "protect a"]), who=WHO, other=WHO, point=one_of(POINTS), then=THEN)
+    def hold_back_and_let_go(self, what, who, other, point, then):
+        world = self.world
+        if not world.ledger.run:
+            world.say("{}", names_bot=True)
+        for _ in range(2):
+            world.run(1)
+            world.cooperate()
+        world.run(3, until=point)
+        self.say(f"!{what}", who, "", 0, (0.1,))
+        for _ in range(2):
+            world.respond_to_prompts()
+            world.run(2)
+        self.say("!resume" if what == "pause" else f"!un{what}", other, "", 0, then)
+
+    @rule(rules=one_of([*RULES, {"protect": ()}]), then=THEN)
+    def save_rules(self, rules, then):
+        self.world.cooperate()
+        self.world.run(0.01)
+        self.world.save_rules(**rules)
+        self.world.run(*then)
 
     @rule(how=one_of(["message", "slash", "reaction"]), who=WHO, ago=AGO, late=LATE, then=THEN)
     def stop(self, how, who, ago, late, then):
@@ -249,6 +279,11 @@ def test_the_six_promises_hold_in_shuffled_schedules():
         "shutdowns",
         "stops on a full disk",
         "Whispered",
+        "RunResumed",
+        "Unprotected",
+        "ApprovalGiven",
+        "RulesApplied",
+        "DetailsPosted",
         "WorkerClosed",
         "Compacted",
         "MessageEdited",

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bot.config.secrets import Masker
 from bot.core.buttons import action
+from bot.core.channel_rules import ChannelRules
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
 from bot.core.firings import Firing, Report
@@ -32,6 +33,7 @@ from bot.run.slots import Slots
 from bot.store import database
 from tests.proof.agent import Agent, whim
 from tests.proof.chat import ALLOWED, PEOPLE, SECRET, THREAD, Chat, MemoryAdapter
+from tests.proof.controls import Controls
 from tests.proof.ledger import Ledger
 from tests.proof.promises import WORD, Promises
 from tests.proof.services import Services
@@ -70,6 +72,7 @@ class Life:
         self.engine = None
         self.connection = None
         self.allowed = world.policy.allowed
+        self.slots = Slots(1)
         self._agent = Agent(self)
         self._terminated = asyncio.Event()
         self.task = world.loop.create_task(self._live())
@@ -84,16 +87,25 @@ class Life:
                 clock=world.loop,
                 mask=MASKER,
                 resolve=self._resolve,
-                slots=Slots(1),
+                slots=self.slots,
                 retention_seconds=90 * DAY,
             )
             self.engine = Engine(shared)
             with suppress(SteerbotError):
-                async with self.engine.attach(MemoryAdapter(self), replace(world.policy, allowed=self.allowed)) as port:
+                async with self.engine.attach(MemoryAdapter(self), self.policy()) as port:
                     await self._serve(port)
+
+    def policy(self):
+        """Where the channel has rules of its own, only they keep strangers out."""
+        world = self.world
+        if world.rules == ChannelRules():
+            return replace(world.policy, allowed=self.allowed)
+        rules = replace(world.rules, allowed_users=self.allowed, approvers=world.approvers)
+        return replace(world.policy, allowed=("*",), approvers=("*",), channels={THREAD.channel: rules})
 
     async def _serve(self, connection):
         self.connection = connection
+        connection.replace_policy(self.policy())
         await connection.run()
         await self.world.lag()
         self.world.connect()
@@ -132,14 +144,17 @@ class Life:
 class World:
     """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
 
-    def __init__(self, seed=0, mode="steer", approver=None, script=None, joined_later=False, is_paced=False):
+    def __init__(self, seed=0, mode="steer", approver=None, script=None, joined_later=False, is_paced=False, **rules):
         self.is_paced = is_paced
         self.answer_lines = 0  # if set, the next reply is an answer of that length
         script = script or _at_any_length
         self.joined_later = joined_later
-        self.loop, self.chance, self.script, self.approver = Loop(), random.Random(seed), script, approver
+        self.loop, self.chance, self.script = Loop(), random.Random(seed), script
+        self.approvers = tuple(approver.split()) if approver else ()
         self.chat, self.ledger, self.trace = Chat(), Ledger(self), []
-        self.promises = Promises(self)
+        self.promises, self.controls = Promises(self), Controls(self)
+        self.rules = ChannelRules(**rules)
+        self.controls.saved(self.rules)
         self.faults, self.points = Counter(), Counter()
         self.doom = self.awaited = None
         self.disaster = self.crash  # what happens at the point of doom
@@ -148,7 +163,7 @@ class World:
         self._serial, self._deliveries, self._trouble, self._offline_since = itertools.count(1), {}, 0, self.now
         self._exit = ExitStack()
         self.folder = Path(self._exit.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY)))
-        self.policy = replace(_POLICY, allowed=ALLOWED, busy_mode=mode, approvers=(approver,) if approver else ())
+        self.policy = replace(_POLICY, allowed=ALLOWED, busy_mode=mode, approvers=self.approvers)
         log, handler = logging.getLogger("bot"), logging.Handler(logging.WARNING)
         handler.emit, here = self._logged, threading.get_ident()
         handler.addFilter(lambda record: record.thread == here)
@@ -248,6 +263,14 @@ class World:
         self.policy = replace(self.policy, allowed=tuple(id for id in ALLOWED if id != who))
         self.promises.revoke(who)
 
+    def save_rules(self, **changes):
+        """As the operator does, in steerbot.toml."""
+        self.note("saved", changes)
+        self.rules = replace(self.rules, **changes)
+        self.controls.saved(self.rules)
+        if self.life.connection and not self.life.dead:
+            self.loop.call_soon(self.life.connection.replace_policy, self.life.policy())
+
     def connect(self):
         if self.life.connection and not (self.online or self.cut_off or self.life.dead):
             self.note("connected")
@@ -346,17 +369,26 @@ class World:
         self.deliver(Click(pressed, PEOPLE[who], self.now), late)
 
     def cooperate(self):
+        self.respond_to_prompts()
+        if self.controls.is_paused:
+            self.say("!resume")
+
+    def respond_to_prompts(self):
         """Approves and answers what the thread shows as open. Nobody reacts twice to one prompt."""
         for prompt in [shown for shown in self.chat.shown if shown.open]:
             if prompt.post.buttons:
                 self.click(prompt.post.buttons[0].action)
-            elif not self.promises.approved(prompt):
-                self.react(prompt.id, "✅", self.promises.approver())
+            else:
+                for who in self.promises.approvers()[: self.rules.approvals]:
+                    if who not in self.promises.ticked(prompt):
+                        self.react(prompt.id, "✅", who)
 
     def come_to_rest(self, one_more=False):
         """The faults end and people cooperate. Without a stop, a time-out or a restart, all work must finish."""
         self.note("coming to rest")
         self.faults.clear()
+        if self.rules.max_daily_cost:
+            self.save_rules(max_daily_cost=0)
         self.doom, self.calm, self.cut_off = None, True, False
         self.connect()
         self.run(SHUTDOWN_SECONDS + self.downtime + 70)  # the longest back-off
