@@ -1,6 +1,7 @@
 """Loads the settings and runs the chosen command until it ends, or until SIGTERM or SIGHUP."""
 
 import asyncio
+import logging
 import signal
 from argparse import Namespace
 from collections.abc import Mapping
@@ -26,6 +27,8 @@ async def _execute(options: Namespace) -> int:
 
     env = read_env()
     export_env(env)
+    if options.command in ("doctor", "mcp"):  # their checks say the same
+        logging.getLogger("bot.tools.mcp_connection").disabled = True
     if options.command == "doctor" and options.live is not None:
         from bot.cli.live import live
 

@@ -23,8 +23,10 @@ async def read_line() -> bytes:
         readable = asyncio.Event()
         with suppress(PermissionError):  # a file is always readable
             loop.add_reader(sys.stdin, readable.set)
-            await readable.wait()
-            loop.remove_reader(sys.stdin)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(sys.stdin)
         if not (byte := os.read(sys.stdin.fileno(), 1)):
             break
         line += byte

@@ -136,7 +136,7 @@ class McpConnection:
                 self.client = client
                 self._connected_or_failed.set()
                 isolation = self.transport.isolation
-                await (isolation.until_broken() if isolation else asyncio.Future[None]())
+                await (isolation.until_exposed(self.retire) if isolation else asyncio.Future[None]())
                 self.client = None
                 log.info("The MCP server %s is ended, since a file that it is kept from was replaced.", self._name)
         except Exception as error:

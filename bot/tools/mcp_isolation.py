@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,8 +37,11 @@ class Isolation:
         """A cover holds on to a file, not its name, so it comes off when an editor saves by renaming."""
         return self._present_inodes() == self._inodes
 
-    async def until_broken(self) -> None:
-        while self.holds():  # noqa: ASYNC110 (nothing announces it)
+    async def until_exposed(self, on_broken: Callable[[], None]) -> None:
+        """Until a hidden file shows. `on_broken` is told while a protected one can be written."""
+        while all(self._present_inodes().get(path) == self._inodes.get(path) for path in self._hidden):
+            if not self.holds():
+                on_broken()
             await asyncio.sleep(WATCH_SECONDS)
 
     def _present_inodes(self) -> dict[Path, int]:

@@ -62,6 +62,22 @@ async def test_a_local_server_sees_neither_env_nor_data_nor_the_bots_process_eve
             (tmp_path / "draft").replace(env)
 
 
+async def test_saving_the_settings_ends_a_local_server_only_after_its_call(tmp_path, monkeypatch):
+    monkeypatch.setattr("bot.tools.mcp_isolation.WATCH_SECONDS", 0.005)
+    for name in ("steerbot.toml", "draft"):
+        (tmp_path / name).touch()
+    files = OwnFiles(tmp_path / "data", protected=(tmp_path / "steerbot.toml",))
+    async with McpServers({"ours": McpServer(command=OURS)}, files=files) as servers:
+        running = asyncio.create_task(call(servers, "ours__wait_for", path=str(tmp_path / "go")))
+        await until((tmp_path / "go.waiting").exists)
+        (tmp_path / "draft").replace(tmp_path / "steerbot.toml")
+        connection = servers._connections["ours"]
+        await until(lambda: connection._is_retired)
+        (tmp_path / "go").touch()
+        assert (await running).text == "It came"
+        await until(connection.task.done)
+
+
 async def test_without_bubblewrap_a_local_server_starts_only_if_it_is_trusted(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("shutil.which", lambda name: None)
     server = McpServer(command=("sh", "-c", 'touch "$0"; read -r request', str(tmp_path / "started")))
