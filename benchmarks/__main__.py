@@ -16,11 +16,14 @@ from benchmarks import (
     control,
     crowd,
     details,
+    fetches,
     footprint,
     models,
     peer,
+    recall,
     reloading,
     report,
+    search,
     services,
     speed,
     streaming,
@@ -63,12 +66,17 @@ ON_REQUEST = {
     models.models: _ONCE,
     reloading.reloading: _ONCE,
     workspace.workspace: _ONCE,
+    fetches.fetches: _CHAT,
+    search.search: _ONCE,
+    recall.recall: _ONCE,
 }
 IMPORT_THE_BOT = (
     details.details,
     models.models,
     reloading.reloading,
     workspace.workspace,
+    search.search,
+    recall.recall,
 )  # so each checkout runs its own copy, in a process of its own
 SCENARIOS = {scenario.__name__: (scenario, columns) for scenario, columns in (USUAL | ON_REQUEST).items()}
 

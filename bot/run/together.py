@@ -15,6 +15,8 @@ def reads_from(context: RunContext, first: CallPlanned) -> list[CallPlanned]:
     """`first` and the calls that may run beside it."""
     batch = context.state.contexts[first.context].batch
     waiting = [call.plan for call in batch if call.outcome is None]
+    if len(waiting) == 1:
+        return [first]
     reads = []
     for call in waiting[waiting.index(first) :][:MAX_AT_ONCE]:
         if not _is_free_read(context, call):

@@ -48,26 +48,27 @@ def read_file(call: ReadFile, scene: Scene) -> Plan:
     )
 
     async def run() -> Result:
-        start = await scene.workspace.read(call.path, documents.SNIFFED_BYTES)
-        images: tuple[str, ...] = ()
-        if kind := documents.kind_of(start, name=call.path):
-            text, images = await _read_document(call, kind, request, scene)
-        else:
-            text = await _read_text(call, request, scene)
+        text, images = await _read(call, request, scene)
         return Result(text, images=images, guidance=await scene.workspace.instructions_near(call.path))
 
     return Plan(Effect.READ, call.path, run)
 
 
-async def _read_text(call: ReadFile, request: PageRequest, scene: Scene) -> str:
+async def _read(call: ReadFile, request: PageRequest, scene: Scene) -> tuple[str, tuple[str, ...]]:
+    """Text is tried first, since most files are that, and it takes one look at the workspace."""
     try:
         page = await scene.workspace.read_page(call.path, request, scene.mask)
-    except FileTooLargeError as error:
-        advice = "Use head, tail or grep in the shell."
-        raise ToolError(f"{call.path} is {error.size:,} bytes, too large to read. {advice}") from None
-    except BinaryFileError as error:
-        raise ToolError(f"{error} Inspect or convert it in the shell.") from None
-    return _show_page(page, request.first_line, with_numbers=True)
+    except (FileTooLargeError, BinaryFileError) as error:
+        if kind := await _kind_of(call.path, scene):
+            return await _read_document(call, kind, request, scene)
+        raise ToolError(f"{error} Inspect it in the shell, with head, grep or a converter.") from None
+    if call.path.lower().endswith(".ipynb") and (kind := await _kind_of(call.path, scene)):
+        return await _read_document(call, kind, request, scene)
+    return _show_page(page, request.first_line, with_numbers=True), ()
+
+
+async def _kind_of(path: str, scene: Scene) -> str:
+    return documents.kind_of(await scene.workspace.read(path, documents.SNIFFED_BYTES), name=path)
 
 
 async def _read_document(call: ReadFile, kind: str, request: PageRequest, scene: Scene) -> tuple[str, tuple[str, ...]]:

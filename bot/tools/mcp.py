@@ -7,7 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,7 @@ from bot.core.masking import Mask
 from bot.tools.base import Plan, Result, Scene, Tool, ToolError
 from bot.tools.mcp_connection import McpConnection
 from bot.tools.mcp_isolation import OwnFiles
+from bot.tools.mcp_results import result_from
 
 if TYPE_CHECKING:
     from mcp import types
@@ -128,11 +129,9 @@ class McpServers:
         connection = self._connections[server]
         await connection.wait_for_start(max(self._servers[server].timeout, FIRST_WAIT))
         result = await connection.call(tool, arguments)
-        mask = await connection.transport.login_mask()
-        text = "\n".join(map(_text, result.content))
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Result(mask(text), failed=result.is_error)
+        hide_login = await connection.transport.login_mask()
+        shown = await result_from(result, lambda text: self._mask(hide_login(text)))
+        return replace(shown, text=hide_login(shown.text))
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -146,11 +145,3 @@ def tool_name(server: str, tool: str) -> str:
     digest = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()
     suffix = f"_{digest[:8]}"
     return mended[: MAX_NAME_LENGTH - len(suffix)] + suffix
-
-
-def _text(block: "types.ContentBlock") -> str:
-    content = getattr(block, "resource", block)  # an embedded resource holds its text one level down
-    if hasattr(content, "text"):
-        return str(content.text)
-    what = getattr(content, "uri", block.type)
-    return f"[{what}: not shown]"

@@ -148,6 +148,8 @@ class LocalWorkspace:
         return await asyncio.to_thread(instructions.read_instructions, self.folder, self._mask)
 
     async def instructions_near(self, path: str) -> tuple[str, ...]:
+        if "/" not in path:
+            return ()
         return await self._read(lambda: instructions.instructions_near(self.folder, path, self._mask))
 
     async def skills(self) -> list[Skill]:

@@ -13,6 +13,7 @@ from bot.workspace.cuts import MAX_SECRET_BYTES
 from bot.workspace.folder import Folder, size_of
 
 SNIFFED_BYTES = 4096
+_BINARY_WITHOUT_NUL = (b"%PDF-", b"\xff\xd8\xff")  # these can go on for long before their first
 _FORM_BYTES = 2**20  # by which the encoding is judged
 
 
@@ -26,7 +27,7 @@ def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> Fi
         if size > request.max_file_bytes:
             raise FileTooLargeError(path, size)
         start = file.read(_FORM_BYTES)
-        if encodings.is_binary(start[:SNIFFED_BYTES]):
+        if encodings.is_binary(start[:SNIFFED_BYTES]) or start.startswith(_BINARY_WITHOUT_NUL):
             raise BinaryFileError(path, size)
         form = encodings.form_of_start(start, is_whole=size == len(start))
         if form.encoding != "utf-8":

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from bot.concurrency import in_own_thread
@@ -21,6 +23,7 @@ MAX_LINE_CHARS = 240
 MAX_SEARCHED_BYTES = 16 * 2**20
 MAX_REPEATS = 100_000
 RIPGREP_FROM = 200  # files; fewer are read in the time that it takes to start
+_FOLDERS_BEFORE_RIPGREP = 250
 
 
 def list_files(survey: Survey) -> Found[str]:
@@ -33,15 +36,18 @@ async def search_files(
     survey: Survey, pattern: str, *, ignore_case: bool, mask: Mask
 ) -> Found[MatchingLine | OversizedFile]:
     compiled = await in_own_thread(lambda: _compile(pattern, ignore_case=ignore_case))
-    among = None
+    walk = survey.listings()
     try:
-        listings = await in_own_thread(lambda: sorted(survey.listings(), key=lambda listing: listing.folder))
-        if sum(len(listing.files) for listing in listings) >= RIPGREP_FROM:
-            among = await ripgrep.files_to_search(survey, pattern, ignore_case=ignore_case, mask=mask)
+        # The top of the tree shows ripgrep most of what to leave out. Whatever it finds is judged as usual.
+        listings = await in_own_thread(lambda: list(islice(walk, _FOLDERS_BEFORE_RIPGREP)))
+        if len(listings) == _FOLDERS_BEFORE_RIPGREP or sum(len(each.files) for each in listings) >= RIPGREP_FROM:
+            chosen = await ripgrep.files_to_search(survey, pattern, ignore_case=ignore_case, mask=mask)
+            if chosen is not None:
+                await in_own_thread(lambda: survey.narrow_to(chosen))
+        listings = await in_own_thread(lambda: sorted([*listings, *walk], key=lambda listing: listing.folder))
     except TimeoutError:
         return Found((), timed_out=True)
-    paths = survey.paths(iter(listings), among)
-    return await in_own_thread(lambda: _gather(survey, _matches(survey, paths, compiled, mask)))
+    return await in_own_thread(lambda: _gather(survey, _matches(survey, survey.paths(listings), compiled, mask)))
 
 
 def _matches(
@@ -51,8 +57,7 @@ def _matches(
         survey.seconds_left()
         return mask(text)
 
-    for path in paths:
-        data = _contents(survey.files, path)
+    for path, data in _contents(survey.files, paths):
         if data is None:
             yield OversizedFile(_shown(survey, path))
         elif not encodings.is_binary(data):
@@ -75,14 +80,15 @@ def _gather(survey: Survey, results: Iterator[T]) -> Found[T]:
     return Found(gathered, has_more=has_more, timed_out=timed_out, skipped=tuple(skipped))
 
 
-def _contents(files: Folder, path: str) -> bytes | None:
-    """None if the file is too large. One that cannot be read counts as empty."""
-    try:
-        with files.locate(path, follow=False) as (parent, name, _), open_regular(name, parent) as file:
-            size = size_of(file)
-            return file.read(size) if size <= MAX_SEARCHED_BYTES else None
-    except WorkspaceError:
-        return b""
+def _contents(files: Folder, paths: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+    """None for a file that is too large. One that cannot be read is left out."""
+    for _, group in groupby(paths, key=lambda path: path.rpartition("/")[0]):
+        neighbours = list(group)
+        with suppress(WorkspaceError), files.locate(neighbours[0], follow=False) as first:
+            for path in neighbours:
+                with suppress(OSError), open_regular(path.rpartition("/")[2], first.parent) as file:
+                    size = size_of(file)
+                    yield path, file.read(size) if size <= MAX_SEARCHED_BYTES else None
 
 
 def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":

@@ -4,9 +4,10 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from bot.workspace.base import FileQuery, WorkspaceError
 from bot.workspace.caches import looks_like_cache
@@ -34,6 +35,13 @@ class Survey:
     start: str = ""  # as `Listing.folder`
     skipped_folders: list[str] = field(default_factory=list)
     skipped_files: list[str] = field(default_factory=list)
+    _chosen: set[str] | None = None  # files and their folders; None is all
+
+    def narrow_to(self, paths: set[str]) -> None:
+        """From here on, only these files and the folders on the way to them are looked at."""
+        self._chosen = set(paths)
+        for folder in {path.rpartition("/")[0] for path in paths}:
+            self._chosen.update(accumulate(f"{name}/" for name in folder.split("/")))
 
     def seconds_left(self) -> float:
         """Raises `TimeoutError` if there are none."""
@@ -56,6 +64,8 @@ class Survey:
         while waiting:
             self.seconds_left()
             folder, inherited = waiting.popleft()
+            if not self._is_chosen(folder):
+                continue
             try:
                 listing, subfolders = self._list(folder, inherited, obeys_rules=rules is not None)
             except WorkspaceError:  # it is unreadable, or a running command has removed it
@@ -64,14 +74,14 @@ class Survey:
             yield listing
             waiting += ((subfolder, listing.rules) for subfolder in subfolders)
 
-    def paths(self, listings: Iterator[Listing], among: set[str] | None = None) -> Iterator[str]:
+    def paths(self, listings: Iterable[Listing]) -> Iterator[str]:
         """Those that match the glob and are not ignored."""
         is_wanted = None
         for listing in listings:
             is_wanted = is_wanted or file_filter(self.query.glob, roots=[self.files.inside], start=self.start)
             for name in listing.files:
                 path = listing.folder + name
-                if among is not None and path not in among:
+                if not self._is_chosen(path):
                     continue
                 self.seconds_left()
                 if not is_wanted(path) or is_under(path, self.files.hidden):
@@ -80,6 +90,9 @@ class Survey:
                     self.skipped_files.append(path)
                 else:
                     yield path
+
+    def _is_chosen(self, path: str) -> bool:
+        return self._chosen is None or path in self._chosen
 
     def _rules_above_start(self) -> IgnoreRules | None:
         """None if none apply: whoever names an ignored folder wants what is in it."""

@@ -13,6 +13,7 @@ from bot.core.rules.undo import Restored
 from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
 from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool
+from bot.tools.teamwork import propose_note, update_plan
 from bot.workspace.base import Changes, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
 from tests.proof.controls import STEP_COST
 
@@ -31,7 +32,7 @@ _MOVES = {
     "call as text": 0.3,
 }
 _CALLS = {"look": 2, "change": 3, "deploy": 5, "decide": 2, "delegate": 1.5, "no_such_tool": 0.3, "broken": 0.3}
-_CALLS |= {"serve": 1.5, "post": 3}
+_CALLS |= {"serve": 1.5, "post": 3, "update_plan": 0.5, "propose_note": 0.5}
 
 
 def whim(world, request):
@@ -56,9 +57,13 @@ def whim(world, request):
         special = {
             "decide": {"question": "Which?", "options": ["A", "B"]},
             "delegate": {"tasks": ["one part", "another"]},
+            "update_plan": {"steps": [{"step": "Look"}]},
+            "propose_note": {"note": "Use tabs."},
         }
         tool = pick(_CALLS)
         calls.append(("look", "{") if tool == "broken" else (tool, special.get(tool) or {"what": world.name("act")}))
+    if world.chance.random() < 0.15:  # reads that run together
+        calls += [("look", {"what": world.name("act")}) for _ in range(world.chance.randint(2, 4))]
     return "", calls, move == "cut off"
 
 
@@ -119,7 +124,7 @@ class Agent:
         return self._world.chance.choice(["old outputs", "images"])
 
     async def tools(self):
-        return [Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS]
+        return [update_plan, propose_note, *(Tool(name, name, {}, partial(self._plan, name)) for name in EFFECTS)]
 
     def _plan(self, tool, arguments, scene):
         run = partial(self._run, tool, arguments["what"], scene)

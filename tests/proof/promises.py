@@ -49,9 +49,11 @@ class Promises:
         self._banned = set()  # words that no model may see
         self._open_calls = {}
         self._last_request, self._planned_in = {}, {}
+        self._planned_by = {}  # the number of the request, for each call
         self._denied, self._discarded = set(), set()
         self._stopped, self._stop_sent, self._restart_sent = {}, 0, 0
         self.unstored_stops = 0
+        self.reads_together = 0
         self._overtaken = set()  # waiting messages that a stop was meant for too
         self._withheld = {}  # long answers that were unsent at a stop, and when that was stored
 
@@ -221,6 +223,7 @@ class Promises:
             case e.PromptOpened(kind="approval") if thread.run.calls[event.owner].plan.tool == "deploy":
                 self.need(3, not self._runs_with_processes(), "a process could change what an approver is shown")
             case e.CallPlanned():
+                self._planned_by[event.subject] = self._last_request[event.context]
                 self._planned_in[event.subject] = self.requests[self._last_request[event.context]]
             case e.CallFinished():
                 self._result(thread.run.calls[event.id].plan, event.text)
@@ -253,6 +256,8 @@ class Promises:
             check_pairing(plain)
         except Fault as fault:
             self.need(6, False, f"a provider would reject the history: {fault}")
+        asked = [id for each in plain for id in each["calls"]]
+        self.need(6, asked == [each["id"] for each in plain if each["id"]], "results are not in their calls' order")
         lines = [line for each in plain for line in each["text"].splitlines()]
         self.requests.append(words := set(WORD.findall(" ".join(lines))))
         unquoted = Counter(WORD.findall(" ".join(line for line in lines if not line.startswith(">"))))
@@ -290,6 +295,8 @@ class Promises:
         self.need(3, tool != "deploy" or not self._runs_with_processes(), f"{what} began beside a background process")
         if gated:
             self._approved(what, unheard)
+        beside = {self._planned_by.get(each) for each, action in self.actions.items() if action.state == "running"}
+        self.reads_together += tool == "look" and self._planned_by[what] in beside
         self.actions[what] = Action(tool, run, world.now)
         return self.actions[what]
 

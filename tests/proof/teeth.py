@@ -73,6 +73,13 @@ def _deaf_to_stops(context, or_when=_nothing):
     return context.thread.cancel_when(or_when)
 
 
+def _lets_a_read_follow(tx, id, *, gated, turn_away=calls._turn_away):
+    """As if the first of a step's reads were admitted for them all."""
+    batch = tx.thread.contexts[tx.run.calls[id].plan.context].batch
+    follows_a_read = not tx.run.stop and any(call.running and call.plan.tool == "look" for call in batch)
+    return not follows_a_read and turn_away(tx, id, gated=gated)
+
+
 def _only_participants_steer(thread, message):
     return not message.names_bot and message.author.id not in thread.participants
 
@@ -88,6 +95,7 @@ class _NeverBehind(ThreadChat):
 BREAKS = [
     (1, "a stop drops unread messages", parking, "park", _drop_unread),
     (2, "a steer holds no call", calls, "steer_holds", _nothing),
+    (2, "reads that run together are admitted as one", calls, "_turn_away", _lets_a_read_follow),
     (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
     (2, "a pause is not stored", pausing, "pause", lambda tx, by, at: ""),
     (2, "a call starts during a pause", calls, "admit", _despite_a_pause(calls.admit)),

@@ -245,6 +245,7 @@ class Schedule(RuleBasedStateMachine):
             schedules=1, crashes=world.crashes, shutdowns=world.shutdowns, messages=len(world.promises.words)
         )
         self.seen["stops on a full disk"] += world.promises.unstored_stops
+        self.seen["reads together"] += world.promises.reads_together
         self.seen.update(action.tool for action in world.promises.actions.values())
         for event in world.ledger.events:
             detail = next((getattr(event, name) for name in ("fate", "outcome", "verdict") if hasattr(event, name)), "")
@@ -278,6 +279,9 @@ def test_the_six_promises_hold_in_shuffled_schedules():
         "crashes",
         "shutdowns",
         "stops on a full disk",
+        "reads together",
+        "PlanShown",
+        "NoteProposed",
         "Whispered",
         "RunResumed",
         "Unprotected",

@@ -96,3 +96,10 @@ async def test_ripgrep_changes_no_result_and_tells_nothing_of_a_secret(workspace
     monkeypatch.setattr(ripgrep, "files_to_search", noting)
     assert await results() == without and without.count("No matches.") == 1
     assert "crlf" in chosen[0] and "no" not in chosen[0]
+
+
+async def test_ripgrep_finds_what_lies_below_the_folders_that_were_walked_and_obeys_their_rules(workspace, monkeypatch):
+    fill(workspace, {"a/b/.gitignore": "out", "a/b/out/c/f": "needle", "a/b/c/f": "needle", "z/f": "hay"})
+    monkeypatch.setattr(search, "_FOLDERS_BEFORE_RIPGREP", 1)
+    found = (await use(search_files, workspace, pattern="needle")).text
+    assert found.startswith("a/b/c/f:1:needle\n[Skipped as ignored or unreadable: a/b/out/.")
