@@ -50,7 +50,7 @@ class Metrics:
         gauge("tasks", "Tasks on the event loop").set_function(lambda: len(asyncio.all_tasks()))
         runs = gauge("runs", "Live runs: active (working, or waiting for a slot) or waiting for a person", ["state"])
         queues = gauge("queue_depth", "Unread steers, waiting follow-ups and unsent posts", ["queue"])
-        self._levels = [runs.labels(state) for state in ("active", "question", "approval")]
+        self._levels = [runs.labels(state) for state in ("active", "question", "approval", "paused")]
         self._levels += [queues.labels(queue) for queue in ("steers", "followups", "posts")]
         self._shares: dict[str, tuple[int, ...]] = {}  # of the levels, for each thread that has any
 
@@ -76,11 +76,13 @@ class Metrics:
     @staticmethod
     def _share_of(thread: Thread) -> tuple[int, ...]:
         """In the order of `_levels`."""
-        waits_for = thread.open_prompt.opened.kind if thread.open_prompt else None
+        asks_for = thread.open_prompt.opened.kind if thread.open_prompt else None
+        waits_for = "resuming" if thread.run and thread.run.pause else asks_for
         return (
             thread.run is not None and waits_for is None,
             waits_for == "question",
             waits_for == "approval",
+            waits_for == "resuming",
             sum(entry.fate == "steer" for entry in thread.unread()),
             len(thread.entries("followup")),
             len(thread.outbox),

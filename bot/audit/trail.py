@@ -19,7 +19,8 @@ class Trail:
 
     @classmethod
     def of(cls, run: str, thread: ThreadRef, all_records: Sequence[e.Record]) -> "Trail":
-        """With the arrival of messages that waited for this run, and their edits."""
+        """With the arrival of messages that waited for this run, their edits, and the protections that it found."""
+        lead_up = _protections_before(run, all_records)
         moved = {r.event.id for r in all_records if r.run == run and isinstance(r.event, e.MessageMoved)}
         records = [
             record
@@ -27,11 +28,26 @@ class Trail:
             if record.run == run
             or (isinstance(record.event, e.MessageReceived | e.MessageEdited) and record.event.id in moved)
         ]
-        return cls(run, thread, records)
+        return cls(run, thread, sorted(lead_up, key=lambda record: record.at) + records)
 
     @property
     def events(self) -> list[e.Event]:
         return [record.event for record in self.records]
+
+
+def _protections_before(run: str, all_records: Sequence[e.Record]) -> list[e.Record]:
+    """Those in force when it began, and any that was lifted since the run before, which no other trail has."""
+    in_force: dict[str, e.Record] = {}
+    lifted: list[e.Record] = []
+    for record in takewhile(lambda record: record.run != run, all_records):
+        match record.event:
+            case e.Protected(path=path):
+                in_force[path] = record
+            case e.Unprotected(path=path):
+                lifted += [in_force.pop(path), record]
+            case e.RunEnded():
+                lifted = []
+    return [*in_force.values(), *lifted]
 
 
 async def requests_in(trail: Trail, journal: Journal) -> dict[str, str]:

@@ -118,16 +118,21 @@ class Terminal:
             workspace = self._host.resolver.workspace(self.thread.ref, RunSpec())
             self.console.show(f"The files are in {workspace.location}")
 
+    def _is_paused(self) -> bool:
+        run = self.thread.state.run
+        return bool(run and run.pause)
+
     async def _stand_in(self) -> None:
-        """Once input has ended, nobody can respond: an approval is denied, and a question stops the run."""
+        """Once input has ended, nobody can respond: an approval is denied, and a question or pause stops the run."""
         await self.input_ended.wait()
         while True:
-            prompt = await self.thread.next_prompt()
-            if prompt.opened.kind == "approval":
+            await self.thread.until(lambda: self.thread.state.answerable_prompt or self._is_paused())
+            prompt = self.thread.state.answerable_prompt
+            if prompt and prompt.opened.kind == "approval":
                 self.console.show("Input has ended, so nobody can approve this.")
                 await self.thread.decide(prompt.id, approved=False, by=self.console.person)
             else:
-                self.console.show("Input has ended, so nobody can answer this.")
+                self.console.show(f"Input has ended, so nobody can {'answer' if prompt else 'resume'} this.")
                 self.left_unanswered = True
                 await self.thread.stop(by=self.console.person)
 

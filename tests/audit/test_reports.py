@@ -89,3 +89,19 @@ async def test_the_request_of_any_step_is_what_the_model_was_sent(bot, chat, mod
         ]
     assert "step 2 of main: done" in (await steerbot("runs", id))[1]
     assert "has 2 steps" in (await steerbot("runs", id, "--step", "3"))[2]
+
+
+async def test_the_trail_has_every_control_and_protections_from_between_runs(bot, chat, model, steerbot):
+    await bot.start("[defaults]\napprovals = 2")
+    thread, request = await bot.begin()
+    request.say("done")
+    await bot.idle(thread)
+    for text in ("!protect a b", "!unprotect b", "again"):
+        await chat.say(thread, text)
+    (await model.next()).call("deploy", what="prod")
+    await chat.react(await bot.approval(thread), "✅")
+    await chat.say(thread, "!pause")
+    await chat.say(thread, "!resume")
+    trail = (await steerbot("runs", bot.events(RunStarted)[-1].id))[1]
+    for words in ("protected a", "lifted the protection of b", "rules: 2 approvals", "needs more", "paused", "resumed"):
+        assert words in trail

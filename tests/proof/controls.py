@@ -79,5 +79,5 @@ class Controls:
             self._need(6, self._spent < limits[0] + _STEPS_AT_ONCE * STEP_COST, "the channel's daily cost was passed")
 
     def after_step(self, live):
-        if live and self.is_paused and self._paused_at < self._world.now - 1:
+        if live and live.run and live.run.pause and self._paused_at < self._world.now - 1:
             self._need(6, not self._world.life.slots.is_full, "a paused run holds a slot")
