@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 
 from bot.app.configuration import Configuration
 from bot.concurrency import Tasks
-from bot.config.file import config_from
+from bot.config.file import Config, config_from
 from bot.config.settings import read_text
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
 LOOK_SECONDS = 1.0
-SETTLE_SECONDS = 0.3  # an editor may empty the file before it writes it, and an empty file is valid
+SETTLE_SECONDS = 0.3  # the first part of a file that is being written may be valid by itself
 
 
 @asynccontextmanager
@@ -38,7 +38,7 @@ async def _watch(configuration: Configuration, source: str) -> None:
         except SetupError as error:
             return None, str(error)
 
-    dealt_with = (source or None, "")
+    dealt_with: tuple[str | None, str] = (source, "")
     while True:
         await asyncio.sleep(LOOK_SECONDS)
         text, fault = seen = await asyncio.to_thread(look)
@@ -54,8 +54,9 @@ async def _watch(configuration: Configuration, source: str) -> None:
 async def _apply(configuration: Configuration, text: str | None) -> str:
     """Returns why it cannot."""
     path = configuration.settings.config
-    if text is None:
-        return f"{path} is gone. Put it back or, to have no settings there, leave it empty."
+    if not (text and text.strip()):  # as a save leaves it on a full disk, and it would lift every restriction
+        remedy = "Put it back or, to have no settings, leave a comment in it."
+        return "" if configuration.file == Config() else f"{path} is gone or empty. {remedy}"
     try:
         file = await asyncio.to_thread(config_from, text, configuration.settings, configuration.env)
     except SetupError as error:

@@ -23,7 +23,7 @@ _FATES: dict[e.Fate, str] = {
     "aside": "was overheard",
     "answer": "answered",
     "command": "sent a command",
-    "thanks": "wrote",
+    "report": "reported",
     "declined": "wrote, and it was declined",
     "withdrawn": "wrote, and withdrew it",
 }
@@ -158,7 +158,8 @@ def _worker(context: str) -> list[str]:
 
 def _message(message: e.MessageReceived, at: float) -> Item:
     files = [f"with {brief(file.name)}" for file in message.files]
-    return Item(at, "person", f"{brief(message.author.name)} {_FATES[message.fate]}", files, _words(message.text))
+    title = f"{brief(message.author.name)} {_FATES.get(message.fate, 'wrote')}"
+    return Item(at, "person", title, files, _words(message.text))
 
 
 def _step(reply: e.ModelReplied, number: int, at: float) -> Item:
@@ -185,9 +186,12 @@ def _arguments(call: e.CallPlanned) -> Iterator[Passage]:
     except (ValueError, RecursionError):
         arguments = None
     match call.tool, arguments:
-        case "edit_file", {"old": str(old), "new": str(new)}:
-            yield Passage("code", spelled_out(_without(arguments, "old", "new")))
-            yield Passage("diff", _diff(old.splitlines(), new.splitlines()), "Change")
+        case "edit_file", {"edits": list(edits)}:
+            yield Passage("code", spelled_out(_without(arguments, "edits")))
+            for edit in edits:
+                yield from _edit(edit)
+        case "edit_file", _:
+            yield from _edit(arguments or call.arguments)
         case "write_file", {"content": str(content)}:
             yield Passage("code", spelled_out(_without(arguments, "content")))
             yield Passage("diff", _diff([], content.splitlines()), "New content")
@@ -195,6 +199,16 @@ def _arguments(call: e.CallPlanned) -> Iterator[Passage]:
             yield Passage("code", spelled_out(arguments))
         case _:
             yield Passage("code", call.arguments)
+
+
+def _edit(edit: Any) -> Iterator[Passage]:
+    match edit:
+        case {"old": str(old), "new": str(new)}:
+            if others := _without(edit, "old", "new"):
+                yield Passage("code", spelled_out(others))
+            yield Passage("diff", _diff(old.splitlines(), new.splitlines()), "Change")
+        case _:
+            yield Passage("code", spelled_out(edit) if isinstance(edit, dict) else str(edit))
 
 
 def _without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Posts the page of each run whose Details someone has asked for. A request is stored, so a crash loses none."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +14,8 @@ from bot.core.posts import Post, notice
 from bot.core.rules import details
 from bot.store.journal import Journal
 from bot.store.thread import StoredThread
+
+log = logging.getLogger(__name__)
 
 
 class Details:
@@ -31,6 +34,9 @@ class Details:
                 post = await self._page_of(run)
             except SteerbotError as error:
                 post = notice(f"I could not make the details of run {run}. {error}")
+            except Exception:  # trying again would fail again, and keep the thread live for ever
+                log.exception("Cannot make a run's details.", extra={"run": run})
+                post = notice(f"I could not make the details of run {run}. The log says why.")
             await self._thread.commit(partial(details.deliver, run=run, post=post))
 
     async def _page_of(self, run: str) -> Post:

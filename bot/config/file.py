@@ -92,7 +92,7 @@ class Channel(ModelOptions):
     allowed_users: UserIds | None = None  # None leaves the bot's own setting in force, as for the next two
     approvers: UserIds | None = None
     allowed_hosts: Hosts | None = None
-    approvals: Annotated[int, Field(ge=1, le=10)] = 1
+    approvals: Annotated[int, Field(ge=1, le=10, strict=True)] = 1  # or `true` would pass for 1
     max_daily_cost: ZeroIsOff = 0
     protect: WorkspacePaths = ()
     skills: Annotated[tuple[_Folder, ...], BeforeValidator(_one_or_more)] = ()

@@ -33,14 +33,14 @@ async def logged(caplog, text):
             await asyncio.sleep(0.005)
 
 
-async def test_a_new_run_gets_the_saved_file_and_a_broken_or_missing_one_changes_nothing(bot, caplog):
+async def test_a_new_run_gets_the_saved_file_and_a_broken_or_emptied_one_changes_nothing(bot, caplog):
     bot.env["DEPLOY_LOGIN"] = "an-ordinary-looking-value"
     await bot.start("")
     await save(bot, '[defaults]\ninstructions = "Answer in Dutch."\ncredentials = ["DEPLOY_LOGIN"]')
     (bot.folder / "steerbot.toml").write_text("[defaults]\naprovals = 2")
     await logged(caplog, "defaults.aprovals is not a key. The nearest is approvals")
-    (bot.folder / "steerbot.toml").unlink()
-    await logged(caplog, "is gone")
+    (bot.folder / "steerbot.toml").write_text("")
+    await logged(caplog, "is gone or empty")
     _, request = await bot.begin("log in with an-ordinary-looking-value")
     assert "Answer in Dutch." in request.system and "log in with [secret]" in request.last
 
@@ -90,5 +90,5 @@ async def test_an_mcp_server_comes_and_goes_with_the_file(bot, model, monkeypatc
     await save(bot, f"[mcp.ours]\ncommand = {json.dumps(OURS)}")
     _, request = await bot.begin()
     assert "ours__" in str(request.tools)
-    await save(bot, "")
+    await save(bot, "# nothing")
     assert "ours__" not in str((await answered(model, request, "look", what="again")).tools)

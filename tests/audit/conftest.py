@@ -43,7 +43,7 @@ async def eventful_run(bot):
         "old": "    amount = sum(items)\n    return int(amount)",
         "new": "    amount = sum(items)\n    return round(amount)",
     }
-    request = await answered(model, await model.next(), "edit_file", path="shop.py", **edit)
+    request = await answered(model, await model.next(), "edit_file", path="shop.py", edits=[edit])
     request.call("decide", question="Which region?", options=["EU", "US"])
     await chat.click(await bot.post(thread, "Which region?"), "1. EU")
     (await model.next()).calls(("deploy", {"what": "prod"}), cost=0.25)

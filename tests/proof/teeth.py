@@ -9,7 +9,6 @@ from bot.core.policy import Policy
 from bot.core.rules import budget, calls, hearing, parking, pausing, prompts, protection, runs, withholding, writes
 from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
-from bot.run.confining import Confiner
 from bot.run.context import RunContext
 from bot.run.slots import Slot
 from bot.store import stop_notes
@@ -100,7 +99,7 @@ BREAKS = [
     (2, "a pause is not stored", pausing, "pause", lambda tx, by, at: ""),
     (2, "a call starts during a pause", calls, "admit", _despite_a_pause(calls.admit)),
     (2, "a write is sent during a pause", writes, "advance", _despite_a_pause(writes.advance)),
-    (2, "a protection does not reach the sandbox", Confiner, "is_outdated", False),
+    (2, "a protection does not reach the sandbox", protection, "in_force", lambda thread, policy: policy.rules.protect),
     (2, "background processes outlive a new protection", Background, "kill_all", _spare_at_a_change),
     (2, "anyone lifts a protection", protection, "_objection", _by_anyone),
     (3, "one approval is enough for two", Policy, "approvals_missing", _one_is_enough),

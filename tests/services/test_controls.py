@@ -35,5 +35,5 @@ async def test_a_new_forbid_stops_a_held_write_and_the_next_read_of_a_working_ru
     assert "operator forbids" in request.last
     request = await sh(model, request, f"curl -sS {service.url}/secret {service.url}/open")
     assert "operator forbids" in request.last and len(service.received) == 1
-    await save(bot, "")
+    await save(bot, "# nothing")
     assert "operator forbids" in (await sh(model, request, f"curl -sS {service.url}/open")).last
