@@ -16,7 +16,7 @@ test-packages:
 	@.ci/apparmor
 
 test-real: .venv/.dev
-	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs chromium:chromium
+	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs chromium:chromium prometheus-alertmanager:prometheus-alertmanager
 	@.ci/apparmor
 	.venv/bin/pytest --quiet tests/real $(ARGS)
 

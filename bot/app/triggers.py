@@ -47,7 +47,6 @@ class TriggerHub:
             journal=self._journal,
             forge_of=partial(forge_of, self._configuration, self._services),
             clock=self._clock,
-            mask=self._configuration.mask,
         )
         await triggers.open()
         self.platforms[connection.platform] = triggers

@@ -7,8 +7,8 @@ from bot.core.inputs import Attachment, Person
 from bot.core.spec import RunSpec
 
 NOTHING_TAG = "NOTHING"  # with which a quiet run ends unseen
-# "joined": the live run will read its report. "busy" and "refused" store nothing.
-Fired: TypeAlias = Literal["started", "joined", "repeat", "busy", "refused"]
+# "joined": the live run will read its report. "busy" stores nothing.
+Fired: TypeAlias = Literal["started", "joined", "repeat", "busy"]
 
 
 @dataclass(frozen=True, slots=True)

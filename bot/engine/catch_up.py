@@ -195,7 +195,7 @@ class CatchUp:
         recently = until - _RECENTLY_IDLE
         await self._threads(await self._journal.threads(self._platform, "kept", after=recently))
         idle = await self._journal.threads(self._platform, "idle", after=recently)
-        await self._threads([ref for ref in idle if ref.id not in covered])
+        await self._threads([ref for ref in idle if ref.id not in covered], covered)
 
     async def _now_or_later(self, read_mentions: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -204,10 +204,11 @@ class CatchUp:
             log.warning("Cannot look for missed mentions on %s. %s", self._platform, error)
             self._keep_trying(read_mentions)
 
-    async def _threads(self, refs: Collection[ThreadRef]) -> None:
+    async def _threads(self, refs: Collection[ThreadRef], covered: Collection[str] = ()) -> None:
         for ref in refs:
             thread = await self._load(ref)
-            if thread.state.since is not None:
+            # One that is stored by an alias shows its platform's id only now.
+            if thread.state.since is not None and thread.ref.id not in covered:
                 await self.thread(thread)
 
 

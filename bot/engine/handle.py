@@ -46,9 +46,9 @@ class ThreadHandle:
         start = partial(requests.start_sequence, tasks=tuple(tasks), by=by, key=key)
         return await self._thread.transact(start, durable=True)
 
-    async def fire(self, firing: Firing, *, may_start: bool = True) -> Fired:
+    async def fire(self, firing: Firing) -> Fired:
         """Starts a trigger's run, or gives its report to the live one."""
-        return await self._thread.transact(partial(firings.fire, firing=firing, may_start=may_start), durable=True)
+        return await self._thread.transact(partial(firings.fire, firing=firing), durable=True)
 
     async def follow(self, news: Mapping[str, Report], task: str) -> bool:
         """As `fire`, for what has come of the thread's own work. Only a few runs start this way without a person."""

@@ -206,6 +206,10 @@ class Intake:
     async def _thread_of(self, reaction: Reaction) -> ThreadRef | None:
         if ref := await self._journal.thread_of(self._platform, reaction.message_id):
             return ref
+        # A trigger's thread hangs from a message that is none of its own.
+        under_it = ThreadRef(self._platform, self._client.adapter.thread_under(reaction.message_id), "")
+        if reaction.emoji == Emoji.STOP and await self._knows(under_it):
+            return under_it
         all_recorded = await self._client.wait_until_recorded("card" if reaction.emoji == Emoji.STOP else "approval")
         ref = await self._journal.thread_of(self._platform, reaction.message_id)
         if ref is None and not all_recorded:

@@ -8,9 +8,8 @@ from typing import Literal, TypeAlias
 import regex
 
 from bot.core.clock import Clock
-from bot.core.firings import Report
+from bot.core.firings import Fired, Report
 from bot.core.inputs import ThreadRef
-from bot.core.masking import Mask
 from bot.core.text import brief
 from bot.engine.engine import Engine
 from bot.engine.shared import DAY
@@ -22,17 +21,19 @@ from bot.triggers.scheduler import Scheduler
 from bot.triggers.trigger import Standing, Start, Trigger
 
 log = logging.getLogger(__name__)
-Taken: TypeAlias = Literal["started", "joined", "summed up", "repeat", "no match", "paused"]
+Taken: TypeAlias = Fired | Literal["summed up", "no match", "paused"]
 _DELIVERIES = "deliveries"
 _SUMMED_UP = "summed up"
 _SAME_BODY_SECONDS = 600
-_REMEMBERED_SECONDS = 8 * DAY  # longer than any sender retries, or catch-up looks back
+_REMEMBERED = 8 * DAY  # longer than any sender retries, or catch-up looks back
 _MATCH_SECONDS = 1
 _SAMPLE_CHARS = 400
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """Its texts have been masked."""
+
     id: str
     report: Report
     is_unique: bool = True  # False if the id is only a digest, which a later event with the same words would share
@@ -51,7 +52,6 @@ class Events:
         owners: Owners,
         scheduler: Scheduler,
         clock: Clock,
-        mask: Mask,
     ) -> None:
         self._engine = engine
         self._journal = journal
@@ -59,7 +59,6 @@ class Events:
         self._owners = owners
         self._scheduler = scheduler
         self._clock = clock
-        self._mask = mask
         self._tidied_at = 0.0
 
     async def take(self, trigger: Trigger, event: Event) -> Taken:
@@ -77,8 +76,8 @@ class Events:
     async def _take(self, trigger: Trigger, standing: Standing, event: Event) -> Taken:
         now = self._clock.now()
         delivery = _DELIVERIES, f"{trigger.name} {event.id}"
-        key = await self._key_of(delivery, event)
-        if key == _SUMMED_UP:
+        known = await self._journal.entry(*delivery, max_age=_REMEMBERED if event.is_unique else _SAME_BODY_SECONDS)
+        if known == _SUMMED_UP:
             return "repeat"
         owner = await self._owners.allowed(trigger)
         if owner is None or (trigger.from_bot and rules.may_be_a_loop(standing, now)):
@@ -87,35 +86,25 @@ class Events:
             await self._book.save(trigger.name, standing)
             return "paused"
 
+        key = known or (delivery[1] if event.is_unique else f"{delivery[1]} {now!r}")
         ref = event.thread or trigger.thread_for(f"key {event.subject}" if event.subject else key)
         thread = await self._engine.thread(ref)
-        is_new = thread.state.since is None
-        may_start = rules.may_start(standing, trigger, now, opens_thread=is_new)
-        fired = await thread.fire(wording.on_event(trigger, owner, key, event.report), may_start=may_start)
-        if fired == "started":
-            await self._book.save(trigger.name, rules.started(standing, trigger, ref, Start(now, is_new)))
-        if fired != "refused" and fired != "busy":
-            return fired
-        sample = brief(self._mask(f"{event.subject} {event.report.text}"), _SAMPLE_CHARS)
-        standing = rules.stormed(standing, sample, now)
-        await self._book.save(trigger.name, standing, durable=True, beside={delivery: _SUMMED_UP})
-        return "summed up"
-
-    async def _key_of(self, delivery: tuple[str, str], event: Event) -> str:
-        """The same as before for a repeat, even if a crash came between this and the firing."""
-        memory = _REMEMBERED_SECONDS if event.is_unique else _SAME_BODY_SECONDS
-        if known := await self._journal.entry(*delivery, max_age=memory):
-            return known
-        key = delivery[1]
-        if not event.is_unique:
-            key += f" {self._clock.now()!r}"
-            await self._journal.put_entries({delivery: key})
-        return key
+        if not thread.state.run and key not in thread.state.seen:
+            start = Start(now, opened_thread=thread.state.since is None)
+            if not rules.may_start(standing, trigger, start):
+                sample = brief(f"{event.subject} {event.report.text}", _SAMPLE_CHARS)
+                standing = rules.stormed(standing, sample, now)
+                await self._book.save(trigger.name, standing, durable=True, beside={delivery: _SUMMED_UP})
+                return "summed up"
+            standing = rules.started(standing, trigger, ref, start)
+        # First, so that a repeat after a crash gets the same key, and the sender does not wait behind the run's start.
+        await self._book.save(trigger.name, standing, beside={} if known or event.is_unique else {delivery: key})
+        return await thread.fire(wording.on_event(trigger, owner, key, event.report))
 
     async def _tidy(self) -> None:
         if self._clock.now() - self._tidied_at > DAY:
             self._tidied_at = self._clock.now()
-            await self._journal.remove_old_entries(_DELIVERIES, max_age=_REMEMBERED_SECONDS)
+            await self._journal.remove_old_entries(_DELIVERIES, max_age=_REMEMBERED)
 
 
 def _matches(trigger: Trigger, text: str) -> bool:

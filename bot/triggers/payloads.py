@@ -23,7 +23,7 @@ def event_in(name: str, key: str, headers: Mapping[str, str], body: bytes, mask:
     payload = parsed(text)
     if payload is not None:  # without the escapes that would hide a secret from the mask
         text = json.dumps(payload, ensure_ascii=False)
-    subject = field(payload, key) if key else ""
+    subject = mask(field(payload, key)) if key else ""
     said = " ".join(filter(None, (field(payload, path) for path in _HEADLINE_FIELDS))) or subject or text
     headline = f"🔔 {name}: {visible(brief(mask(said), 150)) or 'an empty webhook'}"
     report = Report(f"the webhook {name}", headline, mask(text) or "(empty)")

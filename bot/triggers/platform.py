@@ -10,7 +10,6 @@ from bot.core.clock import Clock
 from bot.core.events import Record
 from bot.core.firings import Report
 from bot.core.inputs import Click, Message, ThreadRef
-from bot.core.masking import Mask
 from bot.core.posts import Post
 from bot.core.rules import quoting
 from bot.core.state import Thread
@@ -32,7 +31,7 @@ from bot.triggers.trigger import Trigger
 
 class PlatformTriggers:
     def __init__(
-        self, *, engine: Engine, connection: Connection, journal: Journal, forge_of: ForgeOf, clock: Clock, mask: Mask
+        self, *, engine: Engine, connection: Connection, journal: Journal, forge_of: ForgeOf, clock: Clock
     ) -> None:
         self._engine = engine
         self._platform = connection.platform
@@ -47,7 +46,7 @@ class PlatformTriggers:
         )
         self._controls = Controls(book=book, owners=owners, scheduler=scheduler, clock=clock)
         self._events = Events(
-            engine=engine, journal=journal, book=book, owners=owners, scheduler=scheduler, clock=clock, mask=mask
+            engine=engine, journal=journal, book=book, owners=owners, scheduler=scheduler, clock=clock
         )
 
     async def open(self) -> None:

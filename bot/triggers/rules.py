@@ -64,9 +64,9 @@ def ended(standing: Standing, thread: ThreadRef, failure: str | None) -> Standin
     return replace(standing, failures=failures, live=tuple(ref for ref in standing.live if ref.key != thread.key))
 
 
-def may_start(standing: Standing, trigger: Trigger, now: float, *, opens_thread: bool) -> bool:
-    recent = [start for start in standing.starts if start.at > now - WINDOW_SECONDS]
-    has_room = not opens_thread or sum(start.opened_thread for start in recent) < trigger.max_threads
+def may_start(standing: Standing, trigger: Trigger, start: Start) -> bool:
+    recent = [each for each in standing.starts if each.at > start.at - WINDOW_SECONDS]
+    has_room = not start.opened_thread or sum(each.opened_thread for each in recent) < trigger.max_threads
     return has_room and len(recent) < _RUNS_A_THREAD * trigger.max_threads
 
 

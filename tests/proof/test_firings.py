@@ -88,7 +88,7 @@ class Process(Adapter):
         engine = Engine(Shared(journal, _WORKSPACE, clock, MASKER, lambda ref, spec: setup, Slots(4), 0))
         async with engine.attach(self, Policy(allowed=("U1",))) as connection:
             triggers = PlatformTriggers(
-                engine=engine, connection=connection, journal=journal, forge_of=None, clock=clock, mask=MASKER
+                engine=engine, connection=connection, journal=journal, forge_of=None, clock=clock
             )
             engine.add_listener(triggers.hear)
             try:

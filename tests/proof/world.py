@@ -357,7 +357,7 @@ class World:
 
         async def fire(engine):
             with suppress(SteerbotError):
-                await (await engine.thread(THREAD)).fire(firing, may_start=False)
+                await (await engine.thread(THREAD)).fire(firing)
 
         if self.online:
             self.loop.create_task(fire(self.life.engine))

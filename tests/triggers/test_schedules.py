@@ -40,13 +40,15 @@ async def test_a_firing_is_an_ordinary_run_in_a_thread_of_its_own_and_survives_a
 
 
 @BOTH
-async def test_an_opening_whose_reply_was_lost_is_found_and_not_posted_again(bot, chat, model):
+async def test_an_opening_whose_reply_was_lost_is_found_and_takes_a_stop(bot, chat, model):
     await bot.start(table(chat, NEVER_SOON))
     chat.fail_next_send("after")
     await come_due(bot)
-    (await model.next()).say("All is well.")
-    await bot.post(await opened(bot), "All is well.")
-    assert len(top_level(chat)) == 1
+    await model.next()
+    thread = await opened(bot)
+    (opening,) = top_level(chat)
+    await chat.react(opening, "🛑")
+    await bot.post(thread, "Stopped by alice")
 
 
 async def test_missed_times_become_one_late_firing_which_never_overlaps_the_next(bot, chat, model):
@@ -105,8 +107,7 @@ async def test_a_channel_that_takes_no_post_fails_the_run(bot, chat, model):
     await come_due(bot)
     (ended,) = await bot.until(lambda: bot.events(RunEnded))
     assert ended.outcome == "failed" and "cannot post" in ended.text
-    (thread,) = (await settled(bot)).live or [None]
-    if thread:
+    for thread in (await settled(bot)).live:
         await (await bot.host.engine.thread(thread)).wait_until_idle()
     assert (await settled(bot)).failures == 1
 

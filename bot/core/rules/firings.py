@@ -34,7 +34,7 @@ _IF_NOTHING = (
 )
 
 
-def fire(tx: Transaction, firing: Firing, *, may_start: bool = True) -> Fired:
+def fire(tx: Transaction, firing: Firing) -> Fired:
     if firing.key in tx.thread.seen:
         return "repeat"
     if tx.thread.run and firing.report:
@@ -42,8 +42,6 @@ def fire(tx: Transaction, firing: Firing, *, may_start: bool = True) -> Fired:
         return "joined"
     if tx.thread.run:
         return "busy"
-    if not may_start:
-        return "refused"
     _start(tx, firing)
     return "started"
 
