@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from bot.core.firings import Report
-from bot.core.masking import Mask
+from bot.core.masking import Mask, masked
 from bot.core.text import brief, visible
 from bot.triggers.events import Event
 from bot.triggers.signatures import delivery_id
@@ -23,10 +23,10 @@ def event_in(name: str, key: str, headers: Mapping[str, str], body: bytes, mask:
     payload = parsed(text)
     if payload is not None:  # without the escapes that would hide a secret from the mask
         text = json.dumps(payload, ensure_ascii=False)
-    subject = mask(field(payload, key)) if key else ""
+    subject = masked(field(payload, key), mask) if key else ""
     said = " ".join(filter(None, (field(payload, path) for path in _HEADLINE_FIELDS))) or subject or text
-    headline = f"🔔 {name}: {visible(brief(mask(said), 150)) or 'an empty webhook'}"
-    report = Report(f"the webhook {name}", headline, mask(text) or "(empty)")
+    headline = f"🔔 {name}: {visible(brief(masked(said, mask), 150)) or 'an empty webhook'}"
+    report = Report(f"the webhook {name}", headline, masked(text, mask) or "(empty)")
     id = delivery_id(headers)
     return Event(digest(id) if id else hashlib.sha256(body).hexdigest()[:32], report, bool(id), subject)
 

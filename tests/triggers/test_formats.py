@@ -122,6 +122,7 @@ def test_a_token_must_be_the_secret_and_a_timestamp_must_be_recent():
         ("$.alerts.0.id", b'{"alerts": [{"id": 0}]}', "0"),
         ("a.b", b'{"a.b": "dotted"}', "dotted"),
         ("number", b"payload=%7B%22number%22%3A+5%7D", "5"),
+        ("key", rb'{"key": "half an emoji \ud83d"}', "half an emoji ?"),
         ("missing.field", b"[1]", ""),
         ("key", b"[" * 100_000, ""),
     ],
