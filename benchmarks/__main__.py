@@ -60,6 +60,7 @@ ON_REQUEST = {
     crowd.refresh: _CHAT,
     triggers.webhooks: _CHAT,
     triggers.schedules: _CHAT,
+    triggers.rush: _CHAT,
     caching.caching: _ONCE,
     services.services: _ONCE,
     details.details: _ONCE,

@@ -65,10 +65,10 @@ def _stored(bot, number, due):
     return f"triggers {bot.stage.name}", schedule["name"], json.dumps(standing)
 
 
-async def schedules(bench):
+async def schedules(bench, share=60):
     """Of hourly schedules that are spread over the hour, a sixtieth is due at the same instant."""
     size, idle_seconds = bench.size(10_000, 120), bench.size(20, 1)
-    together = size // 60
+    together = size // share
     async with bench.running() as bot:
         await bot.stop()
         due = time.time() + 25 + idle_seconds
@@ -91,5 +91,12 @@ async def schedules(bench):
         starts = bot.query("SELECT at FROM journal WHERE kind = 'RunStarted' AND at > ?", due - idle_seconds)
         late = [at - due for (at,) in starts]
         expect(len(late) == together and min(late) >= 0, "a schedule fired early, twice or not at all")
-        yield Figure(f"Lateness of {together} that are due together, median", median(late), "ms")
-        yield Figure("The latest of them", max(late), "ms", 1)
+        yield Figure(f"Lateness of {together:,} that are due together, median", median(late), "ms")
+        yield Figure(f"Lateness of {together:,} that are due together, worst", max(late), "ms", 1)
+
+
+async def rush(bench):
+    """A tenth of them is due at the same instant."""
+    async for figure in schedules(bench, share=10):
+        if "due together" in figure.label:
+            yield figure
