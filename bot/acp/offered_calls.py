@@ -6,13 +6,12 @@ it, as an `OUTSIDE` command is.
 
 import asyncio
 import json
-import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from bot.acp.announcements import Announcements
 from bot.acp.calls import AgentCall
-from bot.acp.presets import SERVER_NAME
 from bot.acp.results import drop_call
 from bot.core.effects import is_gated
 from bot.core.events import ModelReplied
@@ -29,8 +28,6 @@ from bot.tools.mcp import McpTool
 NOT_NOW = Result("Not run: your turn is being ended. Make the call again afterwards if it is still right.", failed=True)
 _MAX_AT_ONCE = 32
 _WAITS = Result("This waits for a person's approval. Your turn ends here, and the next message will have the result.")
-# The titles that agents give to a call of one of our tools.
-_TITLE = re.compile(rf"(?:Tool: |mcp[_.]+)?{SERVER_NAME}[_./]+([\w-]+)$|([\w-]+) \({SERVER_NAME} MCP Server\)")
 
 
 def offered_tools(context: RunContext) -> dict[str, Tool]:
@@ -50,7 +47,7 @@ class OfferedCalls:
         self._news = news
         self._tools = offered_tools(context)
         self._open: dict[AgentCall, asyncio.Task[None]] = {}
-        self._announced: set[str] = set()  # the agent's ids
+        self.announced = Announcements(self._tools)
         self._received = 0
         self._is_over = False
 
@@ -61,17 +58,10 @@ class OfferedCalls:
     @property
     def is_one_on_its_way(self) -> bool:
         """It could arrive in the next turn, and pass for one that was planned after a steer."""
-        return len(self._announced) > self._received
+        return self.announced.count > self._received
 
     def running(self) -> set[AgentCall]:
         return {call for call in self._open if call.id and self._context.run.calls[call.id].running}
-
-    def recognises(self, update: dict[str, Any]) -> bool:
-        """Whether this is the agent's own account of such a call, which is neither journalled nor approved twice."""
-        title = _TITLE.match(str(update.get("title")))
-        if title and (title[1] or title[2]) in self._tools and update.get("kind") in (None, "other"):
-            self._announced.add(update["toolCallId"])
-        return update["toolCallId"] in self._announced
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
         self._received += 1

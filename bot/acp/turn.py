@@ -221,7 +221,7 @@ class Turn:
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 self.responded = True
                 self._count_step(update)
-                if self.offered.recognises(update):
+                if self.offered.announced.recognises(update):
                     self._calls.end_remark()
                 else:
                     self._calls.hear_update(update)
@@ -241,7 +241,7 @@ class Turn:
     async def _ask_permission(self, params: dict[str, Any]) -> dict[str, str]:
         options = {option["kind"]: option["optionId"] for option in params["options"]}
         self.responded = True
-        if "allow_once" in options and self.offered.recognises(params["toolCall"]):  # it meets the gate when it is made
+        if "allow_once" in options and self.offered.announced.recognises(params["toolCall"]):
             return {"outcome": "selected", "optionId": options["allow_once"]}
         request = self._calls.hear_request(params["toolCall"], options)
         self._news.set()

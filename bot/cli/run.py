@@ -54,11 +54,11 @@ def _names_a_file(task: str) -> bool:
     return task.lower().endswith((".yaml", ".yml")) and is_one_name
 
 
-async def _see_through(terminal: Terminal) -> int:
+async def _see_through(terminal: Terminal, *, is_sequence: bool = False) -> int:
     async with terminal.running():
         code = await terminal.finish()
     tasks = terminal.thread.state.sequence
-    if tasks and tasks.remaining:
+    if is_sequence and tasks and tasks.remaining:
         terminal.console.show(f"Not finished: {', '.join(task.title for task in tasks.remaining)}")
         code = code or exit_codes.FAILED
     terminal.show_where_files_are()
@@ -72,9 +72,6 @@ async def _run_roles(configuration: Configuration, place: Workplace, path: Path,
     notes = [place.describe(configuration)]
     if file.ignored:
         notes.append(f"These keys of {path} have no effect here: {', '.join(file.ignored)}.")
-    if sequence.lacks_search(file, configuration):
-        configuration = sequence.with_search(configuration)
-        notes.append("Searches go to DuckDuckGo's instant answers. For full results, set STEERBOT_SEARCH_PROVIDER.")
 
     def is_another_files(leftover: Thread) -> bool:
         return leftover.summary.topic not in ("", topic)
@@ -90,4 +87,4 @@ async def _run_roles(configuration: Configuration, place: Workplace, path: Path,
         async with Terminal.attach(host, names, avoids=is_another_files, resumes=is_this_sequence) as terminal:
             terminal.console.show("\n".join(notes))
             await terminal.thread.start_sequence(tasks, by=terminal.console.person, key=topic)
-            return await _see_through(terminal)
+            return await _see_through(terminal, is_sequence=True)

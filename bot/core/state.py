@@ -273,6 +273,7 @@ class TaskSequence:
     tasks: tuple[SequenceTask, ...]
     results: list[str] = field(default_factory=list)  # of the tasks that are done
     answers: list[str] = field(default_factory=list)  # of the current task and its follow-ups so far
+    is_abandoned: bool = False  # since a task failed, was blocked or reached a limit
 
     @property
     def remaining(self) -> tuple[SequenceTask, ...]:

@@ -32,7 +32,8 @@ async def task(context: RunContext, driver: Driver) -> Ending:
         answer = tag.before
     if not answer:
         return Ending("completed", reason="Finished, with nothing to report.")
-    await save_result(context, answer)
+    if failure := await save_result(context, answer):
+        return Ending("failed", answer, failure)
     return Ending("completed", answer, _CUT_OFF if context.state.contexts[MAIN].cut_off else "")
 
 

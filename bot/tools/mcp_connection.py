@@ -77,7 +77,11 @@ class McpConnection:
         async with self._listing:
             if self._are_tools_stale:
                 self._are_tools_stale = False
-                await self._try_to_list()
+                try:
+                    await self._try_to_list()
+                except asyncio.CancelledError:
+                    self._are_tools_stale = True  # one run's stop must not keep the news from all others
+                    raise
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> "mcp.types.CallToolResult":
         if self.client is None:
@@ -98,18 +102,18 @@ class McpConnection:
         from mcp.client.oauth import OAuthError
 
         server = f"MCP server {self._name}"
-        if _is_servers_answer(error):
-            mask = await self.transport.login_mask()
-            return f"The {server} answered with an error: {mask(str(error))}"
         if isinstance(error, OAuthError):
             self._is_retired = True  # the next one looks for a new login
             why, remedy = self.transport.explain(error)
             log.warning("The %s refused a call: %s. %s", server, why, remedy)
             return f"Not run: the {server} cannot be used: {why}. {remedy}"
+        mask = await self.transport.login_mask()
+        if _is_servers_answer(error):
+            return f"The {server} answered with an error: {mask(str(error))}"
         has_timed_out = isinstance(error, TimeoutError)
         is_only_slow = has_timed_out and await self._try_to_list()
         self._is_retired |= not is_only_slow
-        cause = f"gave no answer in {self._timeout:g} s" if has_timed_out else f"failed ({error})"
+        cause = f"gave no answer in {self._timeout:g} s" if has_timed_out else f"failed ({mask(str(error))})"
         return f"The {server} {cause}. The call may have run; check before repeating it."
 
     async def _try_to_list(self) -> bool:

@@ -52,14 +52,26 @@ class McpTransport:
         self._files = files
         self._stderr = _StderrTail()
         self._login: UserAuth | None = None
+        self._tokens: set[str] = set()
+        self._hide_tokens = Masker({})
 
     async def open(self, stack: AsyncExitStack) -> "Transport":
         return await (self._over_http(stack) if self._server.url else self._over_stdio(stack))
 
     async def login_mask(self) -> Mask:
         """For the tokens of the login, which change too often to be among the bot's known secrets."""
-        tokens = await self._login.get_tokens() if self._login else None
-        return Masker({}, [tokens.access_token, tokens.refresh_token or ""]) if tokens else str
+        if self._login and (tokens := await self._login.get_tokens()):
+            self._learn(tokens.access_token, tokens.refresh_token or "")
+        return self._hide_tokens
+
+    async def _note_token(self, request: "httpx2.Request") -> None:
+        """By the time that the server repeats it, the store may hold its successor."""
+        self._learn(request.headers.get("Authorization", "").partition(" ")[2])
+
+    def _learn(self, *tokens: str) -> None:
+        if new := set(tokens) - self._tokens:
+            self._tokens |= new
+            self._hide_tokens.learn({}, new)
 
     def explain(self, error: BaseException) -> tuple[str, str]:
         """What went wrong, and the remedy."""
@@ -78,7 +90,7 @@ class McpTransport:
         if isinstance(error, CannotIsolate) or (self.isolation and stderr.startswith("bwrap:")):
             remedy = f"Make bubblewrap work (Linux only), or set isolate = false under {section} if you trust it."
             return f"it cannot be kept from the bot's .env and data folder: {stderr or error}", remedy
-        why = f"{self._mask(str(error)) or type(error).__name__} {stderr}".strip()
+        why = f"{self._mask(self._hide_tokens(str(error))) or type(error).__name__} {stderr}".strip()
         if self._server.url:
             return why, f"Check the url and headers under {section}, and that the server is up."
         isolated = " If it needs the bot's data folder, sudo or containers, set isolate = false." * bool(self.isolation)
@@ -97,7 +109,7 @@ class McpTransport:
             headers=server.headers,
             timeout=httpx2.Timeout(server.timeout, read=None),  # calls have their own time limit
             auth=self._login,
-            event_hooks={} if self._login else {"response": [_fail_if_unauthorized]},
+            event_hooks={"request": [self._note_token]} if self._login else {"response": [_fail_if_unauthorized]},
         )
         await stack.enter_async_context(http)
         return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
@@ -107,6 +119,7 @@ class McpTransport:
 
         if self._files and self._server.isolate:
             self.isolation = await asyncio.to_thread(Isolation, self._files)
+            stack.callback(self.isolation.close)
         prefix = self.isolation.prefix if self.isolation else []
         arguments = ["-c", _WATCHED, "mcp", *prefix, *self._server.command]
         # The SDK adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`.

@@ -353,7 +353,7 @@ class Launcher:
             guarding = guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks)
             setup.mounts = stack.enter_context(guarding)
             if self.spec.in_place:
-                setup.watched = guards.inodes(self.restrictions.trusted_by_host() + covered)
+                setup.watched = stack.enter_context(guards.held_inodes(self.restrictions.trusted_by_host() + covered))
                 for folder in self.restrictions.folders_that_people_save_in():
                     setup.mounts = stack.enter_context(shadow.shadowed(setup.mounts, folder, scratch=self.layout.base))
             yield

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.acp.announcements import Announcements
 from bot.core.events import CallFinished, CallPlanned
 from tests.fakes.mcp_remote import RemoteMcp
 
@@ -63,3 +64,24 @@ async def test_a_steer_waits_for_a_running_call_and_holds_the_next_and_a_stop_wa
     assert [arguments["text"] for _, arguments in remote.calls] == ["first", "last"]
     outcomes = [event.outcome for event in bot.events(CallFinished)]
     assert (outcomes[0], outcomes[-1]) == ("ok", "may have run")
+
+
+async def test_a_call_that_has_the_id_of_an_earlier_mcp_call_still_meets_the_gate(bot, chat, model, remote):
+    await bot.start(toml=settings_for(remote) + '\nshell = "gate"')
+    thread, request = await bot.begin()
+    request.calls(("wiki__lookup", {"id": "call_0"}), ("tool", {"id": "call_0", "command": "touch made"}))
+    assert "touch made" in (await bot.approval(thread)).text
+    assert len(remote.calls) == 1 and not (bot.workspace() / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("updates", "are_offered"),
+    [
+        ([{"title": "steerbot_wiki__lookup", "kind": "other"}, {"title": ""}], [True, True]),
+        ([{"title": "bash", "kind": "execute"}, {"title": "steerbot_wiki__lookup"}], [False, False]),
+        ([{"title": "steerbot_wiki__lookup"}, {"kind": "execute"}, {}], [True, False, False]),
+    ],
+)
+def test_a_command_does_not_pass_for_an_mcp_call_by_its_title(updates, are_offered):
+    announcements = Announcements({"wiki__lookup"})
+    assert [announcements.recognises({"toolCallId": "1", **update}) for update in updates] == are_offered

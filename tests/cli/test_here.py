@@ -16,6 +16,7 @@ from bot.cli.setup import write_env
 from tests.cli.test_terminal import rest
 from tests.fakes.forks import fork_steerbot
 from tests.rig import clean_environment
+from tests.tools.test_mcp_use import until, write_anew
 
 
 def git(folder, *words):
@@ -83,6 +84,33 @@ async def test_chat_at_a_terminal_offers_the_repository_and_in_a_pipe_says_that_
         screen.write(b"\nlook\n")
         (await model.next()).call("read_file", path="notes.txt")
         assert "mine" in (await model.next()).last
+
+
+async def test_an_answer_that_cannot_be_saved_is_shown_and_later_talk_is_not_taken_for_it(launch, app, model):
+    tasks = "{one: {description: Write, output_file: report}, two: {description: Go on}}"
+    (app / "agents.yaml").write_text(f"roles: {{a: {{tasks: {tasks}}}}}")
+    (app / "report").mkdir()
+    ending = asyncio.create_task(rest(await launch("run", "--here", "agents.yaml")))
+    (await model.next()).say("A costly report.")
+    code, output = await ending
+    assert code == 1 and "A costly report." in output and "could not be saved as report" in output
+
+    (app / "report").rmdir()
+    (app / "report").write_text("mine\n")
+    model.auto = lambda request: request.say("It was a folder.")
+    for words, typed in ((["chat", "-c"], "what went wrong?\n"), (["run", "-c", "and why?"], "")):
+        code, output = await rest(await launch(*words), typed)
+        assert (app / "report").read_text() == "mine\n"
+        assert code == 0 and "It was a folder." in output and "a.two" not in output
+
+
+async def test_a_command_is_killed_when_env_is_deleted_and_written_anew(launch, app, model):
+    (env := app / ".env").write_text("NOTE=old\n")
+    await launch("run", "--here", "wait")
+    (await model.next()).call("shell", command="touch begun; sleep 10; cat .env")
+    await until((app / "begun").exists)
+    write_anew(env)
+    assert ".env was replaced" in (await model.next(20)).last
 
 
 async def test_the_home_folder_is_refused(launch, app):

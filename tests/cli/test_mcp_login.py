@@ -93,3 +93,21 @@ async def test_doctor_names_a_refused_header_and_a_missing_program(configure):
     for name, why in {"wiki": "Authorization header", "gone": "local server", "x": "servers are: wiki, gone"}.items():
         with pytest.raises(SetupError, match=why):
             await login(configuration, name, port=0)
+
+
+async def test_a_token_is_masked_after_its_renewal_and_in_a_refusal_to_connect(remote, configure, log_in, caplog):
+    configuration = configure()
+    await log_in(configuration)
+    async with McpServers(configuration.file.mcp, files=own_files(configuration)) as servers:
+        remote.answers.clear()
+        slow = asyncio.create_task(call(servers, "wiki__lookup"))
+        await remote.was_called.wait()
+        remote.was_called.clear()
+        remote.access_tokens.clear()
+        renewing = asyncio.create_task(call(servers, "wiki__lookup"))
+        await remote.was_called.wait()
+        remote.answers.set()
+        assert (await slow).text == (await renewing).text == "lookup ran [secret]"
+    remote.is_suspended = True
+    (check,) = await check_mcp_servers(configuration)
+    assert "account of [secret]" in check.finding and "account of [secret]" in caplog.text

@@ -44,7 +44,10 @@ def load(text):
     return RolesFile(path)
 
 
-async def test_a_crew_runs_in_the_order_it_needs_with_its_variables_context_and_output_file(terminal, model):  # noqa: F811
+async def test_a_crew_runs_in_its_order_with_its_variables_context_and_output_file(terminal, model, settings):  # noqa: F811
+    with pytest.raises(SetupError, match=r"line 19: .*STEERBOT_SEARCH_PROVIDER"):
+        await terminal.run(CREW.replace("MODEL", model.env["STEERBOT_MODEL"]))
+    settings |= {"STEERBOT_SEARCH_PROVIDER": "searxng", "STEERBOT_SEARCH_API_BASE": model.url}
     running = terminal.run(CREW.replace("MODEL", model.env["STEERBOT_MODEL"]))
     request = await model.next()
     assert "Find facts" in request.last and "web_search" in request.tools and "write_file" not in request.tools
@@ -57,7 +60,7 @@ async def test_a_crew_runs_in_the_order_it_needs_with_its_variables_context_and_
     request.say("# Crabs")
     assert await running == 0
     await terminal.shows("The files are in")
-    assert terminal.out.count("have no effect here: verbose, temperature.") == 1 and "DuckDuckGo" in terminal.out
+    assert terminal.out.count("have no effect here: verbose, temperature.") == 1
     folder = terminal.out.partition("The files are in ")[2].strip()
     assert Path(folder, "out/children.md").read_text() == "# Crabs\n"
 
@@ -103,6 +106,7 @@ REFUSED = {
     "roles.a.llm.base_url is not supported": TWO.replace("a: {", "a: {llm: {base_url: x}, "),
     "roles.a.toolsets must be among": TWO.replace("a: {", "a: {toolsets: [all], "),
     "first.output_file must name a file within": TWO.replace("x}", "x, output_file: ../x}"),
+    "steps.0.output_file would be overwritten": STEPS + "- {agent: a, action: x, loop: {over: towns}, output_file: f}",
     "first.context names 'third', which is no task": TWO.replace("x}", "x, context: third}"),
     "waits for itself": TWO + "dependencies: [a, b, a]",
     "line 4: dependencies must be a list": TWO + "dependencies: [[a]]",

@@ -1,8 +1,8 @@
 """A small coding agent on the real ACP SDK, to be run in the sandbox. The fake model tells it what to do.
 
 Its one tool takes `command` and, optionally, `kind`, `asks` and `announces` (in progress before it asks). Any other
-tool is one of the session's MCP server. It exits on the command "die", and if the client breaks the protocol or allows
-anything for good.
+tool is one of the session's MCP server. Each takes `id`, in place of the model's. It exits on the command "die", and if
+the client breaks the protocol or allows anything for good.
 """
 
 import asyncio
@@ -115,21 +115,20 @@ class FakeAgent:
             results = []
             for call in reply.get("tool_calls", ()):
                 name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
-                using = (
-                    self.use_tool(call["id"], **arguments) if name == "tool" else self.use_mcp(call, name, arguments)
-                )
+                id = arguments.pop("id", call["id"])
+                using = self.use_tool(id, **arguments) if name == "tool" else self.use_mcp(id, name, arguments)
                 output = await using
                 results.append({"role": "tool", "tool_call_id": call["id"], "content": output})
             self.remember(reply, *results)
             if not results:
                 return
 
-    async def use_mcp(self, call, name, arguments):
+    async def use_mcp(self, id, name, arguments):
         """With Claude Code's title, and asking first as it does."""
         (server,) = self.mcp_servers
         title = f"mcp__{server.name}__{name}"
-        await self.update(schema.ToolCallStart(tool_call_id=call["id"], title=title, kind="other"))
-        asked = schema.ToolCallUpdate(tool_call_id=call["id"])
+        await self.update(schema.ToolCallStart(tool_call_id=id, title=title, kind="other"))
+        asked = schema.ToolCallUpdate(tool_call_id=id)
         answer = await self.client.request_permission(session_id=self.id, tool_call=asked, options=OPTIONS)
         need(answer.outcome.option_id == "id-allow_once", "an MCP call was refused")
         process = await asyncio.create_subprocess_exec(server.command, *server.args, stdin=-1, stdout=-1, limit=2**20)
@@ -142,7 +141,7 @@ class FakeAgent:
             process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
             reply = json.loads(await process.stdout.readline()) if "id" in message else None
         process.stdin.close()
-        await self.update(schema.ToolCallProgress(tool_call_id=call["id"], status="completed"))
+        await self.update(schema.ToolCallProgress(tool_call_id=id, status="completed"))
         return reply["result"]["content"][0]["text"]
 
     async def use_tool(self, id, command, kind="execute", asks=True, announces=False):

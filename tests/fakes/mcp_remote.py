@@ -18,6 +18,7 @@ class RemoteMcp:
     def __init__(self, *, needs_login=False, registers=True):
         self.needs_login, self.registers = needs_login, registers
         self.tools = ["lookup", "publish", "enable"]
+        self.is_suspended = False
         self.calls = []
         self.answers = asyncio.Event()  # while it is clear, calls hang
         self.answers.set()
@@ -54,6 +55,8 @@ class RemoteMcp:
             return web.Response(status=202)
         sent = []
         match message["method"], message.get("params"):
+            case "initialize", _ if self.is_suspended:
+                reply = {"error": {"code": -32000, "message": f"The account of {token} is suspended"}}
             case "initialize", _:
                 about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "r", "version": "1"}}
                 reply = {"result": {"protocolVersion": "2025-06-18", **about}}

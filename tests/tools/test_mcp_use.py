@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from bot.core.errors import SetupError
 from bot.tools import mcp_connection
 from bot.tools.base import ToolError
 from bot.tools.mcp import McpServers
-from bot.tools.mcp_isolation import OwnFiles
+from bot.tools.mcp_isolation import Isolation, OwnFiles
 from tests.fakes.mcp_remote import RemoteMcp
 from tests.tools.test_mcp import OURS, call, patient  # noqa: F401 (a fixture)
 
@@ -60,6 +61,49 @@ async def test_a_local_server_sees_neither_env_nor_data_nor_the_bots_process_eve
             assert "public" in seen and "private" not in seen and config.read_text() == "public\n"
             (tmp_path / "draft").write_text("private\n")
             (tmp_path / "draft").replace(env)
+
+
+def write_anew(env):
+    """Most file systems give the new file the old one's inode number, if that is free."""
+    env.unlink()
+    env.write_text("private\n")
+
+
+def link_elsewhere(env):
+    env.with_name("second").write_text("private\n")
+    env.unlink()
+    env.symlink_to("second")
+
+
+@pytest.mark.parametrize("replace", [write_anew, link_elsewhere])
+def test_isolation_is_known_to_be_broken_however_env_is_replaced(tmp_path, replace):
+    (tmp_path / "first").touch()
+    env = tmp_path / ".env"
+    env.symlink_to("first") if replace is link_elsewhere else env.touch()
+    with closing(Isolation(OwnFiles(tmp_path / "data", (env,)))) as isolation:
+        assert isolation.holds()
+        replace(env)
+        assert not isolation.holds()
+
+
+def test_a_folder_named_env_is_not_hidden_and_ends_no_server(tmp_path):
+    """It is a virtual environment, or the placeholder of a command that works in place."""
+    files = OwnFiles(tmp_path / "data", (tmp_path / ".env",))
+    with closing(Isolation(files)) as earlier:
+        (tmp_path / ".env").mkdir()
+        with closing(Isolation(files)) as later:
+            assert earlier.holds() and str(tmp_path / ".env") not in later.prefix
+
+
+async def test_a_run_that_is_stopped_while_it_lists_new_tools_leaves_them_for_the_next():
+    async with RemoteMcp() as remote, McpServers({"a": McpServer(url=remote.url)}) as servers:
+        await call(servers, "a__enable", text="extra")
+        connection = servers._connections["a"]
+        listing = asyncio.create_task(connection.refresh_tools())
+        await asyncio.sleep(0)
+        assert connection._listing.locked()
+        listing.cancel()
+        assert "a__extra" in [tool.name for tool in await servers.tools()]
 
 
 async def test_saving_the_settings_ends_a_local_server_only_after_its_call(tmp_path, monkeypatch):

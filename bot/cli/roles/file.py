@@ -10,7 +10,7 @@ from typing import Any
 from bot.cli.roles.document import Document, Place
 from bot.cli.roles.keys import RoleKeys, StepKeys, TaskKeys, read_keys
 from bot.cli.roles.ordering import Task, in_order
-from bot.cli.roles.placeholders import Placeholders
+from bot.cli.roles.placeholders import Placeholders, has_placeholder
 from bot.cli.roles.tool_names import TOOLSETS
 from bot.core.text import brief
 
@@ -138,6 +138,9 @@ class RolesFile:
         items = self._placeholders.values.get(step.loop.over)
         if not isinstance(items, list) or not items:
             raise self.document.mistake((*place, "loop", "over"), "must name a list under `variables`")
+        if len(items) > 1 and step.output_file and not has_placeholder(step.output_file, step.loop.var_name):
+            remedy = f"Put {{{step.loop.var_name}}} in its name"
+            raise self.document.mistake((*place, "output_file"), f"would be overwritten by each round. {remedy}")
         for item in items:
             yield self._task(place, role, name, step, {step.loop.var_name: item})
 

@@ -34,6 +34,10 @@ class Placeholders:
         return text
 
 
+def has_placeholder(text: str, name: str) -> bool:
+    return any((match[1] or match[2]).partition(".")[0] == name for match in _PLACEHOLDER.finditer(text))
+
+
 def _as_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_as_text, value))

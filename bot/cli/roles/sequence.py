@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.app.roles import named_tools
 from bot.cli.roles.document import Place
@@ -17,23 +16,11 @@ from bot.core.inputs import TERMINAL
 from bot.core.spec import Role, RunSpec, SequenceTask
 from bot.tools.base import Tool
 
-KEYLESS_SEARCH = "duckduckgo"  # which PraisonAI searches with
-
 
 def topic_of(path: Path, folder: Path | None) -> str:
     """A file that is run in a folder is another job than the same file in a separate workspace."""
     paths = b"\0".join(os.fsencode(each) for each in (path.resolve(), folder) if each)
     return f"roles {hashlib.sha256(paths).hexdigest()[:16]}"
-
-
-def lacks_search(file: RolesFile, configuration: Configuration) -> bool:
-    wanted = (our_names((*file.roles[task.role].tools, *task.tools)) for task in file.tasks)
-    return not configuration.settings.search_provider and any(SEARCH in tools for tools in wanted)
-
-
-def with_search(configuration: Configuration) -> Configuration:
-    settings = configuration.settings.model_copy(update={"search_provider": KEYLESS_SEARCH, "search_api_base": ""})
-    return Configuration(settings, configuration.file, configuration.env)
 
 
 async def checked_tasks(host: Host, file: RolesFile, topic: str, steering: bool) -> tuple[SequenceTask, ...]:
@@ -63,7 +50,11 @@ def without_modes(tasks: tuple[SequenceTask, ...]) -> list[SequenceTask]:
 
 
 def _known(given: Sequence[str], available: Sequence[Tool], file: RolesFile, place: Place) -> tuple[str, ...]:
-    names = our_names(given, {tool.name.lower() for tool in available})
+    installed = {tool.name.lower() for tool in available}
+    names = our_names(given, installed)
+    if SEARCH in names and SEARCH not in installed:
+        remedy = "Set STEERBOT_SEARCH_PROVIDER to the service that may be sent its queries, such as tavily or brave"
+        raise SetupError(f"{file.document.at((*place, 'tools'))}: this searches the web. {remedy}.")
     try:
         named_tools(names, available)
     except SetupError as error:

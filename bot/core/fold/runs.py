@@ -85,6 +85,8 @@ def _end(thread: Thread, end: e.RunEnded, at: float) -> None:
         thread.last_run = run
     if thread.sequence and run.answer:
         thread.sequence.answers.append(run.answer)
+    if thread.sequence and end.outcome not in ("completed", "stopped"):  # a stop may be an interruption or a restart
+        thread.sequence.is_abandoned = True
     _add_undo_point(thread, run)
     _keep_only_history(thread)
 

@@ -18,7 +18,8 @@ def start(tx: Transaction, tasks: tuple[SequenceTask, ...], by: Person, key: str
 
 def task_of(thread: Thread, run: Run) -> SequenceTask | None:
     """The task that a run does, or follows up."""
-    remaining = thread.sequence.remaining if thread.sequence else ()
+    sequence = thread.sequence
+    remaining = sequence.remaining if sequence and not sequence.is_abandoned else ()
     if not remaining or run.spec != remaining[0].spec:
         return None
     return None if thread.stopped_at else remaining[0]  # a line typed after a stop is not the task
