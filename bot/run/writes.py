@@ -10,7 +10,7 @@ from functools import partial
 from bot.concurrency import Tasks, in_own_thread
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, PullRequestOpened, ServicesRead, WritesReported
-from bot.core.masking import masked_bytes
+from bot.core.masking import Mask, masked_bytes
 from bot.core.posts import Upload, notice
 from bot.core.rules import calls, writes
 from bot.core.state import Call, Credits, Run
@@ -24,7 +24,7 @@ from bot.store.thread import Interrupted, StoredThread
 
 COMMAND_WAIT_SECONDS = 600
 GATHERING_SECONDS = 0.15  # writes that a command makes side by side arrive within this
-MAX_TEXT_CHARS = 7_000_000  # as a file, it must fit every platform
+MAX_TEXT_BYTES = 7_000_000  # of one prompt: as a file, it must fit every platform
 _INLINE_CHARS = 6_000
 _MOST_REPLIES_KEPT = 16
 
@@ -97,12 +97,18 @@ class WriteDesk:
         return self._thread.state.credits
 
     async def hold(
-        self, fingerprint: str, propose: Callable[[], Awaitable[Proposal]], until_gone: Callable[[], Awaitable[None]]
+        self,
+        fingerprint: str,
+        propose: Callable[[], Awaitable[Proposal]],
+        until_gone: Callable[[], Awaitable[None]],
+        check_retry: Callable[[bytes], None] = lambda stored: None,
     ) -> Reply:
         async with self._proposing:
             earlier = writes.retried(self._thread.state, fingerprint)
             if earlier and earlier.outcome == "may have run":
                 raise Refusal(f"This was sent before and got no reply, so it is not sent again. {earlier.result}")
+            if earlier and earlier.outcome != "denied":
+                check_retry(await self._thread.value(earlier.held.key))
             [id] = [earlier.plan.id] if earlier else await self.leave([await propose()])
         with self._awaiting(id):
             waits = [asyncio.ensure_future(wait) for wait in (self._reply_to(id), until_gone())]
@@ -172,11 +178,7 @@ class WriteDesk:
         return self._replies.get(id) or Reply.refusing(call.result)
 
     async def _store(self, proposal: Proposal) -> Write:
-        if len(proposal.text) > MAX_TEXT_CHARS:
-            raise Refusal(f"An approver can be shown {MAX_TEXT_CHARS:,} characters. Send this in smaller parts.", 413)
-        if await in_own_thread(lambda: masked_bytes(proposal.data, self._thread.mask) != proposal.data):
-            raise Refusal("This request holds one of the bot's secrets, which is never stored or sent. Leave it out.")
-        text = await in_own_thread(lambda: visible(self._thread.mask(proposal.text)).encode(errors="replace"))
+        text = await in_own_thread(lambda: _checked_text(proposal, self._thread.mask))
         key = await self._thread.save_value(proposal.data)
         return replace(proposal.write, key=key, text_key=await self._thread.save_value(text))
 
@@ -216,7 +218,7 @@ class WriteDesk:
         for id in moves.started:
             self._tasks.spawn(self._send(id))
         try:
-            texts = {id: await self._text_of(id) for id in moves.to_ask}
+            texts = await self._texts_that_fit(moves.to_ask)
             room = _INLINE_CHARS // max(1, len(texts))
             is_cut = max(map(len, texts.values()), default=0) > room
             whole = await self._upload("requests.txt", _numbered(list(texts.values()))) if is_cut else None
@@ -228,8 +230,17 @@ class WriteDesk:
             await self._thread.commit(partial(writes.ask, shown=shown, whole=whole))
             self._on_asked()
 
-    async def _text_of(self, id: str) -> str:
-        return (await self._thread.value(self._run.calls[id].held.text_key)).decode()
+    async def _texts_that_fit(self, ids: Sequence[str]) -> dict[str, str]:
+        """The rest get the next prompt."""
+        texts: dict[str, str] = {}
+        size = 0
+        for id in ids:
+            text = await self._thread.value(self._run.calls[id].held.text_key)
+            size += len(text)
+            if texts and size > MAX_TEXT_BYTES:
+                break
+            texts[id] = text.decode()
+        return texts
 
     async def _send(self, id: str) -> None:
         call = self._run.calls[id]
@@ -249,6 +260,19 @@ class WriteDesk:
         for old in [old for old in self._replies if old not in self._awaited][:-_MOST_REPLIES_KEPT]:
             del self._replies[old]
         await self._thread.commit(partial(_finish, id=id, outcome=outcome))
+
+
+def _checked_text(proposal: Proposal, mask: Mask) -> bytes:
+    """As an approver gets it. It blocks."""
+    too_long = Refusal(f"An approver can be shown {MAX_TEXT_BYTES:,} bytes. Send this in smaller parts.", 413)
+    if len(proposal.text) > MAX_TEXT_BYTES:
+        raise too_long
+    if masked_bytes(proposal.data, mask) != proposal.data or mask(proposal.unpacked) != proposal.unpacked:
+        raise Refusal("This request holds one of the bot's secrets, which is never stored or sent. Leave it out.")
+    text = visible(mask(proposal.text)).encode(errors="replace")
+    if len(text) > MAX_TEXT_BYTES:
+        raise too_long
+    return text
 
 
 def _cut_short(error: Exception, *, has_begun: bool) -> Outcome:

@@ -23,6 +23,7 @@ class Proposal:
     write: Write
     data: bytes = field(repr=False)  # all that is needed to send it
     text: str = field(repr=False)
+    unpacked: str = field(default="", repr=False)  # what it writes, where `data` has that compressed or escaped
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,16 @@ class Holder(Protocol):
     """A run's side. Each method may raise `Refusal`."""
 
     async def hold(
-        self, fingerprint: str, propose: Callable[[], Awaitable[Proposal]], until_gone: Callable[[], Awaitable[None]]
+        self,
+        fingerprint: str,
+        propose: Callable[[], Awaitable[Proposal]],
+        until_gone: Callable[[], Awaitable[None]],
+        check_retry: Callable[[bytes], None],
     ) -> Reply:
-        """Until the write has been sent or turned away, or its sender has gone."""
+        """Until the write has been sent or turned away, or its sender has gone.
+
+        `check_retry` is given the stored request whose sending this one would share.
+        """
 
     async def leave(self, proposals: Sequence[Proposal]) -> list[str]:
         """For writes that nobody waits for. The model is told what becomes of them. Returns their ids."""

@@ -18,7 +18,7 @@ from bot.services.channels import with_repositories
 from bot.services.messages import Origin, Refusal, Reply, Request, StreamedReply, header
 from bot.services.metering import metered
 from bot.services.proposals import propose
-from bot.services.server import Connection
+from bot.services.server import Bodies, Connection
 from bot.services.service import PLACEHOLDER, Service, service_at, service_for
 from bot.services.tightening import Latest, tightened, unchanged
 from bot.services.upstream import NoReply, NotSent
@@ -48,6 +48,7 @@ class ServiceClient:
     reads_any_repository: bool = False
     on_spent: Callable[[Spent], None] = lambda spent: None
     known_ids: set[str] = field(default_factory=set)
+    bodies: Bodies = field(default_factory=Bodies)
     latest: Latest = unchanged
 
     # As a `Gateway`
@@ -81,7 +82,7 @@ class ServiceClient:
             await self.wire.start_tls(writer, origin.host)
         else:
             cast(asyncio.Transport, writer.transport).resume_reading()
-        await Connection(reader, writer, origin).serve(self._answer, received)
+        await Connection(reader, writer, origin, self.bodies).serve(self._answer, received)
 
     def for_approved_command(self) -> Self:
         return replace(self, reads_any_repository=True)
@@ -173,7 +174,8 @@ class ServiceClient:
     ) -> Reply:
         holder, workspace = self._for_writing()
         proposal = partial(propose, request, service, workspace, is_allowed=ruling.action == "allow")
-        return await holder.hold(await in_own_thread(lambda: request.fingerprint), proposal, until_gone)
+        fingerprint = await in_own_thread(lambda: request.fingerprint)
+        return await holder.hold(fingerprint, proposal, until_gone, request.check_is_retry_of)
 
     async def _read(
         self, request: Request, service: Service, ruling: policy.Ruling, stack: AsyncExitStack
@@ -184,7 +186,7 @@ class ServiceClient:
         reply = await stack.enter_async_context(send(request, service, has_credential=ruling.has_credential))
         if service.is_model:
             return replace(reply, body=metered(request, reply, self.on_spent))
-        if service.kind and queries.is_graphql(request):
+        if service.kind and queries.is_graphql(request, service):
             return replace(reply, body=self._noting_ids(reply.body))
         if stored := self._link_to_storage(request, service, ruling, reply):
             return await stack.enter_async_context(send(stored, service, has_credential=False))
@@ -198,7 +200,9 @@ class ServiceClient:
         if is_own_download and request.method == "GET" and reply.status in (302, 303, 307):
             with suppress(ValueError):
                 link = Request.to("GET", header(reply.headers, "location"))
-                return None if link.origin in self._origins else link
+                # People can set some such links, and what only the host can reach seldom has a trusted certificate.
+                is_safe = link.origin.scheme == "https" and not link.origin.is_loopback
+                return link if is_safe and link.origin not in self._origins else None
         return None
 
     async def _noting_ids(self, body: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:

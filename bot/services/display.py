@@ -1,10 +1,10 @@
 """A held request as an approver reads it. All that is sent, bar the routine headers, is in the text. No I/O."""
 
 import hashlib
+import io
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from textwrap import indent
 from urllib.parse import parse_qsl, unquote
 
 from bot.services import queries
@@ -17,6 +17,7 @@ _LONGEST_ROUTINE_VALUE = 200
 _MOST_BINARY_BYTES = 2**20
 _BINARY_OPENING_BYTES = 1_000
 _MOST_FORMATTED_BYTES = 2**20
+_MOST_GROWTH = 6
 _INDENT = "  "  # so that no line of a body passes for one of ours
 
 
@@ -62,7 +63,8 @@ def _body(request: Request, spells_out: bool) -> str:
     if len(text) > _MOST_FORMATTED_BYTES:
         return text
     if queries.is_graphql(request) and (documents := queries.documents_in(request)):
-        return "\n\n".join(map(_graphql, documents))
+        with suppress(ValueError, RecursionError):
+            return "\n\n".join(map(_graphql, documents))
     with suppress(ValueError, RecursionError):
         value = exact_json(text)
         if spells_out and isinstance(value, dict) and all(isinstance(each, str) for each in value.values()):
@@ -77,11 +79,19 @@ def _body(request: Request, spells_out: bool) -> str:
 
 def _graphql(document: queries.Document) -> str:
     variables = f"variables: {_formatted(document.variables)}\n" if document.variables else ""
-    return f"{document.summary}\n{variables}{document.text}"
+    chosen = f"operationName: {_formatted(document.chosen)}\n" if document.chosen is not None else ""
+    return f"{document.summary}\n{chosen}{variables}{document.text}"
 
 
 def _formatted(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    """On one line if it is nested so deeply that indenting would multiply its size."""
+    compact = json.dumps(value, ensure_ascii=False)
+    text = io.StringIO()
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        text.write(piece)
+        if text.tell() > len(compact) * _MOST_GROWTH:
+            return compact
+    return text.getvalue()
 
 
 def _binary(body: bytes) -> str:
@@ -92,7 +102,8 @@ def _binary(body: bytes) -> str:
 
 
 def _indented(text: str) -> str:
-    return indent(text, _INDENT, lambda line: True)
+    """Any other character that ends a line is spelled out later."""
+    return _INDENT + text.replace("\n", f"\n{_INDENT}")
 
 
 def _one_line(text: str) -> str:

@@ -16,7 +16,7 @@ PAGE_SIZE = 50  # the most that Gitea gives
 _MARK_CHARS = 8
 _JSON = (("content-type", "application/json"),)
 _PULLS = re.compile(r".*/(?:repos|projects)/(.+)/(?:pulls|merge_requests)(?:/\d+)?")
-_QUICK_ACTION = re.compile(r"^(?=/)", re.MULTILINE)
+_QUICK_ACTION = re.compile(r"^(?=\r*/)", re.MULTILINE)  # GitLab drops carriage returns first
 
 
 @dataclass(frozen=True, slots=True)

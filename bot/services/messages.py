@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from bot.core.errors import SteerbotError
 
@@ -13,6 +14,9 @@ Headers: TypeAlias = tuple[tuple[str, str], ...]  # with names in lower case
 MAX_BODY_BYTES = 64 * 2**20
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = ("localhost", "127.0.0.1")
+_MOST_DECODINGS = 3
+# Headers that a client may change as it tries again, and that do not change what is done.
+_OF_ONE_ATTEMPT = re.compile(r"retry|attempt|request-?id|correlation|trace|baggage|date|time|user-agent|sdk-")
 
 
 class Refusal(SteerbotError):
@@ -79,6 +83,10 @@ class Request:
     def path(self) -> str:
         return self.target.partition("?")[0]
 
+    def path_ends_with(self, part: str) -> bool:
+        """However it is spelled."""
+        return decoded(self.path).rstrip("/").lower().endswith(f"/{part}")
+
     @property
     def query(self) -> list[tuple[str, str]]:
         return parse_qsl(self.target.partition("?")[2].replace(";", "&"), keep_blank_values=True)
@@ -93,6 +101,13 @@ class Request:
         digest = hashlib.sha256(f"{self.method} {self.url}\n".encode())
         digest.update(self.body)
         return digest.hexdigest()[:32]
+
+    def check_is_retry_of(self, stored: bytes) -> None:
+        """For one with the same fingerprint, which would be told that it had been sent when the other was."""
+        differing = {name for name, _ in set(self.headers) ^ set(self.from_bytes(stored).headers)}
+        if names := ", ".join(sorted(name for name in differing if not _OF_ONE_ATTEMPT.search(name))):
+            advice = "Send this one when you have that one's outcome"
+            raise Refusal(f"Not sent: it repeats an earlier request, but for these headers: {names}. {advice}.", 409)
 
     def to_bytes(self) -> bytes:
         return json.dumps([self.method, self.origin, self.target, self.headers]).encode() + b"\n" + self.body
@@ -137,6 +152,13 @@ class StreamedReply:
             if len(body) > limit:
                 break
         return Reply(self.status, self.headers, bytes(body))
+
+
+def decoded(path: str) -> str:
+    """A proxy in front of a service may decode it too."""
+    for _ in range(_MOST_DECODINGS):
+        path = unquote(path)
+    return path
 
 
 def header(headers: Headers, name: str) -> str:

@@ -6,20 +6,22 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
-from urllib.parse import unquote
 
-from bot.services import pushes, queries
+from bot.services import overrides, pushes, queries
 from bot.services.documents import exact_json
-from bot.services.messages import Refusal, Request, header
+from bot.services.messages import Refusal, Request, decoded, header
 from bot.services.repositories import git_repository, is_about_the_channels, is_channels
 from bot.services.service import Service
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _NEVER_SENT = ("TRACE", "TRACK", "CONNECT")
-_OVERRIDES = re.compile(r"x-(http-)?method(-override)?|x-(original|rewrite)-ur[il]|x-forwarded-(host|prefix|uri)|sudo")
-_OVERRIDING_PARAMETERS = ("_method", "sudo", "$httpmethod", "x-http-method-override")
 _FETCH_TYPE = "application/x-git-upload-pack-request"
-_MOST_DECODINGS = 3
+_FETCH_OPENING = re.compile(rb"[0-9a-f]{4}|\x1f\x8b")  # a line's length, or gzip's mark
+_LFS_TYPE = "application/vnd.git-lfs+json"
+_LFS_BATCH_KEYS = {"operation", "objects", "transfers", "ref", "hash_algo"}
+_LFS_LOCK_KEYS = {"ref", "cursor", "limit"}
+_MOST_LFS_BYTES = 2**20
+_LONGEST_PATH = 4_096
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +56,11 @@ def _refuse_what_cannot_be_judged(request: Request) -> None:
         raise Refusal("That method is never sent. Use an ordinary one, in capitals.", 405)
     if header(request.headers, "upgrade") not in ("", "h2c"):  # h2c is only an offer, which is left out
         raise Refusal("WebSockets and other upgrades cannot be judged. Use plain HTTP requests.")
-    overriding = [name for name, _ in request.headers if _OVERRIDES.fullmatch(name.replace("_", "-"))]
-    overriding += [name for name, _ in request.query if name.lower() in _OVERRIDING_PARAMETERS]
-    if overriding:
-        raise Refusal(f"{overriding[0]} would make this another request than it seems. Send that one directly.")
-    path = _decoded(request.path)
+    if overriding := overrides.first_in(request):
+        raise Refusal(f"{overriding} would make this another request than it seems. Send that one directly.")
+    if len(request.path) > _LONGEST_PATH:
+        raise Refusal(f"A path may have {_LONGEST_PATH:,} characters.", 414)
+    path = decoded(request.path)
     has_dots = any(segment.partition(";")[0] in (".", "..") for segment in path.split("/"))
     if has_dots or "#" in request.target or re.search(r"[\x00-\x1f\x7f\\]", path):
         raise Refusal(
@@ -74,29 +76,37 @@ def _write(action: Literal["allow", "hold"], request: Request) -> Ruling:
 
 def _is_read(request: Request, service: Service) -> bool:
     is_safe = request.method in _SAFE_METHODS and not request.body
-    if queries.is_graphql(request) and not (is_safe and not request.query):
+    if queries.is_graphql(request, service) and not (is_safe and not request.query):
         documents = queries.documents_in(request)
         return bool(documents) and all(document.only_reads for document in documents)
     return is_safe or (request.method == "POST" and _is_git_read(request, service))
 
 
 def _is_git_read(request: Request, service: Service) -> bool:
+    """The body must be git's too, since another API may take the same ending for the name of something to create."""
     if request.query or not git_repository(request, service):
         return False
     if request.path.endswith("/git-upload-pack"):
-        return request.content_type == _FETCH_TYPE
+        return request.content_type == _FETCH_TYPE and bool(_FETCH_OPENING.match(request.body))
     if request.path.endswith("/git-receive-pack"):  # git tries its login with this before a large push
         return request.content_type == pushes.REQUEST_TYPE and request.body == pushes.FLUSH
+    return request.content_type == _LFS_TYPE and len(request.body) <= _MOST_LFS_BYTES and _is_lfs_read(request)
+
+
+def _is_lfs_read(request: Request) -> bool:
+    try:
+        asked = exact_json(request.body)
+    except ValueError:
+        return False
+    if not isinstance(asked, dict):
+        return False
     if request.path.endswith("/info/lfs/objects/batch"):
-        try:
-            return bool(exact_json(request.body)["operation"] == "download")
-        except (ValueError, LookupError, TypeError):
-            return False
-    return request.path.endswith("/info/lfs/locks/verify")
+        return asked.get("operation") == "download" and asked.keys() <= _LFS_BATCH_KEYS
+    return request.path.endswith("/info/lfs/locks/verify") and asked.keys() <= _LFS_LOCK_KEYS
 
 
 def _read(request: Request, forge: Service, known_ids: Collection[str]) -> Ruling:
-    if not queries.is_graphql(request):
+    if not queries.is_graphql(request, forge):
         return Ruling("read", has_credential=is_about_the_channels(request, forge))
     documents = queries.documents_in(request)
     is_own = all(each.stays_within(lambda name: is_channels(name, forge), known_ids) for each in documents)
@@ -122,11 +132,5 @@ def _loosely_matches(routes: Iterable[str], method: str, paths: Collection[str])
 
 
 def _normal(path: str) -> str:
-    without_parameters = re.sub(r";[^/]*", "", _decoded(path).lower())
+    without_parameters = re.sub(r";[^/]*", "", decoded(path).lower())
     return re.sub(r"/+", "/", without_parameters).rstrip("/")
-
-
-def _decoded(path: str) -> str:
-    for _ in range(_MOST_DECODINGS):
-        path = unquote(path)
-    return path

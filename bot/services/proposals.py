@@ -1,5 +1,7 @@
 """Makes a write ready for an approver: its text, and what they may allow for the rest of the thread."""
 
+import re
+
 from bot.concurrency import in_own_thread
 from bot.core.text import brief
 from bot.core.writes import Write
@@ -11,6 +13,7 @@ from bot.workspace.base import Workspace, WorkspaceError
 
 _TITLE_CHARS = 200
 _LONGEST_GRANT = 300
+_ADDED_LINE = re.compile(r"^  \+(.*)", re.MULTILINE)
 
 
 async def propose(
@@ -18,10 +21,11 @@ async def propose(
 ) -> Proposal:
     if pushes.is_push(request):
         title, text, grant = await _of_push(request, workspace)
+        unpacked = await in_own_thread(lambda: _added_lines(text))
     else:
         title = f"{request.method} {request.url}"
         is_pull = forges.is_about_a_pull_request(request, service)
-        text = await in_own_thread(lambda: display.describe(request, spells_out=is_pull))
+        text = unpacked = await in_own_thread(lambda: display.describe(request, spells_out=is_pull))
         # One path takes every GraphQL mutation, so allowing it would allow them all.
         grant = "" if queries.is_graphql(request) or follows else f"{request.method} {request.origin.url}{request.path}"
     write = Write(
@@ -34,7 +38,12 @@ async def propose(
         grant=grant if len(grant) <= _LONGEST_GRANT else "",
         follows=follows,
     )
-    return Proposal(write, request.to_bytes(), text)
+    return Proposal(write, request.to_bytes(), text, unpacked)
+
+
+def _added_lines(push: str) -> str:
+    """Only those, so that a push can still take out a secret that was committed before."""
+    return "\n".join(_ADDED_LINE.findall(push))
 
 
 async def _of_push(request: Request, workspace: Workspace) -> tuple[str, str, str]:

@@ -20,7 +20,7 @@ _ADVERTISED = re.compile(rb"[0-9a-f]{4}([0-9a-f]{40}(?:[0-9a-f]{24})?) (refs/hea
 
 
 def is_push(request: Request) -> bool:
-    return request.path.rstrip("/").lower().endswith("/git-receive-pack")
+    return request.path_ends_with("git-receive-pack")
 
 
 def parse_push(body: bytes) -> Push:
@@ -71,7 +71,8 @@ def _unreadable(why: str) -> Refusal:
 
 def push_body(update: RefUpdate, pack: bytes) -> bytes:
     hashing = " object-format=sha256" if len(update.new) == 64 else ""
-    return _packet(f"{update.old} {update.new} {update.ref}\0report-status{hashing}".encode()) + FLUSH + pack
+    features = f"report-status side-band-64k{hashing}"  # a hook gives its reasons only on a side band
+    return _packet(f"{update.old} {update.new} {update.ref}\0{features}".encode()) + FLUSH + pack
 
 
 def rejection(request: Request, refusal: Reply) -> Reply:

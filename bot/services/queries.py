@@ -9,11 +9,13 @@ import graphql
 from graphql import language as ast
 
 from bot.services.documents import exact_json
-from bot.services.messages import Request
+from bot.services.messages import Request, decoded
+from bot.services.service import Service
 
 MAX_BYTES = 2**20
 _MAX_TOKENS = 20_000
 _MAX_FIELDS = 20_000  # with fragments spread out
+_AT_A_FORGE = re.compile(r"(?i)/+(?:api/+)?graphql/*")
 _KEYS = {"query", "variables", "operationName"}
 _REPOSITORY_FIELDS = ("repository", "project")  # GitHub's and GitLab's
 _HARMLESS_ROOTS = ("__type", "__schema", "__typename", "rateLimit", "viewer", "currentUser")
@@ -31,6 +33,7 @@ class Document:
     variables: dict[str, Any]
     operations: tuple[ast.OperationDefinitionNode, ...]
     fragments: dict[str, ast.FragmentDefinitionNode]
+    chosen: Any  # the name of the operation that is to run
 
     @property
     def only_reads(self) -> bool:
@@ -102,8 +105,11 @@ def _leads_elsewhere(field: ast.FieldNode, *, is_of_repository: bool) -> bool:
     return names_another or bool(_LEADS_ELSEWHERE.search(name)) or (name in _OF_A_PERSON_TOO and not is_of_repository)
 
 
-def is_graphql(request: Request) -> bool:
-    return request.path.rstrip("/").lower().endswith("/graphql")
+def is_graphql(request: Request, service: Service | None = None) -> bool:
+    """At a forge, any other path with that ending is a file's or a repository's."""
+    if service and service.kind and not _AT_A_FORGE.fullmatch(decoded(service.path_of(request))):
+        return False
+    return request.path_ends_with("graphql")
 
 
 def documents_in(request: Request) -> list[Document]:
@@ -140,4 +146,4 @@ def _document(payload: Any) -> Document:
     fragments = {each.name.value: each for each in definitions if isinstance(each, ast.FragmentDefinitionNode)}
     if not operations or len(operations) + len(fragments) < len(definitions) or not isinstance(variables, dict):
         raise ValueError("It is no plain request.")
-    return Document(payload["query"], variables, operations, fragments)
+    return Document(payload["query"], variables, operations, fragments, payload.get("operationName"))

@@ -4,10 +4,11 @@ import re
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from bot.services.messages import Request
+from bot.services.messages import Request, decoded
 from bot.services.service import Service, service_at
 
 _GIT = re.compile(r"/(.+?)(?:\.git)?/(?:info/refs|git-upload-pack|git-receive-pack|(?:info/lfs|gitlab-lfs)/.*)")
+_API = re.compile(r"(?i)/+api/")
 _NAME = r"([^/]+/[^/]+)"
 _API_PATHS = {
     "github": re.compile(rf"(?:/api/v3|/api/uploads)?/repos/{_NAME}(?:/.*)?"),
@@ -24,7 +25,10 @@ _PLAIN_NAME = re.compile(r"[\w.-]+(?:/[\w.-]+)*", re.ASCII)
 def git_repository(request: Request, service: Service) -> str:
     """Its path on the host, if git or Git LFS is asking."""
     is_at_git_host = request.origin == service.addresses[0].origin
-    match = _GIT.fullmatch(service.path_of(request)) if is_at_git_host else None
+    path = service.path_of(request)
+    # A path of a forge's API can end in a file's name, which the sender chooses.
+    is_api = service.kind and _API.match(decoded(path))
+    match = _GIT.fullmatch(path) if is_at_git_host and not is_api else None
     return match[1] if match else ""
 
 

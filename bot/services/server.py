@@ -14,13 +14,34 @@ from bot.services.upstream import HOP_HEADERS, NoReply
 # The function that it is given returns when the client has gone.
 Answer: TypeAlias = Callable[[Request, Callable[[], Awaitable[None]]], AbstractAsyncContextManager[StreamedReply]]
 IDLE_SECONDS = 600
+MAX_BYTES_AT_ONCE = 4 * MAX_BODY_BYTES
 _CHUNK_BYTES = 2**16
 _SET_ON_SENDING = ("host", "content-length", "accept-encoding", "expect")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
+class Bodies:
+    """How much of its requests' bodies one run has in the bot's memory."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[object, int] = {}
+
+    def grow(self, owner: object, size: int) -> None:
+        _check_size(size)
+        self._sizes[owner] = size
+        if sum(self._sizes.values()) > MAX_BYTES_AT_ONCE:
+            limit = f"{MAX_BYTES_AT_ONCE >> 20} MiB"
+            raise Refusal(f"The requests that are under way may have {limit} together. Send this after them.", 429)
+
+    def release(self, owner: object) -> None:
+        self._sizes.pop(owner, None)
+
+
 class Connection:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, origin: Origin) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, origin: Origin, bodies: Bodies
+    ) -> None:
+        self._bodies = bodies
         self._reader = reader
         self._writer = writer
         self._origin = origin
@@ -31,8 +52,12 @@ class Connection:
         if received:
             self._http.receive_data(received)
         with suppress(OSError, NoReply, h11.LocalProtocolError):  # closing is all that can tell of a broken reply
-            while await self._exchange(answer, is_last=bool(received)):
-                self._http.start_next_cycle()
+            try:
+                while await self._exchange(answer, is_last=bool(received)):
+                    self._bodies.release(self)
+                    self._http.start_next_cycle()
+            finally:
+                self._bodies.release(self)
 
     async def _exchange(self, answer: Answer, *, is_last: bool) -> bool:
         """Whether another may follow."""
@@ -44,11 +69,12 @@ class Connection:
         except h11.RemoteProtocolError as error:
             refusal = Refusal(f"That is not a well-formed HTTP/1.1 request ({error}).", 400)
         except Refusal as error:
-            refusal = error
+            refusal = error.with_traceback(None)  # which would keep the body
         else:
             async with answer(request, self._until_gone) as reply:
                 await self._send(reply, has_body=request.method != "HEAD", is_last=is_last)
             return self._http.our_state is h11.DONE and self._http.their_state is h11.DONE
+        self._bodies.release(self)
         await self._send(Reply.refusing(str(refusal), refusal.status).streamed(), has_body=True, is_last=True)
         await self._let_client_finish()
         return False
@@ -62,7 +88,7 @@ class Connection:
         body = bytearray()
         while isinstance(part := await self._next_event(), h11.Data):
             body += part.data
-            _check_size(len(body))
+            self._bodies.grow(self, len(body))
         return Request(head.method.decode(), self._origin, target, _end_to_end(headers), bytes(body))
 
     def _checked_target(self, target: str, host: str) -> str:

@@ -93,7 +93,9 @@ def _new_client(ca_file: Path | None, is_write: bool) -> httpx2.AsyncClient:
     # On a connection that the server had just closed, nobody could say whether a write had arrived.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0 if is_write else 32)
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
-    return httpx2.AsyncClient(verify=context, limits=limits, cookies=no_cookies)
+    # A proxy would get the credential, and look for the service on its own machine.
+    direct = dict.fromkeys(("all://localhost", "all://127.0.0.1"))
+    return httpx2.AsyncClient(verify=context, limits=limits, cookies=no_cookies, mounts=direct)
 
 
 def _with_credential(request: Request, service: Service) -> Headers:
@@ -103,7 +105,7 @@ def _with_credential(request: Request, service: Service) -> Headers:
         )
     added = dict(service.headers)
     if service.kind:
-        is_git = git_repository(request, service) and not request.path.startswith("/api/")
+        is_git = git_repository(request, service)
         added["authorization"] = f"Basic {service.git_login}" if is_git else f"Bearer {service.token}"
     return (*without(request.headers, *added), *added.items())
 

@@ -25,6 +25,11 @@ _MOST_REPLY_BYTES = 16 * 2**20
 _MOST_PAGES = 40
 _ERROR_CHARS = 1_000
 _PACK = "steerbot.pack"
+# Only where git-lfs makes the pointers. It would give up on an approver after 30 s.
+_UPLOAD_LARGE_FILES = (
+    "! git config filter.lfs.clean || ! git grep -q --cached filter=lfs -- ':(top,glob)**/.gitattributes' "
+    "|| git -c lfs.activitytimeout=0 lfs push origin HEAD"
+)
 
 
 class OpenPullRequest(Arguments):
@@ -109,8 +114,7 @@ async def _push(clone: _Clone, repository: Repository, update: RefUpdate, base: 
     await clone.last_line(
         f"! git merge-base --is-ancestor HEAD {shlex.quote(known[-1])}", f"There is no commit that {base} lacks."
     )
-    large_files = '! grep -qs lfs "$(git rev-parse --git-path hooks/pre-push)" || git lfs push origin HEAD'
-    await clone.last_line(large_files, "Its files in Git LFS could not be uploaded.")
+    await clone.last_line(_UPLOAD_LARGE_FILES, "Its files in Git LFS could not be uploaded.")
     body = pushes.push_body(update, await clone.pack(update.new, known))
     return Request.to("POST", f"{repository.git_url}/git-receive-pack", (("content-type", pushes.REQUEST_TYPE),), body)
 

@@ -16,7 +16,9 @@ MAX_PACK_BYTES = 2**30  # with the objects that a thin pack leaves out
 _DEFAULT = "refs/default/HEAD"
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:refs/default/HEAD*")
 # Whatever the bot's user has configured, no program is run and nothing is left out.
-_PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv", "--no-mailmap", "--no-show-signature", "--no-notes")
+_NO_ATTRIBUTES = ("-c", "core.attributesFile=/dev/null")
+_PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none", "--submodule=short")
+_PLAIN = (*_PLAIN_DIFF, "--no-mailmap", "--no-show-signature", "--no-notes")
 _PATCHES = (
     "--reverse",
     "--root",
@@ -85,7 +87,7 @@ class _Repository:
             parts.append(await self._run("log", *_PLAIN, "--reverse", "--format=%h %s", new, *old, *default))
         parts.append(await self._run("log", *_PLAIN, *_PATCHES, new, *old, *default))
         if default and await self._count("--merges", new, *old, *default):  # a merge can drop one side's work unseen
-            whole = await self._run("diff", *_PLAIN[:3], f"{default[0].removeprefix('^')}...{new}")
+            whole = await self._run("diff", *_PLAIN_DIFF, f"{default[0].removeprefix('^')}...{new}")
             parts.append(f"With its merges, all that it changes in the default branch:\n{whole}")
         text = "\n\n".join(filter(None, (part.strip("\n") for part in parts)))
         return RefReport(update, heading, only_adds=not (dropped or moves_a_tag), text=text)
@@ -95,6 +97,7 @@ class _Repository:
 
     async def _run(self, *arguments: str) -> str:
         output = self._folder / "said"
+        arguments = (*_NO_ATTRIBUTES, *arguments)
         try:
             await self._git.bounded(self._folder, *arguments, output=output.name, limit=MAX_TEXT_BYTES, timeout=TIMEOUT)
         except GitError:

@@ -19,7 +19,9 @@ RUN_USER = {run_user}
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
-ROOT_URL = http://localhost:{port}/
+ROOT_URL = http://localhost:{port}{prefix}/
+LOCAL_ROOT_URL = http://localhost:{port}{prefix}/
+USE_SUB_URL_PATH = true
 DISABLE_SSH = true
 OFFLINE_MODE = true
 LFS_START_SERVER = true
@@ -69,14 +71,14 @@ class Gitea:
 
 
 @contextmanager
-def running_gitea(cache):
+def running_gitea(cache, prefix=""):
     with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0)) as probe:
         home, port = Path(name), probe.getsockname()[1]
         probe.close()
         program = shutil.copy(installed(cache, "gitea") / "gitea", home)  # where that user can reach it
         is_root = os.geteuid() == 0
         run_user = "nobody" if is_root else Path.home().owner()
-        (home / "app.ini").write_text(_SETTINGS.format(port=port, run_user=run_user))
+        (home / "app.ini").write_text(_SETTINGS.format(port=port, prefix=prefix, run_user=run_user))
         for path in (home, home / "app.ini") if is_root else ():
             os.chown(path, _NOBODY, _NOBODY)
         options = {"cwd": home, "env": {"HOME": name, "USER": run_user, "PATH": os.defpath}}
@@ -93,7 +95,7 @@ def running_gitea(cache):
         token = gitea(f"admin user generate-access-token --username {USER} --scopes all --raw").stdout.split()[-1]
         server = subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options)
         try:
-            forge = Gitea(f"http://localhost:{port}", token)
+            forge = Gitea(f"http://localhost:{port}{prefix}", token)
             for _ in range(300):
                 with suppress(OSError):
                     forge.api("GET", "/version")

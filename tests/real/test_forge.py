@@ -2,10 +2,12 @@
 
 import asyncio
 import base64
+import itertools
+from urllib.request import Request, urlopen
 
 import pytest
 
-from bot.core.events import PromptOpened
+from bot.core.events import CallFinished, PromptOpened
 from tests.real.gitea import USER, running_gitea
 from tests.services.conftest import prompt_text, sh
 
@@ -16,9 +18,11 @@ def gitea(request):
         yield forge
 
 
-async def begin(bot, gitea, name, channel=""):
+async def begin(bot, gitea, name, channel="", files=None):
     bot.env["FORGE_TOKEN"] = gitea.token
     project = gitea.new_repository(name)
+    for path, text in (files or {}).items():
+        add_file(gitea, name, path, text)
     await bot.start(f'{gitea.table}[defaults]\nservices = ["forge"]\nproject = "{project}"\n{channel}')
     return await bot.begin("fix the greeting")
 
@@ -40,6 +44,7 @@ async def test_a_bug_fix_takes_one_approval_and_a_rebase_updates_the_same_pull_r
     assert all(part in shown for part in ("title: Fix the greeting", "It was missing.", "Greet people", "+hello"))
     await chat.react(prompt, "✅")
     request = await model.next()
+    assert "/pulls/1" in request.last
     [pull] = gitea.api("GET", pulls)
     assert pull["html_url"] in request.last and len(bot.events(PromptOpened)) == 1
     assert pull["head"]["ref"].startswith("steerbot/fix-the-greeting-")
@@ -69,8 +74,8 @@ async def test_a_bug_fix_takes_one_approval_and_a_rebase_updates_the_same_pull_r
     merge = f"""curl -sS -H 'Content-Type: application/json' -d '{{"Do": "merge"}}' {gitea.url}/api/v1{pulls}/1/merge"""
     request.call("shell", command=merge)
     await chat.react(await bot.approval(thread, 3), "✅")
-    await model.next()
-    assert gitea.api("GET", f"{pulls}/1")["merged"]
+    said = (await model.next()).last
+    assert gitea.api("GET", f"{pulls}/1")["merged"], said
 
 
 async def test_git_itself_pushes_large_and_forced_and_another_repository_stays_closed(bot, chat, model, gitea):
@@ -87,6 +92,54 @@ async def test_git_itself_pushes_large_and_forced_and_another_repository_stays_c
     await chat.react(prompt, "✅")
     head = (await model.next()).last.split()[-1]
     assert head in [branch["commit"]["id"] for branch in gitea.api("GET", f"/repos/{USER}/large/branches")]
+
+
+async def test_a_file_that_is_named_like_a_read_of_gits_is_not_written_unasked(bot, chat, model, gitea):
+    _, request = await begin(bot, gitea, "names")
+    file = f"{gitea.url}/api/v1/repos/{USER}/names/contents/a/info/lfs/locks/verify"
+    request.call("shell", command=f"""curl -sS -H 'Content-Type: application/json' -d '{{"content": "eA=="}}' {file}""")
+    await bot.until(lambda: bot.events(PromptOpened) or bot.events(CallFinished))
+    assert len(gitea.api("GET", f"/repos/{USER}/names/commits")) == 1
+
+
+async def test_a_forge_under_a_path_takes_a_pull_request(bot, chat, model, request):
+    with running_gitea(request.config.cache, "/code") as gitea:
+        thread, step = await begin(bot, gitea, "shop")
+        outside = gitea.url.removesuffix("/code")
+        step = await sh(model, step, f"git commit -q --allow-empty -m One; curl -s {outside}/api/v1/user")
+        assert f"Only what is under {gitea.url}" in step.last
+        for number, title in enumerate(("First", "Second"), 1):
+            step.call("pull_request", title=title, body="")
+            await chat.react(await bot.approval(thread, number), "✅")
+            step = await model.next()
+            assert f"{gitea.url}/{USER}/shop/pulls/1" in step.last
+        assert [each["title"] for each in gitea.api("GET", f"/repos/{USER}/shop/pulls")] == ["Second"]
+
+
+@pytest.mark.parametrize(
+    "has_lfs", [True, False], ids=["the project has LFS", "another hook is in the place of its own"]
+)
+async def test_files_in_git_lfs_reach_the_pull_request_though_the_approver_is_slow(bot, chat, model, gitea, has_lfs):
+    name = f"weights-{has_lfs}".lower()
+    attributes = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
+    thread, request = await begin(bot, gitea, name, files={".gitattributes": attributes} if has_lfs else {})
+    track = "mkdir -p .git/hooks; echo 'exit 0' > .git/hooks/pre-push; git lfs install --local; git lfs track '*.bin'"
+    impatient = "git config lfs.activitytimeout 1"  # for the usual 30 s
+    commit = f"echo {name} > a.bin; git add .; git commit -qm Weights"
+    request = await sh(model, request, f"{'true' if has_lfs else track}; {impatient}; {commit}")
+    request.call("pull_request", title="Add weights", body="")
+    for number in itertools.count(1):
+        prompt = await bot.approval(thread, number)
+        shown = prompt_text(bot, thread, number)
+        await asyncio.sleep(1.5)
+        await chat.react(prompt, "✅")
+        if "title: Add weights" in shown:
+            break
+    assert "/pulls/1" in (await model.next()).last and number == 4
+    branch = gitea.api("GET", f"/repos/{USER}/{name}/pulls/1")["head"]["ref"]
+    request = Request(f"{gitea.url}/api/v1/repos/{USER}/{name}/media/a.bin?ref={branch}")
+    request.add_header("Authorization", f"token {gitea.token}")
+    assert (await asyncio.to_thread(urlopen, request)).read() == f"{name}\n".encode()
 
 
 WHEEL = """python3 - <<'END'

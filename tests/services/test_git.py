@@ -132,7 +132,9 @@ async def test_a_listed_forge_token_opens_and_updates_a_pull_request_under_one_a
 async def test_no_pull_request_is_opened_when_its_push_fails(bot, chat, model, internet):
     new_repository(internet, "acme/shop")
     forge = FakeForge(internet, "github", "acme/shop")
-    git(internet.folder / "acme/shop.git", "config", "receive.maxInputSize", "1")
+    hook = internet.folder / "acme/shop.git/hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho Signed commits only; exit 1")
+    hook.chmod(0o755)
 
     async def logs(http, request):
         raise web.HTTPFound("https://logs.example.com/signed?key=1")
@@ -149,4 +151,5 @@ async def test_no_pull_request_is_opened_when_its_push_fails(bot, chat, model, i
     assert request.last == "the log, for None"
     request.call("pull_request", title="One", body="")
     await chat.react(await bot.approval(thread), "✅")
-    assert "the request before it did not succeed" in (await model.next()).last and not forge.pulls
+    told = (await model.next()).last
+    assert "Signed commits only" in told and "the request before it did not succeed" in told and not forge.pulls

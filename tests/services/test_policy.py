@@ -47,6 +47,7 @@ REQUESTS = {
         f"GET {API}/repos/acme/shop/issues/1",
         f"GET {API}/repos/tools/lint",
         f"GET {API}/user",
+        f"GET {API}/repos/acme/shop/contents/graphql?ref=main",
         "GET https://github.com/ACME/shop/info/refs?service=git-receive-pack",
         "GET https://raw.githubusercontent.com/acme/shop/main/README",
         "GET https://gitlab.com/api/v4/projects/a%2Fb%2Fc/merge_requests",
@@ -55,6 +56,7 @@ REQUESTS = {
         f"GET {API}/repos/acme/shop-secrets",
         f"GET {API}/repos/acme/shop%2F..x",
         f"GET {API}/user/repos",
+        f"GET {API}/repos/acme/payroll/contents/graphql",
         f"GET {API}/search/code?q=password",
         f"GET {API}/repositories/7",
         "GET https://github.com/acme/payroll.git/info/refs",
@@ -100,6 +102,40 @@ def test_each_request_meets_its_fate(expected, line):
 )
 def test_a_header_or_body_cannot_make_a_write_of_a_read(expected, method, header, body):
     assert fate(Request.to(method, f"{OPS}/x", (header,), body)) == expected
+
+
+FORM, PARTS = "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"
+LFS, FETCH = "application/vnd.git-lfs+json", "application/x-git-upload-pack-request"
+SHOP = "https://github.com/acme/shop.git"
+FILES = "https://gitlab.com/api/v4/projects/a%2Fb%2Fc/files"
+
+
+@pytest.mark.parametrize(
+    ("expected", "url", "kind", "body"),
+    [
+        ("refused", f"{OPS}/api/ds/query", FORM, "a=1&%5Fmethod=DELETE"),
+        ("refused", f"{OPS}/api/ds/query", "", "_method=DELETE"),
+        ("refused", f"{OPS}/api/annotations", PARTS, '--b\r\nContent-Disposition: form-data; name="_method"\r\n'),
+        ("refused", f"{OPS}/api/annotations", "application/json", '{"\\u005fmethod" : "DELETE"}'),
+        ("allow", f"{OPS}/api/annotations", FORM, "payment_method=card&text=_method"),
+        ("allow", f"{OPS}/api/annotations", "application/json", '{"pay_method": "say \\"_method\\": &_method="}'),
+        ("read", f"{SHOP}/git-upload-pack", FETCH, "0014command=ls-refs\n0000"),
+        ("read", f"{SHOP}/info/lfs/objects/batch", LFS, '{"operation": "download", "objects": []}'),
+        ("read", f"{SHOP}/info/lfs/locks/verify", LFS, '{"ref": {"name": "refs/heads/main"}}'),
+        ("hold", f"{SHOP}/info/lfs/objects/batch", LFS, '{"operation": "upload", "objects": []}'),
+        ("hold", f"{FILES}/info/lfs/locks/verify", LFS, "{}"),
+        ("hold", f"{FILES}/graphql", "application/json", '{"query": "{ __typename }"}'),
+        ("hold", f"{OPS}/keys/info/lfs/locks/verify", LFS, '{"value": "x"}'),
+        ("hold", f"{OPS}/keys/info/lfs/objects/batch", "application/json", '{"operation": "download"}'),
+        ("hold", f"{OPS}/keys/git-upload-pack", FETCH, '{"value": "x"}'),
+    ],
+)
+def test_a_post_passes_unasked_only_as_what_it_seems(expected, url, kind, body):
+    assert fate(Request.to("POST", url, (("content-type", kind),), body.encode())) == expected
+
+
+def test_a_path_that_would_take_long_to_match_is_refused():
+    assert fate(Request.to("POST", API + "/repos" * 10_000)) == "refused"
 
 
 OWN = 'repository(owner: "acme", name: "shop")'
