@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 
 from bot.workspace.base import CommandResult, WorkspaceError
 from bot.workspace.gateway import Gateway
-from bot.workspace.launcher import Launcher, Rights, RunningCommand, check_command
+from bot.workspace.launcher import Launcher
 from bot.workspace.output import Output
 from bot.workspace.residence import Residence
+from bot.workspace.rights import Rights
+from bot.workspace.running import RunningCommand, check_command, see_through
 from bot.workspace.session import Session
 
 
@@ -62,7 +64,9 @@ class Commands:
             gateway = self.gateway.for_approved_command() if self.gateway and outside else self.gateway
             return await self._launcher.run(command, timeout, Rights(outside=outside, gateway=gateway), output)
         check_command(command)
-        return await self._launcher.see_through(self._start_shared(command, output), timeout, output, self.gateway)
+        return await see_through(
+            self._start_shared(command, output), timeout, output, self.gateway, self._launcher.mask
+        )
 
     @asynccontextmanager
     async def _start_shared(self, command: str, output: Output) -> AsyncIterator[RunningCommand]:

@@ -37,7 +37,7 @@ from bot.workspace.commands import Commands
 from bot.workspace.folder import Folder
 from bot.workspace.gateway import Gateway, Push, RefReport
 from bot.workspace.hosts import expand_hosts
-from bot.workspace.launcher import BASH_OR_SH, Launcher, Rights
+from bot.workspace.launcher import BASH_OR_SH, Launcher
 from bot.workspace.output import Output
 from bot.workspace.process import INHERITED, PIPED
 from bot.workspace.project import HostGit, public_url
@@ -46,6 +46,7 @@ from bot.workspace.push_reports import inspect_push
 from bot.workspace.reach import Reach
 from bot.workspace.reserve import require_room
 from bot.workspace.residence import Residence
+from bot.workspace.rights import Rights
 from bot.workspace.sandbox import Mount
 from bot.workspace.survey import Survey
 from bot.workspace.upstream import Upstream

@@ -12,10 +12,12 @@ from bot.concurrency import uninterrupted
 from bot.workspace import cuts, executor, streams
 from bot.workspace.base import WorkspaceError
 from bot.workspace.gateway import Gateway
-from bot.workspace.launcher import Launcher, Rights, RunningCommand
+from bot.workspace.launcher import Launcher
 from bot.workspace.output import Output
 from bot.workspace.process import PIPED, Child
 from bot.workspace.residence import Residence
+from bot.workspace.rights import Rights
+from bot.workspace.running import RunningCommand
 
 START_TIMEOUT = 60
 KILL_TIMEOUT = 2  # after this, the whole sandbox is killed instead

@@ -8,8 +8,9 @@ from bot.workspace.areas import Areas
 from bot.workspace.base import WorkspaceError
 from bot.workspace.folder import open_regular, printable, size_of
 from bot.workspace.halting import Check, haltable
-from bot.workspace.launcher import Launcher, Rights
+from bot.workspace.launcher import Launcher
 from bot.workspace.project import with_git_login
+from bot.workspace.rights import Rights
 
 TIMEOUT = 1800
 MAX_ERROR_CHARS = 1500

@@ -7,12 +7,13 @@ from bot.concurrency import in_own_thread
 from bot.workspace import merge_base
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.gateway import Gateway
-from bot.workspace.launcher import Launcher, Rights
+from bot.workspace.launcher import Launcher
 from bot.workspace.merge_base import MergeBase
 from bot.workspace.mirror import REPOSITORY
 from bot.workspace.project import GitError
 from bot.workspace.projects import Projects
 from bot.workspace.residence import Residence
+from bot.workspace.rights import Rights
 from bot.workspace.trees import load_heading
 
 FETCH_TIMEOUT = 120

@@ -5,6 +5,8 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+_HEAD = "1" * 40
+
 
 class FakeForge:
     def __init__(self, service, kind, repository):
@@ -15,6 +17,9 @@ class FakeForge:
         pulls = f"{root}/{'merge_requests' if self._is_gitlab else 'pulls'}"
         routes = {f"GET {root}": self._describe, f"GET {pulls}": self._list, f"POST {pulls}": self._open}
         routes[f"{'PUT' if self._is_gitlab else 'PATCH'} {pulls}/1"] = self._update
+        routes[f"GET {pulls}/1"] = lambda query, given: (200, self._shown(self.pulls[0]))
+        routes[f"GET {root}/commits/{_HEAD}/status"] = lambda query, given: (200, {"statuses": []})
+        routes[f"GET {root}/commits/{_HEAD}/check-runs"] = lambda query, given: (200, {"check_runs": []})
         service.routes |= {route: self._private(handler) for route, handler in routes.items()}
 
     def _private(self, handler):
@@ -50,6 +55,8 @@ class FakeForge:
     def _shown(self, pull):
         if self._is_gitlab:
             ends = {"source_branch": pull["from"], "source_project_id": 7, "target_project_id": 7}
+            ends |= {"state": "opened", "sha": _HEAD}
             return {"id": 901, "iid": 1, "web_url": f"{self._site}/-/merge_requests/1", **ends}
-        ends = {"head": {"ref": pull["from"], "repo": {"id": 7}}, "base": {"ref": pull["to"], "repo": {"id": 7}}}
-        return {"id": 901, "number": 1, "html_url": f"{self._site}/pull/1", **ends}
+        head = {"ref": pull["from"], "sha": _HEAD, "repo": {"id": 7}}
+        ends = {"head": head, "base": {"ref": pull["to"], "repo": {"id": 7}}}
+        return {"id": 901, "number": 1, "state": "open", "html_url": f"{self._site}/pull/1", **ends}

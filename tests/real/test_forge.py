@@ -68,14 +68,14 @@ async def test_a_bug_fix_takes_one_approval_and_a_rebase_updates_the_same_pull_r
     request = await model.next()
     assert [each["title"] for each in gitea.api("GET", pulls)] == ["Fix the greeting, rebased"]
 
-    async with asyncio.timeout(30):
-        while not gitea.api("GET", f"{pulls}/1")["mergeable"]:
-            await asyncio.sleep(0.2)
     merge = f"""curl -sS -H 'Content-Type: application/json' -d '{{"Do": "merge"}}' {gitea.url}/api/v1{pulls}/1/merge"""
-    request.call("shell", command=merge)
-    await chat.react(await bot.approval(thread, 3), "✅")
-    said = (await model.next()).last
-    assert gitea.api("GET", f"{pulls}/1")["merged"], said
+    for number in range(3, 15):
+        request.call("shell", command=f"sleep 1; {merge}")
+        await chat.react(await bot.approval(thread, number), "✅")
+        request = await model.next()
+        if "try again later" not in request.last:  # Gitea checks the new commits first
+            break
+    assert gitea.api("GET", f"{pulls}/1")["merged"], request.last
 
 
 async def test_git_itself_pushes_large_and_forced_and_another_repository_stays_closed(bot, chat, model, gitea):
