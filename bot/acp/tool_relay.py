@@ -58,7 +58,9 @@ def _server(tools: Sequence[Tool], call: CallTool) -> Server[Any]:
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         result = await call(params.name, params.arguments or {})
-        return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.failed)
+        pictures = (url.removeprefix("data:").split(";base64,") for url in result.images)
+        shown = [types.ImageContent(mime_type=kind, data=data) for kind, data in pictures]
+        return types.CallToolResult(content=[types.TextContent(text=result.text), *shown], is_error=result.failed)
 
     return Server(SERVER_NAME, version="1", on_list_tools=list_tools, on_call_tool=call_tool)
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from bot.acp.calls import AgentCall
 from bot.acp.offered_calls import OfferedCalls
+from bot.acp.plans import steps_of
 from bot.acp.process import AgentProcess
 from bot.acp.results import change_session
 from bot.acp.tracker import CallTracker
 from bot.acp.usage import Meter, Usage
 from bot.core.drafts import Delta
+from bot.core.events import PlanShown
 from bot.core.posts import notice
 from bot.core.priority import SteeringPriority
 from bot.core.rules import budget, calls
@@ -46,6 +48,7 @@ class Turn:
         self._patience = patience
         self._now = asyncio.get_running_loop().time
         self._news = asyncio.Event()
+        self._plan = context.run.checklist
         self._calls = CallTracker(context, self._news)
         self.offered = OfferedCalls(context, self._news)
         self._usage = Usage(tokens_in(context.state.contexts[MAIN].history), meter)
@@ -139,6 +142,8 @@ class Turn:
         self._context.check_stop()
         await self._calls.record(cancelled=self._is_cancelled)
         await self.offered.record()
+        if self._plan != self._context.run.checklist:
+            await self._context.record(PlanShown(self._plan))
         if self._must_cancel():
             self._cancel()
             await self._agent.cancel()  # and again at each look, since one that overtakes the prompt is ignored
@@ -225,6 +230,9 @@ class Turn:
                     self._calls.end_remark()
                 else:
                     self._calls.hear_update(update)
+                self._news.set()
+            case {"sessionUpdate": "plan", "entries": list(entries)}:
+                self._plan = steps_of(entries, self._context.mask)
                 self._news.set()
             case {"sessionUpdate": "usage_update"}:
                 self._usage.hear(update)

@@ -8,6 +8,9 @@ from bot.core.text import brief
 
 Progress: TypeAlias = Literal["todo", "doing", "done"]
 MAX_STEPS = 12
+MAX_STEP_CHARS = 300
+# As other agents, and the models that were trained with them, say it.
+PROGRESS_ELSEWHERE: dict[str, Progress] = {"pending": "todo", "in_progress": "doing", "completed": "done"}
 _SHOWN_ON_THE_CARD = 8
 _STEP_CHARS = 70
 _MARKS: dict[Progress, str] = {"todo": "☐", "doing": "➤", "done": "☑"}

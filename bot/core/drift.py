@@ -35,5 +35,5 @@ def stuck_on(context: Context) -> Call | None:
     return recent[-1] if is_stuck else None
 
 
-def _signature(call: Call) -> tuple[str, str, str]:
-    return call.plan.tool, call.plan.arguments, call.result
+def _signature(call: Call) -> tuple[str, ...]:
+    return call.plan.tool, call.plan.arguments, call.result, *call.images

@@ -22,6 +22,10 @@ class Images:
         """Returns the reference for an event. A mask finds no secret in base64, and could only damage the image."""
         return reference_to(await self._journal.save_value(self._thread, data_url.encode()))
 
+    async def urls(self, references: Sequence[str]) -> tuple[str, ...]:
+        """Raises `ValueLost`."""
+        return tuple([(await self._journal.value(self._thread, key_in(each))).decode() for each in references])
+
     async def put_into(self, history: Sequence[Message]) -> list[Message]:
         """A copy with data URLs for the newest images that fit, and a note for each of the others."""
         room = MAX_REQUEST_BYTES

@@ -7,6 +7,7 @@ import json
 import re
 import resource
 import sys
+import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time
@@ -17,6 +18,7 @@ MAX_PICTURES = 8
 MAX_MEMORY_BYTES = 2**30
 _PAGE_PIXELS = 1_500  # on its longer side
 _MAX_OUTPUT_CHARS = 4_000  # of one output of a notebook's cell
+_NEVER_CALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -55,10 +57,10 @@ def pdf(data: bytes, part: str, pictures: Pictures) -> Iterator[str]:
         page = document[number - 1]
         text = page.get_textpage().get_text_bounded().replace("\r\n", "\n").replace("\x02", "-").strip()
         yield f"[Page {number} of {len(document)}]"
-        yield text or "[It has no text. It may be a scan.]"
         if pictures.has_room and (not text or len(numbers) == 1):
             page.render(scale=_PAGE_PIXELS / max(page.get_size())).to_pil().save(drawn := io.BytesIO(), "PNG")
             yield pictures.add(drawn.getvalue())
+        yield text or "[It has no text. It may be a scan, which shows if it is asked for alone.]"
 
 
 def word(data: bytes, part: str, pictures: Pictures) -> Iterator[str]:
@@ -87,13 +89,23 @@ def workbook(data: bytes, part: str, pictures: Pictures) -> Iterator[str]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     names = book.sheet_names
     yield f"[Sheets: {', '.join(names)}. Each is CSV from cell A1, with the saved values of formulas.]"
+    if unsaved := _formulas_without_values(data):
+        yield f"[Formulas that were never calculated show as empty cells. There are {unsaved:,}.]"
     named = [name for name in names if name.casefold() == part.casefold()]
     for name in named or [names[number - 1] for number in _chosen(part, len(names), f"sheet ({', '.join(names)})")]:
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        yield f"[Sheet {name}: {len(rows):,} rows]"
+        yield f"[Sheet {name}, up to row {len(rows):,}]"
         for row in rows:
             csv.writer(line := io.StringIO()).writerow(map(_cell, row))
             yield line.getvalue().removesuffix("\r\n").rstrip(",")
+
+
+def _formulas_without_values(data: bytes) -> int:
+    """Libraries that write workbooks leave them so, until a spreadsheet program has saved the file."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/") and name.endswith(".xml"))
+        return sum(len(_NEVER_CALCULATED.findall(archive.read(name))) for name in sheets)
+    return 0
 
 
 def _cell(value: object) -> str:

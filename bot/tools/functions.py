@@ -72,7 +72,8 @@ class FunctionTool:
             return await self._run(caller, call, seconds=scene.workspace.command_timeout)
 
         first_argument = next(iter(raw.values()), "")
-        return Plan(self._effect, str(first_argument), run, killable=self._killable)
+        # An unmarked function needs no approval, but it may change things, so its calls stay in order.
+        return Plan(self._effect, str(first_argument), run, killable=self._killable, keeps_its_place=True)
 
     async def _run(self, caller: Caller, call: Callable[[], Any], *, seconds: float) -> Result:
         try:

@@ -43,6 +43,8 @@ def nearest_lines(lines: list[str], old: str) -> range | None:
 def differences(old: str, found: str) -> list[str]:
     """`old` may begin and end in the middle of the lines that were `found`."""
     old = old.replace("\r\n", "\n").strip("\n")
+    if [line.strip() for line in old.split("\n")] == [line.strip() for line in found.split("\n")]:
+        return ["It differs only in the spaces or tabs at the start or end of lines."]
     opcodes = _matcher(old, found).get_opcodes()
     changed = (
         f"After {old[max(0, start - 15) : start]!r} you wrote {_spelled(old[start:end])}, "

@@ -1,13 +1,15 @@
 """Tools that find files and text in the workspace, within a bound on time and on output."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
+import regex
 from pydantic import Field
 
 from bot.core.effects import Effect
 from bot.tools.base import Arguments, Plan, Result, Scene, tool
-from bot.workspace.base import FileQuery, Found, MatchingLine, OversizedFile
+from bot.workspace.base import FileQuery, Found, MatchingLine, NotAPatternError, OversizedFile
 
 T = TypeVar("T")
 
@@ -41,16 +43,24 @@ class SearchFiles(Arguments):
 def list_files(call: ListFiles, scene: Scene) -> Plan:
     async def run() -> Result:
         found = await scene.workspace.list_files(_query(call))
-        return _report(found, show=str, if_empty="No files.")
+        return _report(found, found.results, if_empty="No files.")
 
     return Plan(Effect.READ, call.glob or call.path, run)
 
 
 @tool("search_files", SearchFiles)
 def search_files(call: SearchFiles, scene: Scene) -> Plan:
+    async def search(pattern: str) -> Result:
+        found = await scene.workspace.search(_query(call), pattern, ignore_case=call.ignore_case, mask=scene.mask)
+        show = _show_in_context if call.context else _show_matches
+        return _report(found, show(found.results), if_empty="No matches.")
+
     async def run() -> Result:
-        found = await scene.workspace.search(_query(call), call.pattern, ignore_case=call.ignore_case, mask=scene.mask)
-        return _report(found, show=_show_match, if_empty="No matches.")
+        try:
+            return await search(call.pattern)
+        except NotAPatternError as error:
+            result = await search(regex.escape(call.pattern, literal_spaces=True))
+            return replace(result, text=f"{result.text}\n[{error} It was sought as plain text.]")
 
     return Plan(Effect.READ, call.pattern, run)
 
@@ -66,15 +76,29 @@ def _query(call: ListFiles | SearchFiles) -> FileQuery:
     )
 
 
-def _show_match(match: MatchingLine | OversizedFile) -> str:
-    if isinstance(match, OversizedFile):
-        return f"[{match.path} is too large to search. Use grep in the shell.]"
-    mark = "-" if match.is_context else ":"
-    return f"{match.path}{mark}{match.number}{mark}{match.text}"
+def _show_matches(results: Sequence[MatchingLine | OversizedFile]) -> Iterator[str]:
+    for each in results:
+        if isinstance(each, OversizedFile):
+            yield f"[{each.path} is too large to search. Use grep in the shell.]"
+        else:
+            yield f"{each.path}:{each.number}:{each.text}"
 
 
-def _report(found: Found[T], *, show: Callable[[T], str], if_empty: str) -> Result:
-    lines = [show(result) for result in found.results] or ([] if found.timed_out else [if_empty])
+def _show_in_context(results: Sequence[MatchingLine | OversizedFile]) -> Iterator[str]:
+    """Each run of lines under its file's name, and as grep marks them."""
+    following = None
+    for each in results:
+        if isinstance(each, OversizedFile):
+            yield from _show_matches([each])
+            continue
+        if (each.path, each.number) != following:
+            yield f"[{each.path}]"
+        yield f"{each.number}{'-' if each.is_context else ':'}{each.text}"
+        following = each.path, each.number + 1
+
+
+def _report(found: Found[T], shown: Iterable[str], *, if_empty: str) -> Result:
+    lines = list(shown) or ([] if found.timed_out else [if_empty])
     if found.has_more:
         lines.append(f"[Only the first {MAX_RESULTS} are shown. Narrow the path or the glob.]")
     if found.timed_out:

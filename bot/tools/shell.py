@@ -10,7 +10,7 @@ from bot.core.effects import Effect
 from bot.core.text import last_line
 from bot.tools.background import Background, BackgroundProcess
 from bot.tools.base import Arguments, Plan, Result, Scene, ToolError, tool
-from bot.workspace.base import CommandResult, Workspace
+from bot.workspace.base import CommandResult, Workspace, check_command
 from bot.workspace.output import Output, on_a_screen
 
 _WAIT_SECONDS = 30
@@ -47,6 +47,7 @@ class Process(Arguments):
 @tool("shell", Shell)
 def shell(call: Shell, scene: Scene) -> Plan:
     workspace = scene.workspace
+    check_command(call.command)  # before anyone is asked to approve it
     if call.background and call.outside:
         raise ToolError("A command with outside=true cannot run in the background. Leave out one of the two.")
     is_contained = workspace.confined and not call.outside

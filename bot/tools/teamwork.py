@@ -5,20 +5,18 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from bot.core.checklist import MAX_STEPS, Progress, Step
+from bot.core.checklist import MAX_STEP_CHARS, MAX_STEPS, PROGRESS_ELSEWHERE, Progress, Step
 from bot.core.effects import Effect
 from bot.core.rules.notes import MAX_PROPOSED_CHARS
 from bot.tools.base import Arguments, Plan, Result, Scene, Team, Tool, ToolError, tool
 
-_AS_OTHER_AGENTS_SAY = {"pending": "todo", "in_progress": "doing", "completed": "done"}
-
 
 def _progress(given: Any) -> Any:
-    return _AS_OTHER_AGENTS_SAY.get(given, given) if isinstance(given, str) else given
+    return PROGRESS_ELSEWHERE.get(given, given) if isinstance(given, str) else given
 
 
 class PlanStep(Arguments):
-    step: str = Field(min_length=1, max_length=300, validation_alias=AliasChoices("step", "content"))
+    step: str = Field(min_length=1, max_length=MAX_STEP_CHARS, validation_alias=AliasChoices("step", "content"))
     status: Annotated[Progress, BeforeValidator(_progress)] = "todo"
 
 

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 OUTPUTS = f"{SAVED}/outputs"
+MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 INSIDE = "/workspace"
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
@@ -32,10 +33,21 @@ class FileTooLargeError(WorkspaceError):
         self.size = size
 
 
+class NotAPatternError(WorkspaceError):
+    """It is no regular expression."""
+
+
 class BinaryFileError(WorkspaceError):
     def __init__(self, path: str, size: int) -> None:
         super().__init__(f"{path} is binary ({size:,} bytes).")
         self.size = size
+
+
+def check_command(command: str) -> None:
+    if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+        raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
+    if "\0" in command:
+        raise WorkspaceError("A command cannot hold a null character. Write it as an escape, such as printf '\\0'.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from bot.workspace.base import CommandResult, WorkspaceError
+from bot.workspace.base import CommandResult, WorkspaceError, check_command
 from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher
 from bot.workspace.output import Output
 from bot.workspace.residence import Residence
 from bot.workspace.rights import Rights
-from bot.workspace.running import RunningCommand, check_command, see_through
+from bot.workspace.running import RunningCommand, see_through
 from bot.workspace.session import Session
 
 

@@ -52,6 +52,8 @@ def _matcher(globs: list[str], roots: Iterable[str], start: str) -> Callable[[st
         # Folders such as app/[id] are more common than sets of characters in a path.
         spellings = dict.fromkeys((each, each.replace("[", r"\[")))
         (paths if has_a_folder or "/" in each else names).extend(spellings)
+        if each and "*" not in each:  # it may name a folder
+            paths += [f"{'' if has_a_folder else '**/'}{spelling}/**" for spelling in spellings]
     by_name, by_path = _AnyOf(names), _AnyOf(paths)
     return lambda path: (
         by_name.matches(path.rpartition("/")[2])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bot.core.masking import Mask
 from bot.workspace import guards, handover, mirror, project, protecting, shadow, skills
-from bot.workspace.base import HOME, INSIDE, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import HOME, INSIDE, CommandResult, Confinement, WorkspaceError, WorkspaceSpec, check_command
 from bot.workspace.disk import DiskWatch, Usage
 from bot.workspace.folder import scratch_folder
 from bot.workspace.gateway import Gateway
@@ -26,7 +26,7 @@ from bot.workspace.process import CAPTURED, INHERITED, Child, Stdio, collect
 from bot.workspace.proxy import Proxy
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
 from bot.workspace.rights import Rights, Setup
-from bot.workspace.running import RunningCommand, check_command, see_through
+from bot.workspace.running import RunningCommand, see_through
 from bot.workspace.sandbox import Execution, Mount, Sandbox
 
 GIT_SETTINGS = "/etc/steerbot-git"

@@ -275,7 +275,11 @@ class LocalWorkspace:
         return await self._read(lambda: self._reach.folder_of(path).read(path, limit))
 
     async def read_page(self, path: str, request: PageRequest, mask: Mask) -> FilePage:
-        return await self._read(lambda: pages.read_page(self._reach.folder_of(path), path, request, mask))
+        def read() -> FilePage:
+            with self._reach.folder_of(path).open(path) as file:
+                return pages.read_page(file, path, request, mask)
+
+        return await self._read(read)
 
     async def list_files(self, query: FileQuery) -> Found[str]:
         async with self._files(changing=False):

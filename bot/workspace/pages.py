@@ -10,7 +10,6 @@ from bot.core.masking import Mask
 from bot.workspace import cuts, encodings
 from bot.workspace.base import BinaryFileError, FilePage, FileTooLargeError, PageRequest
 from bot.workspace.cuts import MAX_SECRET_BYTES
-from bot.workspace.folder import Folder, size_of
 
 SNIFFED_BYTES = 4096
 _BINARY_WITHOUT_NUL = (b"%PDF-", b"\xff\xd8\xff")  # these can go on for long before their first
@@ -21,18 +20,17 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
-def read_page(folder: Folder, path: str, request: PageRequest, mask: Mask) -> FilePage:
-    with folder.open(path) as file:
-        size = size_of(file)
-        if size > request.max_file_bytes:
-            raise FileTooLargeError(path, size)
-        start = file.read(_FORM_BYTES)
-        if encodings.is_binary(start[:SNIFFED_BYTES]) or start.startswith(_BINARY_WITHOUT_NUL):
-            raise BinaryFileError(path, size)
-        form = encodings.form_of_start(start, is_whole=size == len(start))
-        if form.encoding != "utf-8":
-            return page_of(form.show(start + file.read(size - len(start))), request, mask)
-        return _page(file, size, request, mask)
+def read_page(file: BinaryIO, path: str, request: PageRequest, mask: Mask) -> FilePage:
+    size = os.fstat(file.fileno()).st_size
+    if size > request.max_file_bytes:
+        raise FileTooLargeError(path, size)
+    start = file.read(_FORM_BYTES)
+    if encodings.is_binary(start[:SNIFFED_BYTES]) or start.startswith(_BINARY_WITHOUT_NUL):
+        raise BinaryFileError(path, size)
+    form = encodings.form_of_start(start, is_whole=size == len(start))
+    if form.encoding != "utf-8":
+        return page_of(form.show(start + file.read(size - len(start))), request, mask)
+    return _page(file, size, request, mask)
 
 
 def page_of(text: str, request: PageRequest, mask: Mask) -> FilePage:

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 from bot.concurrency import uninterrupted
 from bot.core.masking import Mask
-from bot.workspace.base import CommandResult, WorkspaceError
+from bot.workspace.base import CommandResult
 from bot.workspace.disk import DiskWatch
 from bot.workspace.gateway import Gateway
 from bot.workspace.output import Output
-
-MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 
 
 @dataclass(slots=True, kw_only=True)
@@ -25,13 +23,6 @@ class RunningCommand:
     kill_reason: str = ""
     refused_hosts: tuple[str, ...] = ()
     network_fault: str = ""
-
-
-def check_command(command: str) -> None:
-    if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-        raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
-    if "\0" in command:
-        raise WorkspaceError("A command cannot hold a null character. Write it as an escape, such as printf '\\0'.")
 
 
 async def see_through(

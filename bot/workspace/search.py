@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from bot.concurrency import in_own_thread
 from bot.core.masking import Mask
 from bot.workspace import cuts, encodings, ripgrep
-from bot.workspace.base import Found, MatchingLine, OversizedFile, WorkspaceError
+from bot.workspace.base import Found, MatchingLine, NotAPatternError, OversizedFile, WorkspaceError
 from bot.workspace.folder import Folder, open_regular, size_of
 from bot.workspace.survey import Survey
 
@@ -103,7 +103,7 @@ def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":
     try:
         return regex.compile(pattern, flags)
     except (regex.error, RecursionError) as error:
-        raise WorkspaceError(f"The pattern is not a regular expression ({error}). Escape its special marks.") from None
+        raise NotAPatternError(f"The pattern is not a regular expression ({error}).") from None
 
 
 def _matching_lines(pattern: "Pattern[str]", text: str, survey: Survey) -> Iterator[tuple[int, str]]:

@@ -22,7 +22,7 @@ _MAX_DEPTH = 3  # collections group their skills in folders
 _MAX_FOLDERS = 1_000
 _HEAD_BYTES = 2**16
 _MAX_DESCRIPTION_CHARS = 1_024
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 
 
@@ -70,11 +70,12 @@ def read_skill(files: Folder, path: str, shown_as: str, mask: Mask) -> Skill | N
     except WorkspaceError:
         return None
     text = mask(form_of_start(head, is_whole=len(head) < _HEAD_BYTES).show(head))
+    text = "\n".join(text.splitlines())
     front = _FRONT_MATTER.match(text)
     fields = _fields(front[1]) if front else {}
     if fields.get("disable-model-invocation", "").lower() == "true":
         return None
-    body = text[front.end() if front else 0 :].lstrip("# \r\n")
+    body = text[front.end() if front else 0 :].lstrip("# \n")
     return Skill(
         name=brief(fields.get("name") or shown_as.split("/")[-2], 64),
         description=brief(fields.get("description") or body.partition("\n")[0], _MAX_DESCRIPTION_CHARS),

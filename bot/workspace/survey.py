@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from bot.workspace.base import FileQuery, WorkspaceError
-from bot.workspace.caches import looks_like_cache
+from bot.workspace.caches import BYTECODE, looks_like_cache
 from bot.workspace.folder import AS_FOLDER, MAX_DEPTH, Folder, is_under
 from bot.workspace.globs import IgnoreRules, file_filter
 
@@ -140,7 +140,7 @@ class Survey:
 
     def _is_entered(self, folder: str, name: str, parent: int, rules: IgnoreRules) -> bool:
         path = folder + name
-        if is_under(path, self.files.hidden):
+        if is_under(path, self.files.hidden) or name == BYTECODE:
             return False
         is_cache = not self.query.include_ignored and looks_like_cache(path, parent)
         if is_cache or path.count("/") >= MAX_DEPTH or rules.ignores(folder, f"{name}/"):

@@ -25,7 +25,7 @@ async def test_the_agent_is_briefed_confined_journalled_and_undone(bot, chat, mo
     assert base64.b64encode(picture()).decode() in str(request.body)
 
     look = "env; cat ~/.codex/auth.json; echo x | tee ~/.codex/auth.json /run/agent-home/.codex/auth.json made"
-    request.calls(("tool", {"command": look, "asks": False}), text="Looking.")
+    request.calls(("tool", {"command": look, "asks": False}), text="Looking. I plan to look around.")
     request = await model.next()
     assert "token-of-the-agent" in request.last and bot.env["SLACK_BOT_TOKEN"] not in request.last
     assert "token-of-the-agent" in login.read_text()
@@ -36,6 +36,7 @@ async def test_the_agent_is_briefed_confined_journalled_and_undone(bot, chat, mo
     assert bot.said(thread, f"could not reach {slack}")
     card = (await bot.card(thread, "Done")).text
     assert "✗ shell env;" in card and "✓ shell curl" in card and "cost unknown" in card
+    assert "➤ 1. look around." in card
 
     assert (bot.workspace() / "made").exists()
     await chat.say(thread, "!undo")

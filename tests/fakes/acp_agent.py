@@ -112,6 +112,9 @@ class FakeAgent:
                 await self.update(schema.UsageUpdate(used=1, size=9, cost=cost))
             if reply["content"]:
                 await self.update(words(reply["content"]))
+            if step := (reply["content"] or "").partition("I plan to ")[2]:
+                entry = schema.PlanEntry(content=step, priority="high", status="in_progress")
+                await self.update(schema.AgentPlanUpdate(entries=[entry]))
             results = []
             for call in reply.get("tool_calls", ()):
                 name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])

@@ -39,6 +39,8 @@ def workbook(**sheets):
     """Each sheet is a list of rows."""
 
     def cell(value):
+        if str(value).startswith("="):
+            return f'<c t="n"><f>{value[1:]}</f><v/></c>'
         return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if isinstance(value, str) else f"<c><v>{value}</v></c>"
 
     listed = "".join(f'<sheet name="{name}" sheetId="1" r:id="{name}"/>' for name in sheets)

@@ -73,9 +73,10 @@ def _deaf_to_stops(context, or_when=_nothing):
 
 
 def _lets_a_read_follow(tx, id, *, gated, turn_away=calls._turn_away):
-    """As if the first of a step's reads were admitted for them all."""
+    """As if only the first of the reads that run together met the gate."""
     batch = tx.thread.contexts[tx.run.calls[id].plan.context].batch
-    follows_a_read = not tx.run.stop and any(call.running and call.plan.tool == "look" for call in batch)
+    place = next((index for index, call in enumerate(batch) if call.plan.id == id), 0)
+    follows_a_read = not tx.run.stop and [call.plan.tool for call in batch[place - 1 : place + 1]] == ["look"] * 2
     return not follows_a_read and turn_away(tx, id, gated=gated)
 
 
@@ -94,7 +95,7 @@ class _NeverBehind(ThreadChat):
 BREAKS = [
     (1, "a stop drops unread messages", parking, "park", _drop_unread),
     (2, "a steer holds no call", calls, "steer_holds", _nothing),
-    (2, "reads that run together are admitted as one", calls, "_turn_away", _lets_a_read_follow),
+    (2, "only the first of several reads heeds a steer", calls, "_turn_away", _lets_a_read_follow),
     (2, "a colleague's reply is only overheard", hearing, "is_overheard", _only_participants_steer),
     (2, "a pause is not stored", pausing, "pause", lambda tx, by, at: ""),
     (2, "a call starts during a pause", calls, "admit", _despite_a_pause(calls.admit)),

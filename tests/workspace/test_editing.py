@@ -28,6 +28,7 @@ async def test_several_edits_are_one_change_and_show_their_lines(workspace):
         ("It's late", "2\t\tsay(\"It’s late\")\nAfter 'It' you wrote \"'\", and the file has '’' (U+2019 RIGHT SINGLE"),
         ("def f():\n    say(", "you wrote '    ', and the file has '\\t'"),
         ("3\t\treturn total", "you wrote '3\\t', and the file has nothing"),
+        ('def f():\nsay("It’s late") ', "only in the spaces or tabs"),
         ("import numpy", "No text is close"),
     ],
 )

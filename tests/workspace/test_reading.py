@@ -36,7 +36,7 @@ async def test_a_picture_is_known_by_its_bytes(workspace):
 
 async def test_a_pdf_comes_by_page_and_a_scan_as_a_picture(workspace):
     result = await read(workspace, "a.pdf", pdf("Alpha", "", "Gamma"))
-    assert result.text.startswith("[Page 1 of 3]\nAlpha\n[Page 2 of 3]\n[It has no text.")
+    assert result.text.startswith("[Page 1 of 3]\nAlpha\n[Page 2 of 3]\n[Picture 1]\n[It has no text.")
     assert result.text.endswith("[Page 3 of 3]\nGamma") and len(result.images) == 1
     one = await use(read_file, workspace, path="a.pdf", part="3")
     assert "Alpha" not in one.text and "Gamma" in one.text and len(one.images) == 1
@@ -47,10 +47,10 @@ async def test_a_pdf_comes_by_page_and_a_scan_as_a_picture(workspace):
 async def test_word_and_excel_keep_their_tables(workspace):
     text = (await read(workspace, "a.docx", word("max_size is *2*", ["Part", "Price"]))).text
     assert text.startswith("max_size is *2*") and "| Part | Price |" in text
-    book = workbook(First=[["x"]], Sales=[["Region", "Sum"], ["North, East", 0.1 + 0.2], ["South", 12]])
+    book = workbook(First=[["=1+1"]], Sales=[["Region", "Sum"], ["North, East", 0.1 + 0.2], ["South", 12]])
     text = (await read(workspace, "a.xlsx", book, part="sales")).text
-    assert text.startswith("[Sheets: First, Sales.")
-    assert text.endswith('.]\n[Sheet Sales: 3 rows]\nRegion,Sum\n"North, East",0.3\nSouth,12')
+    assert text.startswith("[Sheets: First, Sales.") and "empty cells. There are 1." in text
+    assert text.endswith('.]\n[Sheet Sales, up to row 3]\nRegion,Sum\n"North, East",0.3\nSouth,12')
 
 
 async def test_a_notebook_shows_its_cells_outputs_and_plots(workspace):

@@ -28,6 +28,8 @@ def fill(workspace, files):
         ("src/,!*_test.go", "src/b.tsx src/deep/c.ts"),
         ("!*.ts*", "src/c_test.go .ci/run"),
         ("app/[id]/*", "app/[id]/page.ts"),
+        ("deep", "src/deep/c.ts"),
+        ("*.ts*,!src", "a.ts app/[id]/page.ts"),
         ("[ab].ts", "a.ts"),
         ("**/run", ".ci/run"),
     ],
@@ -61,7 +63,7 @@ async def test_a_match_is_found_behind_an_ignored_folder_which_can_be_searched_t
 async def test_context_lines_come_once_and_in_order(workspace):
     fill(workspace, {"f": "a\nX\nb\nX\nc\nd\ne\nX\n"})
     found = await use(search_files, workspace, pattern="X", context=1)
-    assert found.text.split() == ["f-1-a", "f:2:X", "f-3-b", "f:4:X", "f-5-c", "f-7-e", "f:8:X"]
+    assert found.text.split() == ["[f]", "1-a", "2:X", "3-b", "4:X", "5-c", "[f]", "7-e", "8:X"]
 
 
 async def test_ripgrep_changes_no_result_and_tells_nothing_of_a_secret(workspace, monkeypatch):

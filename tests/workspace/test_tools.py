@@ -34,6 +34,8 @@ async def test_each_call_has_its_effect_and_warning(make, sandbox):
     assert inside.effect is (Effect.IRREVERSIBLE if sandbox == "none" else Effect.REVERSIBLE)
     assert ("unconfined" in inside.warning) == ("unconfined" in outside.warning) == (sandbox == "none")
     assert outside.effect is Effect.IRREVERSIBLE and "GIT_TOKEN" in outside.warning
+    with pytest.raises(SteerbotError, match="bytes long"):
+        shell.plan({"command": "x" * 200_000, "outside": True}, scene)
     assert "t0ken" not in outside.warning + scene.workspace.describe() + repr(scene.workspace.spec)
 
 
@@ -174,6 +176,7 @@ async def test_a_catastrophic_or_broken_pattern_costs_one_call(workspace, monkey
     await workspace.write("f", b"a" * 80 + b"!")
     result = await use(search_files, workspace, pattern="(a|aa)+$")
     assert result.failed and "Stopped" in result.text
-    for pattern in ("(", "(a{9999}){9999}"):
-        with pytest.raises(SteerbotError, match="pattern"):
-            await use(search_files, workspace, pattern=pattern)
+    with pytest.raises(SteerbotError, match="pattern"):
+        await use(search_files, workspace, pattern="(a{9999}){9999}")
+    await workspace.write("f", b"call(a")
+    assert (await use(search_files, workspace, pattern="l(a")).text.startswith("f:1:call(a\n[The pattern is not")
