@@ -57,8 +57,8 @@ def _runs(bot):
 
 
 def _stored(bot, number, due):
-    """As an approved `schedule` call leaves it: a quiet hourly check."""
-    timing = {"cron": f"{number % 60} * * * *", "timezone": "Europe/Berlin"}
+    """As an approved `schedule` call leaves it: a quiet hourly check, whose time after `due` is an hour away."""
+    timing = {"cron": f"{int(due // 60 - 1) % 60} * * * *", "timezone": "Europe/Berlin"}
     schedule = {"name": f"schedule-{number}", "platform": bot.stage.name, "channel": bot.stage.channel}
     schedule |= {"owner": {"id": bot.stage.ids["alice"], "name": "alice"}, "task": "Look.", "quiet": True}
     standing = {"since": 0, "schedule": schedule | {"timing": timing}, "timing": timing, "due": due}
