@@ -20,9 +20,10 @@ from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.run import gate
 from bot.run.context import RunContext
-from bot.run.execution import execute
+from bot.run.execution import execute, finish
+from bot.run.tool_loading import reload_if_changed
 from bot.run.toolbox import as_written, plan_call, understand
-from bot.tools.base import Plan, Result, Tool
+from bot.tools.base import Plan, Result, Tool, ToolError
 from bot.tools.mcp import McpTool
 
 NOT_NOW = Result("Not run: your turn is being ended. Make the call again afterwards if it is still right.", failed=True)
@@ -45,9 +46,8 @@ class OfferedCalls:
         self.deferred: Deferred | None = None
         self._context = context
         self._news = news
-        self._tools = offered_tools(context)
         self._open: dict[AgentCall, asyncio.Task[None]] = {}
-        self.announced = Announcements(self._tools)
+        self.announced = Announcements(offered_tools(context))
         self._received = 0
         self._is_over = False
 
@@ -65,7 +65,8 @@ class OfferedCalls:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
         self._received += 1
-        if tool not in self._tools:
+        await reload_if_changed(self._context)  # the operator may have taken the server from this channel
+        if tool not in offered_tools(self._context):
             return Result(f"There is no tool named {brief(tool)!r}.", failed=True)
         if self._is_over or self.deferred or len(self._open) >= _MAX_AT_ONCE:
             return NOT_NOW
@@ -124,7 +125,11 @@ class OfferedCalls:
         await context.check_budget()
         await context.commit(store)
         stored = context.run.calls[call.id].plan
-        plan = self._plan_of(stored.tool, as_written(context, stored))
+        try:
+            plan = self._plan_of(stored.tool, as_written(context, stored))
+        except ToolError as error:  # another call has just found the tool gone
+            await finish(context, call.id, Result(str(error), failed=True))
+            return
         if await gate.admit(context, call.id, plan.effect, gate.Particulars(plan.warning)):
             await execute(context, stored, plan)
 

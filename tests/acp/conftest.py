@@ -26,16 +26,23 @@ def rig_for(agent, chat, model, folder):
     return rig
 
 
+def install_fake_agent(folder, model):
+    """Returns the variables with which the bot finds and starts it."""
+    (program := folder / "programs/fake-agent").parent.mkdir()
+    program.write_text(f"#!{sys.executable}\n{FAKE_AGENT.read_text()}")
+    program.chmod(0o755)
+    path = os.pathsep.join([str(program.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    return {"PATH": path, "FOR_AGENT_MODEL_URL": model.url, "FOR_AGENT_MODEL_KEY": model.key}
+
+
 @pytest.fixture
 async def bot(chat, model, tmp_path, monkeypatch, caplog):
     """Not yet started."""
-    (program := tmp_path / "programs/fake-agent").parent.mkdir()
-    program.write_text(f"#!{sys.executable}\n{FAKE_AGENT.read_text()}")
-    program.chmod(0o755)
-    put_on_path(monkeypatch, program.parent, Path(sys.executable).parent)
+    variables = install_fake_agent(tmp_path, model)
+    monkeypatch.setenv("PATH", variables.pop("PATH"))
     rig = rig_for("fake-agent", chat, model, tmp_path)
-    rig.env |= {"FOR_AGENT_MODEL_URL": model.url, "FOR_AGENT_MODEL_KEY": model.key}
+    rig.env |= variables
     yield rig
     await rig.stop()
-    assert not alive(str(program))
+    assert not alive(str(tmp_path / "programs/fake-agent"))
     assert not [record for record in caplog.get_records("call") if record.exc_info]

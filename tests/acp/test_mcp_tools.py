@@ -4,6 +4,7 @@ import pytest
 
 from bot.acp.announcements import Announcements
 from bot.core.events import CallFinished, CallPlanned
+from tests.app.test_reloading import quick_looks, save  # noqa: F401 (a fixture)
 from tests.fakes.mcp_remote import RemoteMcp
 
 AWKWARD = "a \\n 'b' $(c) %s é\n" + "x" * 100_000
@@ -72,6 +73,14 @@ async def test_a_call_that_has_the_id_of_an_earlier_mcp_call_still_meets_the_gat
     request.calls(("wiki__lookup", {"id": "call_0"}), ("tool", {"id": "call_0", "command": "touch made"}))
     assert "touch made" in (await bot.approval(thread)).text
     assert len(remote.calls) == 1 and not (bot.workspace() / "made").exists()
+
+
+async def test_a_server_that_is_taken_from_the_channel_gets_no_more_calls_of_a_live_turn(bot, model, remote):
+    await bot.start(toml=settings_for(remote))
+    _, request = await bot.begin()
+    await save(bot, settings_for(remote) + "\n[defaults]\nmcp = []")
+    request.call("wiki__lookup")
+    assert "no tool named" in (await model.next()).last and not remote.calls
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.proof.teeth import BREAKS, bite
+from tests.proof.test_agent_calls import crash_around_agents_calls
 from tests.proof.test_crash_points import PLACES, crash_for_real
 from tests.proof.test_kills import kill_repeatedly
 from tests.proof.test_schedules import explore
@@ -49,6 +50,16 @@ def crashes(options):
     return True
 
 
+def agents(options):
+    for side in ("before", "after"):
+        for number in itertools.count(1):
+            with tempfile.TemporaryDirectory() as folder:
+                if not asyncio.run(crash_around_agents_calls(Path(folder), (side, "commit", number))):
+                    break
+        print(f"An external agent's MCP calls survived a crash {side} each of {number - 1} commits.", flush=True)
+    return True
+
+
 def kills(options):
     kept = True
     for platform in PLATFORMS:
@@ -61,7 +72,7 @@ def kills(options):
 
 
 if __name__ == "__main__":
-    proofs = {proof.__name__: proof for proof in (schedules, teeth, crashes, kills)}
+    proofs = {proof.__name__: proof for proof in (schedules, teeth, crashes, agents, kills)}
     parser = argparse.ArgumentParser(prog="python -m tests.proof", description=__doc__)
     parser.add_argument("proof", choices=proofs)
     parser.add_argument("--count", type=int, help="of schedules (default: 10,000) or kills (default: 200)")
