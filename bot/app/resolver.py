@@ -9,7 +9,7 @@ from typing import assert_never
 from bot.acp.driver import ExternalDriver
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.roles import Toolkit, in_role
-from bot.app.services import ServiceHub, git_logins, tools_for
+from bot.app.services import ServiceHub, git_logins, open_to_setup, tools_for
 from bot.app.toolset import ListTools
 from bot.config.file import Channel
 from bot.config.settings import FOR_AGENT
@@ -189,10 +189,11 @@ class SpecResolver:
         configuration = self._configuration
         channel = configuration.channel(ref.channel)
         services = self._services(channel)
+        for_setup = open_to_setup(channel, services, configuration.env)
         at_the_proxy = {name for service in services for name in service.variables}
         return WorkspaceSpec(
             logins=git_logins(services),
-            setup_gateway=self._hub.open(services, configuration.mask).for_setup() if services else None,
+            setup_gateway=self._hub.open(for_setup, configuration.mask).for_setup() if for_setup else None,
             project="" if spec.folder else channel.project,
             setup=channel.setup,
             credentials={name: configuration.env[name] for name in channel.credentials if name not in at_the_proxy},

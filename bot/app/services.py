@@ -1,7 +1,7 @@
 """Gives each channel its services. A set-up that has none loads nothing for them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,13 @@ from bot.config.settings import FOR_AGENT
 from bot.core.inputs import TERMINAL
 from bot.core.masking import Mask
 from bot.services.channels import services_of
-from bot.services.service import Service
+from bot.services.service import Service, service_at
 from bot.services.tightening import Latest, unchanged
 from bot.tools.base import Tool
 from bot.tools.projects import project_tool
 from bot.tools.pull_request import pull_request
 from bot.workspace.gateway import GitLogin
+from bot.workspace.project import TOKEN_NAMES
 
 if TYPE_CHECKING:
     from bot.services.access import ChannelServices
@@ -56,6 +57,13 @@ def git_logins(services: Sequence[Service]) -> tuple[GitLogin, ...]:
         GitLogin(each.name, each.addresses[0].url, each.username, each.token, each.headers, each.ca_file)
         for each in services
     )
+
+
+def open_to_setup(channel: Channel, services: Sequence[Service], env: Mapping[str, str]) -> list[Service]:
+    """Not the project's forge if set-up has another token for it, which the proxy would replace."""
+    own = next((env[name].strip() for name in TOKEN_NAMES if name in channel.setup_credentials), "")
+    forge = service_at(channel.project, services) if own else None
+    return [each for each in services if not (each is forge and each.kind and each.token != own)]
 
 
 def tools_for(channel: Channel, services: Sequence[Service]) -> list[Tool]:

@@ -17,6 +17,9 @@ PUBLIC_FORGES = {"github": "https://github.com", "gitlab": "https://gitlab.com"}
 POLL_SECONDS = 60
 REFERENCE = re.compile(r"\$\{(\w+)\}")
 _ROUTE = re.compile(r"([A-Za-z]+|\*)\s+([/*][^\s?#]*)")
+_BARE_REFERENCE = re.compile(r"(?:^|\s)\$([A-Z_][A-Z\d_]*)\s*$")
+_API_URL = re.compile(r"https://api\.github\.com|.*/api/v\d")
+_REPOSITORY = re.compile(r"[^\s:@]*[/*][^\s:@]*|\d+")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -49,16 +52,30 @@ def _header_name(value: str) -> str:
     return value
 
 
+def _credential(value: str) -> str:
+    if bare := _BARE_REFERENCE.search(value):
+        raise ValueError(f"expected braces around a variable's name, as in ${{{bare[1]}}}")
+    return value
+
+
+def _repository(value: str) -> str:
+    if not _REPOSITORY.fullmatch(value):
+        raise ValueError('expected a path such as "example/shop" or "example/*", and no URL')
+    return value
+
+
+_Credential = Annotated[str, AfterValidator(_credential)]
+_Repository = Annotated[str, AfterValidator(_repository)]
 _Routes = Annotated[tuple[Annotated[str, AfterValidator(_route)], ...], BeforeValidator(_one_or_many)]
 
 
 class ServiceEntry(Section):
     url: Annotated[Url, BeforeValidator(lambda url: str(url).strip()), AfterValidator(_base_url)] = ""
-    headers: dict[Annotated[str, AfterValidator(_header_name)], str] = {}
+    headers: dict[Annotated[str, AfterValidator(_header_name)], _Credential] = {}
     kind: Annotated[ForgeKind | None, AnyCase] = None
-    token: str = ""
+    token: _Credential = ""
     username: str = "x-access-token"  # that git gives with the token
-    repositories: Annotated[tuple[str, ...], Listed] = ()  # besides a channel's projects
+    repositories: Annotated[tuple[_Repository, ...], Listed] = ()  # besides a channel's projects
     reads: _Routes = ()
     allow: _Routes = ()
     gate: _Routes = ()
@@ -75,6 +92,8 @@ class ServiceEntry(Section):
     def _is_whole(self) -> Self:
         if not self.url and self.kind not in PUBLIC_FORGES:
             raise ValueError('expected url, or kind = "github" or "gitlab"')
+        if self.kind and _API_URL.fullmatch(self.url):
+            raise ValueError("expected the url at which the forge's repositories are cloned, and not its API's")
         if self.kind and not self.token:
             raise ValueError('expected a token, such as token = "${FORGE_TOKEN}"')
         if not self.kind and (self.token or self.repositories):

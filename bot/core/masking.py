@@ -17,6 +17,8 @@ _FIELDS_LEFT_ALONE = frozenset(
     | {"command", "model", "tools", "toolkit", "form"}
 )
 _KEYS_LEFT_ALONE = frozenset({"id", "role", "type"})  # of a model's message
+_PART_BYTES = 2**19
+_OVERLAP_BYTES = 2**17  # the most that Linux lets a variable hold
 
 
 def masked(value: T, mask: Mask) -> T:
@@ -27,6 +29,11 @@ def masked(value: T, mask: Mask) -> T:
 
 def masked_bytes(data: bytes, mask: Mask) -> bytes:
     """Bytes that are not text stay as they are."""
+    # Decoding many at once would hold the interpreter's lock for seconds, and there is seldom anything to mask.
+    parts = (data[start : start + _PART_BYTES + _OVERLAP_BYTES] for start in range(0, len(data), _PART_BYTES))
+    texts = (part.decode(errors="surrogateescape") for part in parts)
+    if all(mask(text) == text for text in texts):
+        return data
     return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 

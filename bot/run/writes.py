@@ -244,8 +244,8 @@ class WriteDesk:
 
     async def _send(self, id: str) -> None:
         call = self._run.calls[id]
-        closed = call.prompt.closed if call.prompt else None
-        approver = closed.by.name if closed and closed.by else ""
+        approvals = call.prompt.approvals if call.prompt and call.prompt.verdict == "approved" else {}
+        approvers = [given.by.name for given in approvals.values()]
         has_begun = False
         try:
             async with self._thread.cancel_when(lambda: self._run.stop):
@@ -253,7 +253,7 @@ class WriteDesk:
                     raise Refusal(f"{call.held.service} is no longer one of this channel's services.")
                 data = await self._thread.value(call.held.key)
                 has_begun = True
-                outcome = await self._services.send(call.held, data, approver)
+                outcome = await self._services.send(call.held, data, approvers)
         except Exception as error:
             outcome = _cut_short(error, has_begun=has_begun)
         self._replies[id] = outcome.reply

@@ -37,7 +37,7 @@ class ChannelServices:
     def for_setup(self) -> ServiceClient:
         return ServiceClient(self.wire, self.services, reads_any_repository=True)
 
-    async def send(self, write: Write, data: bytes, approver: str) -> Outcome:
+    async def send(self, write: Write, data: bytes, approvers: Sequence[str]) -> Outcome:
         request = Request.from_bytes(data)
         service = service_for(request, tightened(self.services, self.latest()))
         # The settings may have changed while it waited.
@@ -47,7 +47,7 @@ class ChannelServices:
             policy.refuse_if_forbidden(request, service)
         except Refusal as refusal:
             return sending.not_sent(str(refusal))
-        return await sending.send(self.wire.upstream, request, service, approver=approver, mask=self.mask)
+        return await sending.send(self.wire.upstream, request, service, approvers=approvers, mask=self.mask)
 
 
 def _line(service: Service) -> str:

@@ -88,5 +88,5 @@ class Services(Protocol):
 
     def client(self, holder: Holder, workspace: Workspace) -> Client: ...
 
-    async def send(self, write: Write, data: bytes, approver: str) -> Outcome:
+    async def send(self, write: Write, data: bytes, approvers: Sequence[str]) -> Outcome:
         """Sends the stored request, once."""

@@ -1,6 +1,7 @@
 """Sends a stored write, and says truthfully what came of it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.core.masking import Mask
@@ -17,9 +18,11 @@ _TOLD_CHARS = 4_000
 _NO_ANSWER_BEHIND = (502, 504)  # from a proxy in front of the service, which may have done the work all the same
 
 
-async def send(upstream: Upstream, request: Request, service: Service, *, approver: str, mask: Mask) -> Outcome:
+async def send(
+    upstream: Upstream, request: Request, service: Service, *, approvers: Sequence[str], mask: Mask
+) -> Outcome:
     if forges.is_about_a_pull_request(request, service):
-        request = _signed(request, approver)
+        request = _signed(request, approvers)
     try:
         async with upstream.send(request, service, has_credential=True, is_write=True) as streamed:
             reply = await streamed.whole(MAX_REPLY_BYTES)
@@ -47,8 +50,8 @@ def not_sent(why: str, status: int = 403) -> Outcome:
     return Outcome("never started", text, Reply.refusing(text, status))
 
 
-def _signed(request: Request, approver: str) -> Request:
+def _signed(request: Request, approvers: Sequence[str]) -> Request:
     """The one change to what an approver saw: their own name, in the place that was marked for it."""
     before, marker, after = request.body.rpartition(APPROVER.encode())
-    name = json.dumps(forges.in_code(approver) if approver else "a standing rule")[1:-1]
+    name = json.dumps(", ".join(map(forges.in_code, approvers)) or "a standing rule")[1:-1]
     return replace(request, body=before + name.encode() + after) if marker else request

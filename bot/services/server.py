@@ -1,8 +1,8 @@
 """Speaks HTTP/1.1 with a command that believes that it has reached a service."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import TypeAlias
 
@@ -14,6 +14,7 @@ from bot.services.upstream import HOP_HEADERS, NoReply
 # The function that it is given returns when the client has gone.
 Answer: TypeAlias = Callable[[Request, Callable[[], Awaitable[None]]], AbstractAsyncContextManager[StreamedReply]]
 IDLE_SECONDS = 600
+ABANDONED_SECONDS = 5  # a client may close its sending side and still read the reply
 MAX_BYTES_AT_ONCE = 4 * MAX_BODY_BYTES
 _CHUNK_BYTES = 2**16
 _SET_ON_SENDING = ("host", "content-length", "accept-encoding", "expect")
@@ -71,7 +72,7 @@ class Connection:
         except Refusal as error:
             refusal = error.with_traceback(None)  # which would keep the body
         else:
-            async with answer(request, self._until_gone) as reply:
+            async with self._while_wanted() as until_gone, answer(request, until_gone) as reply:
                 await self._send(reply, has_body=request.method != "HEAD", is_last=is_last)
             return self._http.our_state is h11.DONE and self._http.their_state is h11.DONE
         self._bodies.release(self)
@@ -109,6 +110,27 @@ class Connection:
             async with asyncio.timeout(IDLE_SECONDS):
                 self._http.receive_data(await self._reader.read(_CHUNK_BYTES))
         return event
+
+    @asynccontextmanager
+    async def _while_wanted(self) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Raises `TimeoutError` soon after the client has gone, or a silent service would keep its place for it."""
+        gone = asyncio.Event()
+
+        async def watch(scope: asyncio.Timeout) -> None:
+            await self._until_gone()
+            gone.set()
+            scope.reschedule(asyncio.get_running_loop().time() + ABANDONED_SECONDS)
+
+        async def until_gone() -> None:
+            await gone.wait()
+
+        async with asyncio.timeout(None) as scope:
+            watching = asyncio.create_task(watch(scope))
+            try:
+                yield until_gone
+            finally:
+                watching.cancel()
+                await asyncio.wait([watching])
 
     async def _until_gone(self) -> None:
         with suppress(OSError):

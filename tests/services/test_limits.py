@@ -1,5 +1,7 @@
 """What a command cannot make the gate take, hide or misreport."""
 
+import asyncio
+import base64
 import json
 import tracemalloc
 
@@ -7,13 +9,16 @@ import pytest
 from aiohttp import web
 
 from bot.core.events import CallFinished, PromptOpened
+from bot.core.masking import masked_bytes
 from bot.run import writes
 from bot.services import display, server
 from bot.services.forges import Repository
 from bot.services.messages import Request
 from bot.services.service import Address, Service
+from bot.workspace import proxy
+from tests.fakes.forge import FakeForge
 from tests.fakes.service import TOKEN, FakeService
-from tests.services.conftest import begin, commit, prompt_text, sh
+from tests.services.conftest import begin, commit, new_repository, prompt_text, sh
 from tests.services.test_gate import post
 from tests.services.test_git import FORGE, in_project
 
@@ -139,3 +144,58 @@ async def test_the_git_settings_of_the_bots_user_hide_nothing_of_a_push(bot, ser
     await bot.approval(thread)
     shown = prompt_text(bot, thread)
     assert "+pinned" in shown and f"+Subproject commit {'a' * 40}" in shown
+
+
+async def test_reads_whose_commands_have_gone_do_not_use_up_the_proxy(bot, model, service, monkeypatch):
+    async def never(http, request):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(proxy, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(server, "ABANDONED_SECONDS", 0)
+    service.routes["GET /watch"] = never
+    _, request = await begin(bot, service)
+    request = await sh(model, request, f"curl -s -m 0.5 '{service.url}/watch?[1-2]'; curl -sS -m 5 {service.url}/a")
+    assert request.last == '{"did": "GET /a"}'
+
+
+def test_a_large_body_is_searched_for_secrets_in_parts_so_that_other_threads_get_their_turn():
+    sizes = []
+
+    def mask(text):
+        sizes.append(len(text))
+        return text.replace("a-secret", "[secret]")
+
+    clean = b"\xff" * 2**22
+    assert masked_bytes(clean, mask) == clean and max(sizes) < 2**20
+    for place in (0, 2**19 - 3, len(clean)):
+        assert masked_bytes(clean[:place] + b"a-secret" + clean[place:], mask).index(b"[secret]") == place
+
+
+async def test_set_up_keeps_a_token_of_its_own_for_the_projects_host(bot, model, tmp_path):
+    service = await FakeService(tmp_path / "service").start(tls=False)
+    try:
+        new_repository(service, "acme/shop")
+        bot.env |= {"GITHUB_TOKEN": TOKEN, "GIT_TOKEN": "reads-the-dependencies"}
+        keys = [f'project = "{service.url}/acme/shop.git"', f"setup = 'git ls-remote {service.url}/a/lib.git; true'"]
+        keys += ['credentials = ["GITHUB_TOKEN"]', 'setup_credentials = ["GIT_TOKEN"]']
+        await bot.start("\n".join(["[defaults]", *keys]))
+        await sh(model, (await bot.begin())[1], "true")
+        logins = {each.headers.get("authorization") for each in service.received if "lib.git" in each.target}
+        assert logins == {None, f"Basic {base64.b64encode(b'x-access-token:reads-the-dependencies').decode()}"}
+    finally:
+        await service.close()
+
+
+async def test_a_pull_request_names_everyone_who_approved_it(bot, chat, model, internet):
+    new_repository(internet, "acme/shop")
+    forge = FakeForge(internet, "github", "acme/shop")
+    bot.env["GH_TOKEN"] = TOKEN
+    keys = ['project = "https://github.com/acme/shop.git"', 'credentials = ["GH_TOKEN"]', "approvals = 2"]
+    await bot.start("\n".join(["[defaults]", *keys]))
+    thread, request = await bot.begin()
+    (await sh(model, request, "git commit -q --allow-empty -m One")).call("pull_request", title="One", body="")
+    prompt = await bot.approval(thread)
+    for name in ("alice", "bob"):
+        await chat.react(prompt, "✅", name)
+    await model.next()
+    assert forge.pulls[0]["body"].endswith("Approved by `alice`, `bob`.")

@@ -196,3 +196,19 @@ def test_a_forge_token_among_the_credentials_becomes_the_service_that_it_is_for(
     services = services_of(Channel(project=project, credentials=credentials), Config(), {n: n for n in credentials})
     assert {service.token: f"{service.kind} {service.name}" for service in services} == expected
     assert all(service.variables[service.token] == PLACEHOLDER for service in services)
+
+
+@pytest.mark.parametrize(
+    ("entry", "advice"),
+    [
+        ({"kind": "github", "token": "t", "url": "https://api.github.com"}, "not its API's"),
+        ({"kind": "gitlab", "token": "t", "url": "https://lab.test/api/v4/"}, "not its API's"),
+        ({"kind": "github", "token": "t", "repositories": ["https://github.com/a/b"]}, "such as"),
+        ({"kind": "github", "token": "t", "repositories": ["acme"]}, "such as"),
+        ({"kind": "github", "token": "$GITHUB_TOKEN"}, "{GITHUB_TOKEN}"),
+        ({"url": "https://ops.test", "headers": {"Authorization": "Bearer $OPS_TOKEN"}}, "{OPS_TOKEN}"),
+    ],
+)
+def test_an_entry_that_could_never_work_is_refused_with_the_remedy(entry, advice):
+    with pytest.raises(ValueError, match=advice):
+        ServiceEntry.model_validate(entry)
