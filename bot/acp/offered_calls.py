@@ -83,7 +83,11 @@ class OfferedCalls:
         finally:
             self._give_up_unless_running(call, task)  # the agent may have stopped waiting
         made = self._context.run.calls.get(call.id)
-        return Result(made.result, failed=made.outcome != "ok") if made and made.outcome else NOT_NOW
+        if not made or not made.outcome:
+            return NOT_NOW
+        return Result(
+            made.result, failed=made.outcome != "ok", images=await self._context.thread.images.urls(made.images)
+        )
 
     async def record(self) -> None:
         """Gives a result to each call that was given up, and raises what a call has raised."""
