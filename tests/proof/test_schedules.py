@@ -78,12 +78,14 @@ class Schedule(RuleBasedStateMachine):
     @rule(what=one_of(["pause", "protect a"]), who=WHO, other=WHO, point=one_of(POINTS), then=THEN)
     def hold_back_and_let_go(self, what, who, other, point, then):
         world = self.world
+        world.next_tool = "post" if what == "pause" else "serve"
         if not world.ledger.run:
             world.say("{}", names_bot=True)
         for _ in range(2):
             world.run(1)
             world.cooperate()
         world.run(3, until=point)
+        world.next_tool = "change"
         self.say(f"!{what}", who, "", 0, (0.1,))
         for _ in range(2):
             world.respond_to_prompts()

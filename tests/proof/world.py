@@ -50,6 +50,9 @@ _PATIENCE = 60  # the engine's, with a connection that is down
 
 def _at_any_length(world, request):
     """As `whim`, but some answers take several messages, or a file."""
+    if world.next_tool and request.tools and not world.calm:
+        tool, world.next_tool = world.next_tool, ""
+        return "", [(tool, {"what": world.name("act")})], False
     text, calls, cut_off = (world.name("answer"), [], False) if world.answer_lines else whim(world, request)
     if text.startswith("answer") and not world.calm:
         lines = world.answer_lines or world.chance.choice((1, 1, 1, 200, 700))
@@ -146,6 +149,7 @@ class World:
 
     def __init__(self, seed=0, mode="steer", approver=None, script=None, joined_later=False, is_paced=False, **rules):
         self.is_paced = is_paced
+        self.next_tool = ""  # if set, the next reply calls it
         self.answer_lines = 0  # if set, the next reply is an answer of that length
         script = script or _at_any_length
         self.joined_later = joined_later
