@@ -45,7 +45,7 @@ async def doctor(env: Mapping[str, str]) -> int:
             checks.append(Check(str(settings.config), "not used" if config == Config() else "valid"))
         except SetupError as error:
             checks.append(Check(settings.config.name, str(error), "Correct it as docs/settings.md describes."))
-        checks.append(_allowed(settings, [platform for platform in platforms if platform.configured(env)]))
+        checks.append(_allowed(settings, config, [platform for platform in platforms if platform.configured(env)]))
         pending += [
             _servers_and_models(Configuration(settings, config, env)),
             _agents(Configuration(settings, config, env)),
@@ -122,10 +122,12 @@ async def check_agent(agent: str, configuration: Configuration) -> str:
             await workspaces.close()
 
 
-def _allowed(settings: Settings, platforms: list[Platform]) -> Check:
+def _allowed(settings: Settings, config: Config, platforms: list[Platform]) -> Check:
     if settings.allowed_users:
         approvers = ", ".join(settings.approvers) or "whoever started the run"
         return Check("Allowed", f"{', '.join(settings.allowed_users)}; approvals by {approvers}")
+    if listed := [heading for heading, section in config.channel_sections().items() if section.allowed_users]:
+        return Check("Allowed", f"only those in allowed_users, under {', '.join(listed)}")
     if not platforms:
         return Check("Allowed", "only the terminal is in use, and it needs no list")
     helps = "".join(f"\n{platform.title}: {platform.user_id_help}" for platform in platforms)

@@ -463,6 +463,7 @@ class WritesReported:
     """Their senders, or else the model, know what became of them."""
 
     ids: tuple[str, ...]
+    is_heard: bool = True  # False takes that back, for a sender that left while it was being stored
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,13 +111,16 @@ class WriteDesk:
                 check_retry(await self._thread.value(earlier.held.key))
             [id] = [earlier.plan.id] if earlier else await self.leave([await propose()])
         with self._awaiting(id):
-            waits = [asyncio.ensure_future(wait) for wait in (self._reply_to(id), until_gone())]
+            collected = asyncio.Event()
+            waits = [asyncio.ensure_future(wait) for wait in (self._reply_to(id, collected), until_gone())]
             try:
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 for wait in waits:
                     wait.cancel()
                 ended = await asyncio.gather(*waits, return_exceptions=True)
+            if collected.is_set() and not isinstance(ended[0], Reply):  # or its retry would be sent as a new write
+                await self._thread.record(WritesReported((id,), is_heard=False))
         return ended[0] if isinstance(ended[0], Reply) else Reply.refusing("It is still waiting for approval.")
 
     async def leave(self, proposals: Sequence[Proposal]) -> list[str]:
@@ -166,11 +169,12 @@ class WriteDesk:
             self._senders.remove(sender)
             self._thread.check_conditions()
 
-    async def _reply_to(self, id: str) -> Reply:
+    async def _reply_to(self, id: str, collected: asyncio.Event) -> Reply:
         def collect(tx: Transaction) -> Call | None:
             call = tx.run.calls[id]
             if call.outcome and not call.reported:
                 tx.emit(WritesReported((id,)))
+                collected.set()
             return call if call.outcome else None
 
         while not (call := await self._thread.commit(collect)):

@@ -9,7 +9,10 @@ import pytest
 
 from bot.core.events import RunEnded
 from bot.core.inputs import SlashCommand
+from bot.core.writes import Write
+from bot.services.base import Proposal
 from tests.proof.chat import PEOPLE, THREAD
+from tests.proof.services import Services
 from tests.proof.traffic import NO_FAULTS, traffic_on
 from tests.proof.world import World
 
@@ -74,6 +77,29 @@ def crash_around_a_write(point):
 def test_a_held_write_survives_a_crash_at_every_point(side, kind):
     beyond = next(number for number in itertools.count(1) if not crash_around_a_write((side, kind, number)))
     assert beyond > {"commit": 15, "send": 2, "tool": 2}[kind]
+
+
+async def _give_up_as_the_reply_is_stored(services, body, what):
+    services._promises.request_made(body, by=what, is_allowed=True)
+    write = Write("ops", body, "", "", fingerprint=body, is_allowed=True)
+    propose = partial(asyncio.sleep, 0, Proposal(write, body.encode(), ""))
+    thread = services._holder._thread
+
+    def is_being_stored():
+        return any(call.reported for call in thread.state.run.writes if call.held.title == body)
+
+    for until_gone in (partial(thread.until, is_being_stored), asyncio.Event().wait):
+        reply = await services._holder.hold(body, propose, until_gone)
+    services._promises.need(3, reply.status == 200, "the retry did not get the first reply")
+
+
+def test_a_retry_is_not_sent_though_its_sender_gave_up_just_as_the_reply_came(monkeypatch):
+    monkeypatch.setattr(Services, "_sender", _give_up_as_the_reply_is_stored)
+    with closing(World(script=_write_once)) as world:
+        world.calm = True
+        world.say("{}", names_bot=True)
+        world.come_to_rest()
+        assert "write0-act1" in world.promises.actions
 
 
 def _fill_disk(world):

@@ -22,7 +22,7 @@ def apply_to_calls(thread: Thread, event: e.CallEvent, at: float) -> None:
             _hold(thread, run, event)
         case e.WritesReported():
             for id in event.ids:
-                run.calls[id].reported = True
+                run.calls[id].reported = event.is_heard
         case e.CallStarted():
             _start(run, run.calls[event.id], event, at)
         case e.CallFinished():
