@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.core.errors import SetupError
-from bot.workspace.guards import held_inodes, inodes
+from bot.workspace.inodes import held_inodes, inodes
 
 WATCH_SECONDS = 0.25
 

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bot.workspace.base import WorkspaceError
+from bot.workspace.inodes import inodes
 from bot.workspace.process import Child
 from bot.workspace.sandbox import Mount
 
 PLACEHOLDER_MODE = stat.S_ISVTX | 0o705  # by which a placeholder is known, after a crash too
 WATCH_INTERVAL = 0.02
-_ONLY_TO_HOLD = getattr(os, "O_PATH", os.O_NONBLOCK) | os.O_NOFOLLOW  # macOS has no O_PATH
 # Git reads these files, so their placeholders say what their absence would.
 _NEUTRAL_CONTENTS = {"commondir": ".\n", "config.worktree": ""}
 _making_placeholder = threading.Lock()  # commands that start side by side need the same ones
@@ -122,25 +122,6 @@ def _remove_if_placeholder(path: Path) -> None:
             path.rmdir()
         else:
             path.unlink()
-
-
-def inodes(paths: Sequence[Path]) -> dict[Path, int]:
-    found = {}
-    for path in paths:
-        with suppress(OSError):
-            found[path] = path.lstat().st_ino
-    return found
-
-
-@contextmanager
-def held_inodes(paths: Sequence[Path]) -> Iterator[dict[Path, int]]:
-    """Keeps each file open. Or one that is deleted and written anew would get the same number, and pass for it."""
-    with ExitStack() as stack:
-        found = inodes(paths)
-        for path in found:
-            with suppress(OSError):
-                stack.callback(os.close, os.open(path, _ONLY_TO_HOLD))
-        yield found
 
 
 async def kill_when_replaced(child: Child, watched: dict[Path, int]) -> None:

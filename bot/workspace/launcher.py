@@ -19,6 +19,7 @@ from bot.workspace.folder import scratch_folder
 from bot.workspace.gateway import Gateway
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.ignores import write_git_config
+from bot.workspace.inodes import held_inodes
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.networking import Networking
 from bot.workspace.output import Output
@@ -230,7 +231,7 @@ class Launcher:
             guarding = guards.guarded(mounts, protected=protected, hidden=hidden, blanks=self.layout.blanks)
             setup.mounts = stack.enter_context(guarding)
             if self.spec.in_place:
-                setup.watched = stack.enter_context(guards.held_inodes(self.restrictions.trusted_by_host() + covered))
+                setup.watched = stack.enter_context(held_inodes(self.restrictions.trusted_by_host() + covered))
                 for folder in self.restrictions.folders_that_people_save_in():
                     setup.mounts = stack.enter_context(shadow.shadowed(setup.mounts, folder, scratch=self.layout.base))
             yield
