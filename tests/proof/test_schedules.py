@@ -92,6 +92,12 @@ class Schedule(RuleBasedStateMachine):
             world.run(2)
         self.say("!resume" if what == "pause" else f"!un{what}", other, "", 0, then)
 
+    @rule(who=WHO, then=THEN)
+    def approve_alone(self, who, then):
+        self.world.next_tool = "deploy"
+        self.mention("{}", (3,))
+        self.react("✅", who, 1, 0, then)
+
     @rule(rules=one_of([*RULES, {"protect": ()}]), then=THEN)
     def save_rules(self, rules, then):
         self.world.cooperate()
