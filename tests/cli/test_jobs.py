@@ -96,7 +96,7 @@ async def test_only_a_url_that_the_model_made_up_asks_and_its_host_can_be_allowe
     fetches = [("web_fetch", {"url": url}) for url in (given, found, made_up + "?a", made_up + "?b")]
     request.calls(("web_search", {"query": "x"}), *fetches)
     prompt = await bot.approval(thread)
-    assert site.visits[1:] == ["/given", "/found"]
+    assert sorted(site.visits) == ["/found", "/given", "/search?q=x&format=json"]
     assert "Only an approver" in (await chat.click(prompt, prompt.buttons[0], "bob")).text
     await chat.click(prompt, prompt.buttons[0])
     await model.next()

@@ -24,7 +24,9 @@ async def remote():
 
 
 @pytest.fixture
-def configure(remote, tmp_path):
+def configure(remote, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def load(more=""):
         Path("steerbot.toml").write_text(f'[mcp.wiki]\nurl = "{remote.url}"\n{more}')
         return Configuration.load({"STEERBOT_DATA_DIR": str(tmp_path / "data"), "WIKI_APP": "the-apps-own-secret"})

@@ -119,7 +119,8 @@ class FakeAgent:
             for call in reply.get("tool_calls", ()):
                 name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
                 id = arguments.pop("id", call["id"])
-                using = self.use_tool(id, **arguments) if name == "tool" else self.use_mcp(id, name, arguments)
+                is_own = name in ("tool", "shell")
+                using = self.use_tool(id, **arguments) if is_own else self.use_mcp(id, name, arguments)
                 output = await using
                 results.append({"role": "tool", "tool_call_id": call["id"], "content": output})
             self.remember(reply, *results)

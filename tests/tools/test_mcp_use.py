@@ -150,7 +150,8 @@ async def test_a_channel_has_only_its_servers_and_a_run_gets_a_tool_that_one_add
         assert [name for name, _ in remote.calls] == ["enable", "extra"]
 
 
-def test_a_channel_cannot_name_a_server_that_is_not_there():
+def test_a_channel_cannot_name_a_server_that_is_not_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("steerbot.toml").write_text('[mcp.git]\ncommand = "x"\n[channels.C1]\nmcp = "git, gti"')
     with pytest.raises(SetupError, match=r"channels.C1.mcp: add an \[mcp.gti\]. The file has: git"):
         load_config(load_settings({}), {})
