@@ -10,6 +10,7 @@ _DECORATION = re.compile(
 _MOVE = re.compile(r"\r(?!\n)|\x08|\x1b\[([0-9]{0,6})[0-9;?]*([A-GJK])")
 _CONTROL = re.compile(r"[\r\x07\x08\x1b]")
 _MAX_JUMP = 200  # columns, so that a few bytes cannot stand for a huge line
+_FREE_BLANKS = 2**16  # beyond one for each character of the output
 
 
 def without_decoration(output: str) -> str:
@@ -21,7 +22,7 @@ def as_shown(output: str) -> str:
     if not _CONTROL.search(output):
         return output
     output = without_decoration(output)
-    screen = _Screen()
+    screen = _Screen(blanks=len(output) + _FREE_BLANKS)
     position = 0
     for move in _MOVE.finditer(output):
         screen.write(output[position : move.start()])
@@ -32,7 +33,8 @@ def as_shown(output: str) -> str:
 
 
 class _Screen:
-    def __init__(self) -> None:
+    def __init__(self, blanks: int) -> None:
+        self._blanks = blanks  # that moves and erasing may still write, so that cost stays linear
         self._rows: list[str | list[str]] = [""]  # one becomes a list once the cursor works in it
         self._row = 0
         self._column = 0
@@ -76,17 +78,24 @@ class _Screen:
         """0 is from the cursor on, 1 is up to it, and 2 is all."""
         cells = self._cells()
         if which == 1 and self._column < len(cells) - 1:
-            cells[: self._column + 1] = " " * (self._column + 1)
+            if self._can_afford(self._column + 1):
+                cells[: self._column + 1] = " " * (self._column + 1)
         else:
             del cells[0 if which else self._column :]
 
     def _put(self, text: str) -> None:
         if text:
             cells = self._cells()
-            self._column = min(self._column, len(cells) + _MAX_JUMP)
-            cells += " " * (self._column - len(cells))
+            if self._column > len(cells):
+                gap = min(self._column - len(cells), _MAX_JUMP)
+                cells += " " * (gap if self._can_afford(gap) else 1)
+                self._column = len(cells)
             cells[self._column : self._column + len(text)] = text
             self._column += len(text)
+
+    def _can_afford(self, blanks: int) -> bool:
+        self._blanks -= blanks
+        return self._blanks >= 0
 
     def _cells(self) -> list[str]:
         row = self._rows[self._row]

@@ -200,8 +200,8 @@ class RunContext:
                 await self.workspace.checkpoint(self.run.id)
                 await self.record(Checkpointed())
 
-    async def recall(self, words: str, channels: Sequence[str], limit: int) -> list[Recalled]:
-        return await self._journal.recall(words, self.state.ref, channels, limit)
+    async def recall(self, words: str, channels: Sequence[str], limit: int, without: Sequence[str]) -> list[Recalled]:
+        return await self._journal.recall(words, self.state.ref, channels, limit, without)
 
     def scratch_file(self) -> AbstractAsyncContextManager[BinaryIO]:
         return self._journal.scratch_file()

@@ -111,10 +111,13 @@ class Journal(Protocol):
     async def spent_in_channel(self, thread: ThreadRef, now: float) -> float:
         """In dollars, by all runs in that thread's channel, on that day in UTC."""
 
-    async def recall(self, words: str, here: ThreadRef, channels: Sequence[str], limit: int) -> list[Recalled]:
+    async def recall(
+        self, words: str, here: ThreadRef, channels: Sequence[str], limit: int, without: Sequence[str] = ()
+    ) -> list[Recalled]:
         """From these channels' threads on the platform of `here`, which is left out. The best match comes first.
 
-        It covers what `bot.core.recall.index_change` names, for as long as its thread is kept.
+        It covers what `bot.core.recall.index_change` names, for as long as its thread is kept. The threads whose keys
+        are in `without` count as if they were not there.
         """
 
     async def spent_today(self, now: float) -> Spending:

@@ -66,7 +66,7 @@ _SEARCH = f"""
             )
         )
     ) JOIN quotes ON quotes.id = found JOIN threads ON threads.key = quotes.thread
-    WHERE quotes.thread != ?2 ORDER BY score, found DESC LIMIT ?3
+    WHERE quotes.thread NOT IN (SELECT value FROM json_each(?2)) ORDER BY score, found DESC LIMIT ?3
 """
 _EARLIER_EVENTS = """
     SELECT platform, id, channel, at, kind, coalesce(whole_events.event, journal.event)
@@ -93,13 +93,19 @@ def index_earlier_events(db: sqlite3.Connection) -> None:
 
 
 async def search(
-    query: Callable[..., Awaitable[list[Any]]], words: str, here: ThreadRef, channels: Sequence[str], limit: int
+    query: Callable[..., Awaitable[list[Any]]],
+    words: str,
+    here: ThreadRef,
+    channels: Sequence[str],
+    limit: int,
+    without: Sequence[str],
 ) -> list[Recalled]:
     """What has all the words or, if nothing has, any of them."""
     phrases = [json.dumps(it, ensure_ascii=False) for it in _phrases(words)]
     places = " OR ".join(_place(here.platform, channel) for channel in channels)
+    left_out = json.dumps([here.key, *without])
     for joined in dict.fromkeys((" AND ".join(phrases), " OR ".join(phrases))) if phrases else ():
-        if rows := await query(_SEARCH, f"place: ({places}) AND text: ({joined})", here.key, limit):
+        if rows := await query(_SEARCH, f"place: ({places}) AND text: ({joined})", left_out, limit):
             return [
                 Recalled(ThreadRef(*thread), author, at, text.replace(_GAP, "")) for *thread, author, at, text in rows
             ]

@@ -249,8 +249,10 @@ class SqliteJournal:
         [(dollars,)] = await self._query(ledger_sql.SPENT_IN_CHANNEL, now, thread.platform, thread.channel)
         return float(dollars)
 
-    async def recall(self, words: str, here: ThreadRef, channels: Sequence[str], limit: int) -> list[Recalled]:
-        return await recall_index.search(self._query, words, here, channels, limit)
+    async def recall(
+        self, words: str, here: ThreadRef, channels: Sequence[str], limit: int, without: Sequence[str] = ()
+    ) -> list[Recalled]:
+        return await recall_index.search(self._query, words, here, channels, limit, without)
 
     async def spent_today(self, now: float) -> Spending:
         sql = "SELECT total(dollars), total(unpriced_tokens) FROM spend WHERE day = date(?, 'unixepoch')"

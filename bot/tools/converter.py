@@ -8,13 +8,15 @@ import re
 import resource
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, time
+from itertools import accumulate
 from typing import Any
 
 MAX_CHARS = 2_000_000
 MAX_PICTURES = 8
+MAX_PICTURE_BYTES = 32 * 2**20  # of all together, since the bot holds them and a small archive can unpack to far more
 MAX_MEMORY_BYTES = 2**30
 _PAGE_PIXELS = 1_500  # on its longer side
 _MAX_OUTPUT_CHARS = 4_000  # of one output of a notebook's cell
@@ -29,6 +31,7 @@ class Unreadable(Exception):
 class Pictures:
     def __init__(self) -> None:
         self.by_label: dict[str, str] = {}  # in base64
+        self._bytes = 0
 
     @property
     def has_room(self) -> bool:
@@ -36,8 +39,9 @@ class Pictures:
 
     def add(self, data: bytes) -> str:
         """Returns what stands for it in the text."""
-        if not self.has_room:
+        if not self.has_room or self._bytes + len(data) > MAX_PICTURE_BYTES:
             return "[A picture, not shown.]"
+        self._bytes += len(data)
         label = f"[Picture {len(self.by_label) + 1}]"
         self.by_label[label] = base64.b64encode(data).decode()
         return label
@@ -132,10 +136,15 @@ def _output(output: dict[str, Any], pictures: Pictures) -> str:
         return pictures.add(base64.b64decode("".join(drawn)))
     written = "".join(output.get("text") or forms.get("text/plain") or "\n".join(output.get("traceback", ())))
     lines = _COLOUR.sub("", written).splitlines()
-    while len(lines) > 2 and sum(map(len, lines)) > _MAX_OUTPUT_CHARS:  # whole lines, so that no secret is halved
-        kept = len(lines) // 4
-        lines[kept : len(lines) - kept] = ["[Lines are left out here.]"]
+    if len(lines) > 2 and sum(len(line) + 1 for line in lines) > _MAX_OUTPUT_CHARS:
+        # Whole lines, so that no secret is halved.
+        lines[_fitting(lines) : len(lines) - _fitting(reversed(lines))] = ["[Lines are left out here.]"]
     return "\n".join(lines) or f"[Not shown: {', '.join(forms) or 'it is empty'}.]"
+
+
+def _fitting(lines: Iterable[str]) -> int:
+    """How many of the first fit in half an output."""
+    return sum(total <= _MAX_OUTPUT_CHARS // 2 for total in accumulate(len(line) + 1 for line in lines))
 
 
 def _chosen(part: str, count: int, noun: str) -> list[int]:

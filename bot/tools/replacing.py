@@ -46,6 +46,8 @@ def apply_edits(data: bytes, edits: Sequence[Replacement], path: str) -> Edited:
         if not found:
             raise NoMatch(index, text)
         starts = [match.start() for match in islice(re.finditer(re.escape(edit.old), text), _MATCHES_TRACKED)]
+        if found == 1 and not edit.everywhere and (overlapping := text.find(edit.old, starts[0] + 1)) >= 0:
+            found, starts = 2, [*starts, overlapping]
         if found > 1 and not edit.everywhere:
             lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:10])
             raise ToolError(
@@ -70,7 +72,8 @@ def in_the_form_of(old: bytes, content: str, path: str) -> bytes:
     if _has_only_crlf(before.show(old)) and not content.startswith("#!"):
         content = _with_crlf(content)
     form = Form() if before.is_declared else before
-    if not before.mark and (declared := declared_in(plain)):
+    declared = declared_in(plain)
+    if declared and not before.mark and (before.is_declared or declared != declared_in(old)):
         form = Form(declared)
     _require_fit(content, form, path)
     return form.encode(content.removeprefix("\ufeff") if form.mark else content)

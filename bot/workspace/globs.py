@@ -11,7 +11,7 @@ import regex  # unlike `re`, it can time out, and lets other threads run while i
 from bot.workspace.base import WorkspaceError
 
 _MATCH_SECONDS = 1
-_SEPARATOR = re.compile(r",\s*(?![^{]*\})|\s+(?=[*!])")
+_BRACE_OR_SEPARATOR = re.compile(r"([{}]|,\s*|\s+(?=[*!]))")
 
 
 class _AnyOf:
@@ -28,15 +28,27 @@ class _AnyOf:
 
 def file_filter(written: str, *, roots: Iterable[str], start: str) -> Callable[[str], bool]:
     """For paths from the root. `start` is the folder in which the search begins, with its slash."""
-    globs = [
-        each.strip().strip("\"'`") for each in _SEPARATOR.split(written.strip().removeprefix('["').removesuffix('"]'))
-    ]
+    globs = [each.strip().strip("\"'`") for each in _split(written.strip().removeprefix('["').removesuffix('"]'))]
     try:
         wanted = _matcher([each for each in globs if each and not each.startswith("!")], roots, start)
         unwanted = _matcher([each[1:] for each in globs if each.startswith("!")], roots, start)
     except Exception as error:  # the library's own kinds are not public
         raise WorkspaceError(f"The glob cannot be used ({error}). Write one such as src/**/*.{{ts,tsx}}.") from None
     return lambda path: (wanted is None or wanted(path)) and not (unwanted and unwanted(path))
+
+
+def _split(written: str) -> list[str]:
+    """At the commas and spaces that stand between globs. Within braces, a space after a comma is dropped."""
+    first, *rest = _BRACE_OR_SEPARATOR.split(written)
+    globs = [first]
+    depth = 0
+    for mark, text in zip(rest[::2], rest[1::2], strict=True):
+        if depth or mark in "{}":
+            globs[-1] += mark[0] + text
+        else:
+            globs.append(text)
+        depth = max(0, depth + (mark == "{") - (mark == "}"))
+    return globs
 
 
 def _matcher(globs: list[str], roots: Iterable[str], start: str) -> Callable[[str], bool] | None:
@@ -77,7 +89,7 @@ class IgnoreRules:
     runs: tuple[_Run, ...] = ()  # the one that decides first
 
     def with_file(self, folder: str, text: str) -> Self:
-        lines = (re.sub(r"(?<![\\ ]) +$", "", line) for line in text.removeprefix("\ufeff").splitlines())
+        lines = (re.sub(r"(?<![\\ ]) +$", "", line) for line in re.split(r"\r?\n", text.removeprefix("\ufeff")))
         rules = (line for line in lines if line.strip("!/") and not line.startswith("#"))
         runs = []
         for takes_back, run in groupby(rules, key=lambda rule: rule.startswith("!")):

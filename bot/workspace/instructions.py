@@ -12,6 +12,7 @@ from bot.workspace.folder import Folder
 
 MAX_BYTES = 32_000
 MAX_NESTED_BYTES = 8_000
+_WIDEST_CHARACTER = 4  # bytes in a file for each that the limits count, which are those of UTF-8
 _NAMES = ("AGENTS.md", "CLAUDE.md")
 _AT_THE_ROOT = (*_NAMES, ".claude/CLAUDE.md")
 _NEAREST = 4  # folders whose notes are given with a file
@@ -51,10 +52,11 @@ def needed_for_a_prompt(files: Folder) -> set[str]:
 
 
 def _read(files: Folder, path: str, limit: int, mask: Mask) -> str:
+    wanted = _WIDEST_CHARACTER * (limit + MAX_SECRET_BYTES)
     try:
-        data = files.read(path, limit + MAX_SECRET_BYTES)
+        data = files.read(path, wanted)
     except WorkspaceError:
         return ""
-    data = form_of_start(data, is_whole=len(data) <= limit).show(data).encode()
+    data = form_of_start(data, is_whole=len(data) < wanted).show(data).encode()
     text = mask(cuts.decode_head(data, limit, mask)).strip()
     return f"{text}\n[Cut here. Read {path} for the rest.]" if len(data) > limit else text

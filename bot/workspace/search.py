@@ -1,5 +1,6 @@
 """Finding files, and lines in them, within a bound on time and on results."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from bot.concurrency import in_own_thread
 from bot.core.masking import Mask
 from bot.workspace import cuts, encodings, ripgrep
 from bot.workspace.base import Found, MatchingLine, NotAPatternError, OversizedFile, WorkspaceError
-from bot.workspace.folder import Folder, open_regular, size_of
+from bot.workspace.folder import open_regular, size_of
 from bot.workspace.survey import Survey
 
 if TYPE_CHECKING:
@@ -57,13 +58,15 @@ def _matches(
         survey.seconds_left()
         return mask(text)
 
-    for path, data in _contents(survey.files, paths):
+    for path, data in _contents(survey, paths):
         if data is None:
             yield OversizedFile(_shown(survey, path))
         elif not encodings.is_binary(data):
             text = cuts.mask_keeping_lines(encodings.form_of(data).show(data), mask_in_time).replace("\r\n", "\n")
             lines = (MatchingLine(_shown(survey, path), *found) for found in _matching_lines(pattern, text, survey))
             yield from _with_context(lines, text, survey.query.context_lines)
+        elif survey.is_of_one_file:
+            raise WorkspaceError(f"{survey.query.path} is binary. Use read_file, or grep -a in the shell.")
 
 
 def _gather(survey: Survey, results: Iterator[T]) -> Found[T]:
@@ -80,15 +83,19 @@ def _gather(survey: Survey, results: Iterator[T]) -> Found[T]:
     return Found(gathered, has_more=has_more, timed_out=timed_out, skipped=tuple(skipped))
 
 
-def _contents(files: Folder, paths: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
-    """None for a file that is too large. One that cannot be read is left out."""
+def _contents(survey: Survey, paths: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+    """None for a file that is too large. One that cannot be read is noted as skipped."""
     for _, group in groupby(paths, key=lambda path: path.rpartition("/")[0]):
         neighbours = list(group)
-        with suppress(WorkspaceError), files.locate(neighbours[0], follow=False) as first:
+        with suppress(WorkspaceError), survey.files.locate(neighbours[0], follow=False) as first:
             for path in neighbours:
-                with suppress(OSError), open_regular(path.rpartition("/")[2], first.parent) as file:
-                    size = size_of(file)
-                    yield path, file.read(size) if size <= MAX_SEARCHED_BYTES else None
+                try:
+                    with open_regular(path.rpartition("/")[2], first.parent) as file:
+                        size = size_of(file)
+                        yield path, file.read(size) if size <= MAX_SEARCHED_BYTES else None
+                except OSError as error:
+                    if error.errno != errno.ELOOP:  # a link's target is searched under its own name
+                        survey.skipped_files.append(path)
 
 
 def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":

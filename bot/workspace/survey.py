@@ -33,6 +33,7 @@ class Survey:
     deadline: float
     shown_under: str = ""  # what stands before a path in the results
     start: str = ""  # as `Listing.folder`
+    is_of_one_file: bool = False
     skipped_folders: list[str] = field(default_factory=list)
     skipped_files: list[str] = field(default_factory=list)
     _chosen: set[str] | None = None  # files and their folders; None is all
@@ -56,6 +57,7 @@ class Survey:
             is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
         if not is_folder:
             self.start = relative.removesuffix(name)
+            self.is_of_one_file = True
             yield Listing(self.start, [name], IgnoreRules())
             return
         self.start = "" if relative == "." else f"{relative}/"

@@ -30,3 +30,14 @@ def test_output_is_what_a_terminal_would_show(written, shown):
 async def test_neither_a_redraw_nor_a_colour_uncovers_a_secret():
     shown = await on_a_screen("QZJQZZQJ\rab\nQZJQ\x1b[1mZZQJ", Masker({"TOKEN": "QZJQZZQJ"}))
     assert shown == "abecret]\n[secret]"
+
+
+def test_moves_cannot_make_output_much_larger():
+    written = "\x1b[200Ca" * 5_000
+    shown = as_shown(written)
+    assert shown.count("a") == 5_000 and len(shown) < 5 * len(written)
+
+
+def test_a_huge_line_is_not_blanked_over_and_over():
+    blanking = "\x1b[50000G\x1b[1K"
+    assert as_shown(f"{'x' * 50_000}end{blanking * 100}\rkept{blanking}").split() == ["kept", "end"]

@@ -122,8 +122,9 @@ async def test_a_private_thread_is_not_recalled_in_its_own_channel(bot, chat):
     chat.fake.channels[private.thread]["type"] = discord_world.THREAD + 1
     await chat.fake.emit("THREAD_DELETE", chat.fake.channels[private.thread])  # so that it is looked up anew
     await bot.start()
-    _, (found,) = await recalled(bot, (await bot.begin())[1], "topic")
+    _, (found, right, wrong) = await recalled(bot, (await bot.begin())[1], "topic", "topic private", "topic other")
     assert "topic open" in found and "private" not in found and "https://discord.com/channels/" in found
+    assert right == wrong  # or a guess at its words could be checked
 
 
 async def test_a_proposed_note_counts_only_once_an_allowed_person_keeps_it(bot, chat, model):
@@ -144,5 +145,9 @@ async def test_a_proposed_note_counts_only_once_an_allowed_person_keeps_it(bot, 
     system = (await bot.begin())[1].system
     assert "Use port 1." in system and "Use port 0." not in system
     await chat.say(thread, "!forget 1")
+    await chat.say(thread, "!remember Use Python 3")
+    await chat.say(thread, "!forget 3")
+    await bot.post(thread, "There is no note 3")
+    await chat.say(thread, "!forget python")
     await chat.say(thread, "!notes")
     assert (await bot.post(thread, "Every run here")).text.endswith("\n1. alice: 1 is the loneliest number")

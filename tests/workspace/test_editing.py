@@ -87,3 +87,13 @@ async def test_a_change_that_would_mix_encodings_is_refused(workspace, data, why
             await use(write_file, workspace, path="f", content="да")
         await use(edit_file, workspace, path="f", old="rot", new="red")
     assert (workspace.root / "f").read_bytes() == (data if b"\0" in data else data.replace(b"rot", b"red"))
+
+
+def test_matches_that_overlap_are_not_taken_for_one():
+    with pytest.raises(SteerbotError, match="2 times, at lines 1, 2"):
+        apply_edits(b"end\nend\nend\n", [Replacement("end\nend\n", "x\n")], "f")
+
+
+def test_a_file_stays_utf8_in_spite_of_a_declaration_that_it_never_followed():
+    text = '<meta charset="iso-8859-1">Grüße'
+    assert in_the_form_of(text.encode(), f"{text}!", "f") == f"{text}!".encode()

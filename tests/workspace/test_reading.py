@@ -5,11 +5,13 @@ import json
 import pytest
 
 from bot.core.errors import SteerbotError
-from bot.tools import documents
+from bot.tools import converter, documents
 from bot.tools.editing import write_file
 from bot.tools.files import read_file, send_file
 from bot.tools.search import search_files
+from bot.workspace.folder import Folder
 from bot.workspace.helpers import View, run_helper
+from bot.workspace.instructions import read_instructions
 from tests.fakes.documents import pdf, word, workbook
 from tests.fakes.pictures import picture
 from tests.workspace.conftest import alive, nap, sh, until, use
@@ -94,3 +96,23 @@ async def test_file_tools_and_commands_share_one_tmp(workspace):
     for path in ("/tmp/link", "/tmp/../ready"):
         with pytest.raises(SteerbotError, match="outside"):
             await use(read_file, workspace, path=path)
+
+
+def test_a_documents_pictures_are_bounded_in_bytes(monkeypatch):
+    monkeypatch.setattr(converter, "MAX_PICTURE_BYTES", 10, raising=False)
+    pictures = converter.Pictures()
+    labels = [pictures.add(bytes(size)) for size in (6, 6, 4)]
+    assert labels == ["[Picture 1]", "[A picture, not shown.]", "[Picture 2]"]
+
+
+def test_a_notebook_keeps_short_lines_beside_a_huge_one():
+    cell = {"cell_type": "code", "source": "", "outputs": [{"text": f"start\n{'x' * 5000}\nValueError: no"}]}
+    text = converter.convert("notebook", json.dumps({"cells": [cell]}).encode(), "")["text"]
+    assert text.endswith("start\n[Lines are left out here.]\nValueError: no")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+def test_a_projects_notes_are_never_cut_in_silence(tmp_path, encoding):
+    for length, ending in ((31_000, "end"), (40_000, "for the rest.]")):
+        (tmp_path / "AGENTS.md").write_text("x" * length + "end", encoding)
+        assert read_instructions(Folder(tmp_path, "/workspace"), str).endswith(ending)

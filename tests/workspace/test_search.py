@@ -1,6 +1,7 @@
 import pytest
 
 from bot.config.secrets import Masker
+from bot.core.errors import SteerbotError
 from bot.tools.base import Scene
 from bot.tools.search import list_files, search_files
 from bot.workspace import ripgrep, search
@@ -20,6 +21,8 @@ def fill(workspace, files):
     ("glob", "matches"),
     [
         ("*.{ts,tsx}", "a.ts src/b.tsx src/deep/c.ts app/[id]/page.ts"),
+        ("*.{go, tsx}", "src/b.tsx src/c_test.go"),
+        ("*.{go,{js,ts}x}, run", "src/b.tsx src/c_test.go .ci/run"),
         ("*.go, *.tsx", "src/b.tsx src/c_test.go"),
         ("*.go *.tsx", "src/b.tsx src/c_test.go"),
         ("./src/**/*.ts*", "src/b.tsx src/deep/c.ts"),
@@ -43,7 +46,8 @@ async def test_a_listing_leaves_out_just_what_git_ignores(workspace):
         "\ufeff# note\r\n*.log\r\n!keep.log\n/top\nout/\ndocs/*.html  \nlib/**\n!lib/own\n\\#hash\n{a,b}\n**/gen/x?\n"
     )
     names = "a.log keep.log top sub/top out/a sub/out docs/a.html docs/in/a.html lib/x lib/own #hash a {a,b} sub/gen/x1"
-    names += " sub/a.log sub/mine sub/in/mine local out/keep.log"
+    names += " sub/a.log sub/mine sub/in/mine local out/keep.log Icon/index.ts"
+    rules += "Icon\r\r\n"  # as in the usual rules for macOS
     git(workspace.root, "init")
     fill(workspace, dict.fromkeys(names.split(), "") | {".gitignore": rules, ".git/info/exclude": "local"})
     fill(workspace, {"sub/.gitignore": "!a.log\n/mine"})
@@ -105,3 +109,17 @@ async def test_ripgrep_finds_what_lies_below_the_folders_that_were_walked_and_ob
     monkeypatch.setattr(search, "_FOLDERS_BEFORE_RIPGREP", 1)
     found = (await use(search_files, workspace, pattern="needle")).text
     assert found.startswith("a/b/c/f:1:needle\n[Skipped as ignored or unreadable: a/b/out/.")
+
+
+async def test_a_search_names_a_file_that_it_could_not_read(workspace, monkeypatch):
+    def refusing(name, parent, open_regular=search.open_regular):
+        if name == "locked":
+            raise PermissionError
+        return open_regular(name, parent)
+
+    fill(workspace, {"locked": "needle", "log": b"needle\0"})
+    (workspace.root / "link").symlink_to("log")
+    monkeypatch.setattr(search, "open_regular", refusing)
+    assert "unreadable: locked." in (await use(search_files, workspace, pattern="needle")).text
+    with pytest.raises(SteerbotError, match="log is binary"):
+        await use(search_files, workspace, pattern="needle", path="log")

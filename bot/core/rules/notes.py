@@ -1,5 +1,6 @@
 """A channel's notes, which every later run reads. The agent can only propose one; a person keeps it."""
 
+import re
 from dataclasses import replace
 
 from bot.core import reports
@@ -16,6 +17,7 @@ from bot.core.transaction import Transaction
 
 MAX_PROPOSED_CHARS = 500
 MAX_PROPOSALS = 3  # in a run
+_PLACE_IN_THE_LIST = re.compile(r"#?\d\d?")  # a longer number may be a note's word, such as a port
 _TOO_LONG = f"Not kept: notes here are limited to {MAX_MEMORY_CHARS:,} characters. Shorten it, or !forget another."
 
 
@@ -62,7 +64,10 @@ def _forget(tx: Transaction, text: str) -> str:
     words = _comparable(text)
     matching = [note for note in notes if words and words in _comparable(note)]
     matching = [note for note in matching if _comparable(note).endswith(f": {words}")] or matching
-    matching = [note for number, note in enumerate(notes, 1) if words.lstrip("#") == str(number)] or matching
+    numbered = [note for number, note in enumerate(notes, 1) if words.lstrip("#") == str(number)]
+    if not numbered and _PLACE_IN_THE_LIST.fullmatch(words):
+        return f"There is no note {words}, so none was dropped. !notes lists them."
+    matching = numbered or matching
     if len(set(matching)) != 1:
         problem = "Several notes have" if matching else "No note has"
         choices = reports.listed([brief(note, 200) for note in matching or notes], 20)
