@@ -134,12 +134,13 @@ class Intake:
 
     async def _route(self, message: Message) -> None:
         thread = await self._load(message.thread)
-        channel_reply = None
-        if command := parse_command(message.text):
-            channel_reply = await self._run_for_channel(thread, message, command)
-        else:
+        command = parse_command(message.text)
+        if command is None:
             await self._client.wait_until_recorded("question", message.thread.key)
-        await self._store(thread, lambda tx: routing.route(tx, message, channel_reply))
+        errand = await self._store(thread, partial(routing.route_unless_for_channel, message=message, command=command))
+        if errand:
+            reply = await self._run_for_channel(message.thread, errand)
+            await self._store(thread, partial(routing.route, message=message, channel_reply=reply))
 
     async def _store(self, thread: StoredThread, rule: Callable[[Transaction], T]) -> T:
         try:
@@ -148,20 +149,16 @@ class Intake:
             self._gaps.fell_behind(thread)  # or a ✅ that comes after a lost "wait" or ❌ would run
             raise
 
-    async def _run_for_channel(self, thread: StoredThread, message: Message, command: Command) -> Post | None:
-        received = routing.to_be_routed(thread.state, message)
-        if received is None:
-            return None
+    async def _run_for_channel(self, ref: ThreadRef, errand: routing.Errand) -> Post:
+        command, received = errand.command, errand.received
         if listing.is_asked_by(command):
-            return await self._list_runs(message.author) if message.thread.direct else listing.offer(message.thread)
-        match destinations.of_command(thread.state, message, command):
+            return await self._list_runs(received.author) if ref.direct else listing.offer(ref)
+        match errand.destination:
             case "channel notes":
-                return await self._change_notes(message.thread.channel, command, received)
+                return await self._change_notes(ref.channel, command, received)
             case "channel triggers":
-                return self._triggers().listing(message.thread.channel, command.text)
-            case "channel runs":
-                return await self._stop_or_list_runs(message.thread.channel, command, received, is_live=False)
-        return None
+                return self._triggers().listing(ref.channel, command.text)
+        return await self._stop_or_list_runs(ref.channel, command, received, is_live=False)
 
     def _refusal_mark(self, message: Message) -> str:
         return f"refused {self._platform} {message.author.id} {message.thread.channel}"

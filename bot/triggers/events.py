@@ -67,7 +67,8 @@ class Events:
         async with self._book.lock(trigger.name):
             standing = await self._scheduler.standing_of(trigger)
             if event.sent_at is not None and event.sent_at < standing.heeds_from:
-                return "no match"
+                # Once it was there, the post was this trigger's, so a later one must not take it.
+                return "paused" if event.sent_at >= standing.known_from else "no match"
             taken = "paused" if standing.paused else await self._take(trigger, standing, event)
             self._scheduler.expect(trigger.name)
         await self._tidy()

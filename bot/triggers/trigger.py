@@ -94,6 +94,10 @@ class Standing:
     storm: Storm | None = None
 
     @property
+    def known_from(self) -> float:
+        return self.since - _CLOCK_SKEW
+
+    @property
     def heeds_from(self) -> float:
         """Catch-up must not fire on what a bot posted before the trigger was there, or during a pause."""
         return max(self.since, self.resumed_at) - _CLOCK_SKEW

@@ -36,7 +36,8 @@ def on_storm(trigger: Trigger, owner: Person, storm: Storm) -> Firing:
     text = "\n".join([f"{what}. This is the start of {which}:", *storm.samples])
     task = f"{trigger.task}\n\n[These came too fast for a run each. Deal with them together, and sum them up once.]"
     title = f"🔔 {trigger.name}: {what}, too many for a thread each. They are summed up here."
-    return Firing(f"storm {storm.began!r}", owner, trigger.spec, task, title, Report(trigger.name, title, text))
+    key = f"storm {storm.began!r} {storm.count}"  # if it grew after a crash, its summary is no repeat
+    return Firing(key, owner, trigger.spec, task, title, Report(trigger.name, title, text))
 
 
 def pause_notice(trigger: Trigger, why: str) -> Post:

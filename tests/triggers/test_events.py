@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import time
 
 import pytest
 
@@ -121,3 +122,28 @@ async def test_a_bot_that_never_stops_posting_pauses_its_trigger(bot, chat, mode
         await chat.alert(f"Alert {number}")
     await opened(bot)
     assert "may be answering me" in top_level(chat)[0].text and len(bot.events(RunStarted)) == 2
+
+
+async def test_an_alert_that_comes_again_after_a_pause_does_not_fall_to_a_later_trigger(bot, chat, model):
+    listed = f'from_bot = "{chat.ids["alertbot"]}"'
+    await bot.start(table(chat, listed, 'match = "disk"') + table(chat, listed, name="rest"))
+    alert = await chat.alert("The disk is full")
+    (await model.next()).say("Seen.")
+    await bot.idle(alert.thread)
+    book = triggers_of(bot)._book
+    await book.save("watch", rules.resumed(await settled(bot), time.time() + 60))
+    await chat.redeliver(alert)
+    await chat.alert("Memory is low")
+    assert "Memory is low" in (await model.next()).last and len(bot.events(RunStarted)) == 2
+
+
+async def test_an_event_that_follows_a_crash_in_a_storms_summary_is_not_lost(bot, chat, model, hooks, monkeypatch):
+    await hooks.start("max_threads = 1")
+    model.auto = lambda request: request.say("Seen.")
+    assert [(await hooks.send({"host": host}))[1] for host in ("web", "db")] == ["started", "summed up"]
+    triggers = triggers_of(bot)
+    await triggers.scheduler._fire(triggers._book.trigger("watch"), await settled(bot))  # but not noted as done
+    assert await hooks.send({"host": "cache"}) == (202, "summed up")
+    monkeypatch.setattr(rules, "CALM_SECONDS", 0)
+    assert (await settled(bot)).storm is None
+    assert any("cache" in each.text for each in bot.events(MessageReceived))

@@ -1,6 +1,6 @@
 """The routing table: an allowed person's message meets exactly one fate. The first row that matches decides."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from bot.core import phrases, reports
@@ -9,9 +9,28 @@ from bot.core.events import MessageMoved, MessageReceived, ThreadOpened
 from bot.core.inputs import Message, ThreadRef
 from bot.core.policy import MAX_ASIDES, MAX_MESSAGE_CHARS
 from bot.core.posts import Post, notice
-from bot.core.rules import commands, edits, hearing, inbox, prompts, quoting
+from bot.core.rules import commands, destinations, edits, hearing, inbox, listing, prompts, quoting
 from bot.core.state import Prompt, Thread
 from bot.core.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """A command that reaches beyond its thread, and so cannot run in that thread's transaction."""
+
+    command: Command
+    received: MessageReceived
+    destination: destinations.Destination
+
+
+def route_unless_for_channel(tx: Transaction, message: Message, command: Command | None) -> Errand | None:
+    """One transaction decides both, or the thread could change in between. An errand's reply goes to `route`."""
+    if command and (received := to_be_routed(tx.thread, message)):
+        destination = destinations.of_command(tx.thread, message, command)
+        if destination != "thread" or listing.is_asked_by(command):
+            return Errand(command, received, destination)
+    route(tx, message)
+    return None
 
 
 def to_be_routed(thread: Thread, message: Message) -> MessageReceived | None:
