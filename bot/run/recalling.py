@@ -9,7 +9,6 @@ from bot.run.context import RunContext
 MAX_THREADS = 8
 _MAX_FOUND = 40
 _MAX_SEARCHES = 3  # the platform is asked about each thread that is found
-_QUOTES_A_THREAD = 3
 _MAX_QUOTE_CHARS = 1_000
 
 
@@ -38,7 +37,7 @@ async def _show_permitted(context: RunContext, found: list[Recalled], refused: l
         if link is None:
             refused.append(key)
         else:
-            shown.append(_show(link, quotes[:_QUOTES_A_THREAD]))
+            shown.append(_show(link, quotes))
         if len(shown) == MAX_THREADS:
             break
     return shown

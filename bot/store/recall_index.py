@@ -13,6 +13,7 @@ from bot.store import codec
 
 MAX_WORDS = 12
 _RANKED = 300  # of the matches, the newest, so that a common word costs no more than a rare one
+_A_THREAD = 3  # so that a long one does not crowd out the others
 _GAP = "\u200b"
 # Scripts that put no space between words. Each character is indexed as a word, and a word is sought as a phrase.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
@@ -57,7 +58,7 @@ SCHEMA = f"""
     END;
 """
 _SEARCH = f"""
-    SELECT platform, threads.id, channel, author, at, quote FROM (
+    WITH matches AS (
         SELECT rowid AS found, snippet(quote_words, 0, '', '', '…', {_MAX_QUOTE_WORDS}) AS quote,
             bm25(quote_words, 1, 0) AS score
         FROM quote_words WHERE quote_words MATCH ?1 AND rowid >= (
@@ -65,8 +66,13 @@ _SEARCH = f"""
                 SELECT rowid FROM quote_words WHERE quote_words MATCH ?1 ORDER BY rowid DESC LIMIT {_RANKED}
             )
         )
-    ) JOIN quotes ON quotes.id = found JOIN threads ON threads.key = quotes.thread
-    WHERE quotes.thread NOT IN (SELECT value FROM json_each(?2)) ORDER BY score, found DESC LIMIT ?3
+    )
+    SELECT platform, threads.id, channel, author, at, quote FROM (
+        SELECT found, quote, score, thread, author, at,
+            row_number() OVER (PARTITION BY thread ORDER BY score, found DESC) AS in_its_thread
+        FROM matches CROSS JOIN quotes ON quotes.id = found WHERE thread NOT IN (SELECT value FROM json_each(?2))
+    ) CROSS JOIN threads ON threads.key = thread
+    WHERE in_its_thread <= {_A_THREAD} ORDER BY score, found DESC LIMIT ?3
 """
 _EARLIER_EVENTS = """
     SELECT platform, id, channel, at, kind, coalesce(whole_events.event, journal.event)

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from bot.run import recalling
 from tests.fakes import discord_world
 from tests.workspace.conftest import git
 
@@ -151,3 +152,11 @@ async def test_a_proposed_note_counts_only_once_an_allowed_person_keeps_it(bot, 
     await chat.say(thread, "!forget python")
     await chat.say(thread, "!notes")
     assert (await bot.post(thread, "Every run here")).text.endswith("\n1. alice: 1 is the loneliest number")
+
+
+async def test_a_long_thread_does_not_crowd_the_others_out_of_recall(bot, chat, monkeypatch):
+    await finished(bot, await chat.mention("the retry limit is what we agreed on"))
+    long = await finished(bot, await chat.mention("retry"), "Retry, retry.")
+    await finished(bot, await chat.say(long.thread, "retry it"), "Retry done.")
+    monkeypatch.setattr(recalling, "_MAX_FOUND", 4)
+    assert "agreed" in (await recalled(bot, (await bot.begin())[1], "retry"))[1][0]

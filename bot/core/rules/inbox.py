@@ -89,7 +89,7 @@ def withdraw(tx: Transaction, message_id: str) -> None:
 def delete(tx: Transaction, message_id: str) -> None:
     version = tx.thread.versions.get(message_id)
     withdraw(tx, message_id)
-    if version and not version.withdrawn:
+    if version and (version.edited_at or not version.withdrawn):  # withdrawing an edit leaves the earlier wording
         tx.emit(MessageDeleted(message_id))
 
 

@@ -60,7 +60,7 @@ class Table:
         return self.play(lambda tx: routing.route(tx, message, reply))
 
     def delete(self, message):
-        return self.play(lambda tx: inbox.withdraw(tx, message.id))
+        return self.play(lambda tx: inbox.delete(tx, message.id))
 
     def react(self, emoji, who="alice", on="prompt"):
         return self.play(lambda tx: controls.react(tx, Reaction(on, PEOPLE[who], emoji, tx.now)))

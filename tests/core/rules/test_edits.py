@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.core.events import MessageEdited, RunStarted
+from bot.core.events import MessageDeleted, MessageEdited, RunStarted
 from bot.core.policy import MAX_MESSAGE_CHARS
 from tests.core.rules.table import cells, fate, in_state, posts, said, whispered
 
@@ -195,6 +195,12 @@ def test_an_edited_parked_message_is_shown_again_with_its_buttons():
     table, message = with_message("parked", idle=True)
     (notice,) = posts(table.edit(message, "new words"))
     assert "new words" in notice.text and [button.label for button in notice.buttons] == ["Run", "Discard"]
+
+
+def test_deleting_a_message_whose_edit_is_unread_takes_its_first_wording_from_recall_too():
+    table, message = with_message("read task")
+    table.edit(message, "new words")
+    assert MessageDeleted(message.id) in table.delete(message)
 
 
 def test_deleting_an_edited_message_withdraws_its_latest_version():
