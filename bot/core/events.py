@@ -315,6 +315,15 @@ class Protected:
     path: str
     by: Person
     requester: Person  # of the run at the time, who is its approver unless others are named
+    at: float = 0  # when it was last asked for
+
+
+@dataclass(frozen=True, slots=True)
+class ProtectionRenewed:
+    """Someone asked for a protection that was in force already."""
+
+    path: str
+    at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -632,6 +641,7 @@ ControlEvent: TypeAlias = (
     | RunResumed
     | RulesApplied
     | Protected
+    | ProtectionRenewed
     | Unprotected
     | PathChecked
     | ApprovalGiven

@@ -48,7 +48,7 @@ from bot.core.rules import (
 from bot.core.text import brief
 from bot.core.transaction import Transaction
 from bot.engine.gaps import Gaps
-from bot.engine.listing import list_runs
+from bot.engine.listing import is_private_thread, list_runs
 from bot.engine.shared import LoadThread, Shared, notes_of
 from bot.engine.triggering import TriggerPort
 from bot.store.thread import StoredThread
@@ -157,7 +157,7 @@ class Intake:
             case "channel notes":
                 return await self._change_notes(ref.channel, command, received)
             case "channel triggers":
-                return self._triggers().listing(ref.channel, command.text)
+                return self._triggers().listing(ref.channel, command.text, ref)
         return await self._stop_or_list_runs(ref.channel, command, received, is_live=False)
 
     def _refusal_mark(self, message: Message) -> str:
@@ -239,7 +239,7 @@ class Intake:
             case "channel notes":
                 return await self._change_notes(slash.channel, command, received)
             case "channel triggers":
-                return self._triggers().listing(slash.channel, command.text)
+                return self._triggers().listing(slash.channel, command.text, slash.thread)
             case "channel runs":
                 return await self._stop_or_list_runs(slash.channel, command, received, is_live=True)
             case "thread":
@@ -275,4 +275,7 @@ class Intake:
         stop = partial(channel.stop_own_run, command=command, message=received, is_live=is_live)
         stopping = (thread.transact(stop, durable=True) for thread in threads)
         stopped = await asyncio.gather(*stopping)  # each is tried even if another cannot be stored
-        return channel.overview([thread.state for thread in threads], stopped=sum(stopped))
+        listed = [] if any(stopped) else threads
+        private = await asyncio.gather(*(is_private_thread(self._client.adapter, thread.ref) for thread in listed))
+        in_sight = [thread.state for thread, is_private in zip(listed, private, strict=True) if not is_private]
+        return channel.overview(in_sight, stopped=sum(stopped))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.chat.adapter import Refused
+from bot.chat.adapter import Adapter, Refused
 from bot.chat.client import ChatClient
 from bot.core.errors import SteerbotError
 from bot.core.inputs import Person, ThreadRef
@@ -13,6 +13,17 @@ from bot.core.state import Thread
 from bot.engine.shared import LoadThread, Shared
 
 _CHECK_SECONDS = 2  # a platform wants its reply within three
+
+
+async def is_private_thread(adapter: Adapter, ref: ThreadRef) -> bool:
+    """Whether some who can read its channel cannot read it. If the platform does not say, it counts as private."""
+    if ref.direct or ref.nearest.id == ref.channel or not adapter.limits.has_private_threads:
+        return False
+    try:
+        async with asyncio.timeout(_CHECK_SECONDS):
+            return not await adapter.may_recall(ref, ThreadRef(ref.platform, ref.channel, ref.channel))
+    except (SteerbotError, TimeoutError):
+        return True
 
 
 async def list_runs(person: Person, *, shared: Shared, policy: Policy, client: ChatClient, load: LoadThread) -> Post:

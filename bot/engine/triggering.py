@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from bot.core.buttons import Action
-from bot.core.inputs import Click, Message
+from bot.core.inputs import Click, Message, ThreadRef
 from bot.core.posts import Post, notice
 
 _NONE_HERE = "Schedules need Slack or Discord, and `steerbot serve`."
@@ -16,7 +16,7 @@ class TriggerPort(Protocol):
     async def hear_bot(self, message: Message) -> None:
         """Stores whatever it leads to before it returns."""
 
-    def listing(self, channel: str, words: str) -> Post: ...
+    def listing(self, channel: str, words: str, asked_in: ThreadRef | None) -> Post: ...
 
     async def click(self, action: Action, click: Click) -> str:
         """Returns the private reply."""
@@ -29,7 +29,7 @@ class NoTriggers:
     async def hear_bot(self, message: Message) -> None:
         return
 
-    def listing(self, channel: str, words: str) -> Post:
+    def listing(self, channel: str, words: str, asked_in: ThreadRef | None) -> Post:
         return notice(_NONE_HERE)
 
     async def click(self, action: Action, click: Click) -> str:

@@ -16,6 +16,7 @@ from bot.core.state import Thread
 from bot.core.text import brief
 from bot.engine.connection import Connection
 from bot.engine.engine import Engine
+from bot.engine.listing import is_private_thread
 from bot.store.journal import Journal
 from bot.tools.base import Tool
 from bot.triggers import wording
@@ -34,6 +35,7 @@ class PlatformTriggers:
         self, *, engine: Engine, connection: Connection, journal: Journal, forge_of: ForgeOf, clock: Clock
     ) -> None:
         self._engine = engine
+        self._connection = connection
         self._platform = connection.platform
         self._clock = clock
         self._tasks = Tasks()
@@ -80,7 +82,10 @@ class PlatformTriggers:
         self.pulls.hear(thread, records)
 
     def tool_for(self, ref: ThreadRef) -> Tool:
-        return schedule_tool(ref, self._engine.thread, self._controls, self._clock)
+        return schedule_tool(ref, self._engine.thread, self._is_private, self._controls, self._clock)
+
+    async def _is_private(self, ref: ThreadRef) -> bool:
+        return await is_private_thread(self._connection.client.adapter, ref)
 
     async def take(self, name: str, event: Event) -> Taken:
         trigger = self._book.configured.get(name)
@@ -108,8 +113,9 @@ class PlatformTriggers:
         )
         return await self._events.take(trigger, Event(message.id, report, thread=message.thread, sent_at=message.at))
 
-    def listing(self, channel: str, words: str) -> Post:
-        return wording.listing(self._book.in_channel(channel), words)
+    def listing(self, channel: str, words: str, asked_in: ThreadRef | None) -> Post:
+        known = self._book.in_channel(channel)
+        return wording.listing([(each, standing) for each, standing in known if each.shows_in(asked_in)], words)
 
     async def click(self, action: Action, click: Click) -> str:
         verb, _, name = action.target.partition(" ")

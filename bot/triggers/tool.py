@@ -40,7 +40,11 @@ class Schedule(Arguments):
 
 
 def schedule_tool(
-    ref: ThreadRef, thread_of: Callable[[ThreadRef], Awaitable[ThreadHandle]], controls: Controls, clock: Clock
+    ref: ThreadRef,
+    thread_of: Callable[[ThreadRef], Awaitable[ThreadHandle]],
+    is_private: Callable[[ThreadRef], Awaitable[bool]],
+    controls: Controls,
+    clock: Clock,
 ) -> Tool:
     @tool("schedule", Schedule)
     def plan(arguments: Schedule, scene: Scene) -> Plan:
@@ -64,6 +68,7 @@ def schedule_tool(
                 quiet=arguments.quiet and not arguments.loop,
                 timing=timing,
                 origin=thread.ref,
+                is_private=await is_private(thread.ref),
             )
             await controls.add(schedule, due=times[0])
             return Result(f"Made {schedule.name}, which runs {when}.")

@@ -22,6 +22,7 @@ class Trigger:
     quiet: bool = False
     timing: Timing | None = None
     origin: ThreadRef | None = None  # the thread in which someone asked for it
+    is_private: bool = False  # that thread is, so it runs and shows only there
     from_bot: tuple[str, ...] = ()
     match: str = ""
     key: str = ""
@@ -54,10 +55,13 @@ class Trigger:
     def work(self) -> str:
         return self.task or f"The loop, for up to {self.loop:,} iterations"
 
+    def shows_in(self, thread: ThreadRef | None) -> bool:
+        return not self.is_private or bool(thread and self.origin and thread.id == self.origin.id)
+
     def thread_for(self, subject: str) -> ThreadRef:
         """The same for the same subject, so that whatever is repeated after a crash finds what it did before."""
         origin = self.origin
-        if origin and (origin.direct or origin.id == origin.channel):  # there are no threads there
+        if origin and (self.is_private or origin.direct or origin.id == origin.channel):  # it gets no thread of its own
             return origin
         return ThreadRef(self.platform, UNPLACED + digest(self.name, self.channel, subject), self.channel)
 

@@ -7,9 +7,11 @@ import pytest
 from bot.app import reloading
 from bot.core.events import RunEnded, RunStarted
 from bot.core.spec import LoopJob
+from tests.fakes.discord_world import HISTORY, VIEW
 from tests.triggers.conftest import NEVER_SOON, come_due, opened, settled, table, top_level, triggers_of
 
 BOTH = pytest.mark.on("slack", "discord")
+PRIVATE_THREAD = 12
 MORNING = {"task": "Check the backups.", "cron": "0 9 * * *", "timezone": "europe/berlin"}
 
 
@@ -205,3 +207,36 @@ async def test_a_quiet_run_is_listed_and_can_be_stopped_though_it_has_no_thread(
     await chat.click(await chat.slash("status", user="bob"), "Stop 1", user="bob")
     await request.closed()
     await bot.post(await opened(bot), "Stopped by bob")
+
+
+async def in_a_private_thread(bot, chat, model):
+    chat.fake.everyone = VIEW | HISTORY
+    await bot.start()
+    thread = (await chat.chatter("a thread")).thread
+    chat.fake.channels[thread]["type"] = PRIVATE_THREAD
+    await chat.fake.emit("THREAD_CREATE", chat.fake.channels[thread])
+    await chat.say(thread, "watch the merger", mention=True)
+    return thread, await model.next()
+
+
+@pytest.mark.on("discord")
+async def test_a_schedule_from_a_private_thread_runs_and_is_listed_only_there(bot, chat, model):
+    thread, request = await in_a_private_thread(bot, chat, model)
+    request.call("schedule", **MORNING)
+    await chat.react(await bot.approval(thread), "✅")
+    (await model.next()).say("Scheduled.")
+    await bot.idle(thread)
+    assert "no schedule" in (await chat.slash("schedules", user="bob")).text
+    await chat.click(await chat.slash("schedules", thread), "Run now 1")
+    (await model.next()).say("They are fine.")
+    await bot.post(thread, "They are fine.")
+    assert not top_level(chat)
+
+
+@pytest.mark.on("discord")
+async def test_a_private_threads_run_is_not_listed_in_its_channel(bot, chat, model):
+    await in_a_private_thread(bot, chat, model)
+    await bot.begin("an open job")
+    for command in ("status", "status all"):
+        listed = (await chat.slash(command, user="bob")).text
+        assert "merger" not in listed and "an open job" in listed

@@ -1,5 +1,6 @@
 """Events by which a team holds the agent back, or looks at its work."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from bot.core import events as e
@@ -20,6 +21,8 @@ def apply_to_controls(thread: Thread, event: e.ControlEvent) -> None:
         case e.Protected():
             thread.protections[event.path] = event
             thread.unchecked_paths.append(event.path)
+        case e.ProtectionRenewed():
+            thread.protections[event.path] = replace(thread.protections[event.path], at=event.at)
         case e.Unprotected():
             del thread.protections[event.path]
             thread.unchecked_paths = [path for path in thread.unchecked_paths if path != event.path]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.core.events import MessageReceived, PathChecked, Protected, Unprotected
+from bot.core.events import MessageReceived, PathChecked, Protected, ProtectionRenewed, Unprotected
 from bot.core.inputs import Person
 from bot.core.paths import MAX_PROTECTED, covering, paths_in
 from bot.core.policy import Policy
@@ -29,14 +29,18 @@ def protect(tx: Transaction, message: MessageReceived, text: str) -> str:
         paths = paths_in(text)
     except ValueError as error:
         return f"Nothing was protected: {error}."
+    for path in paths:
+        if path in tx.thread.protections and tx.thread.protections[path].at < message.at:
+            tx.emit(ProtectionRenewed(path, message.at))  # so that no earlier lifting, arriving late, ends it
     new = [path for path in paths if path not in tx.thread.protections]
     if not new:
         return f"Already protected: {', '.join(paths)}." if paths else "Name a file or folder: !protect db/migrations"
     if len(tx.thread.protections) + len(new) > MAX_PROTECTED:
         return f"Nothing was protected: a thread can have {MAX_PROTECTED} protections. Name a folder that holds them."
     latest = tx.thread.run or tx.thread.last_run
+    requester = latest.requester if latest else message.author
     for path in new:
-        tx.emit(Protected(path, message.author, requester=latest.requester if latest else message.author))
+        tx.emit(Protected(path, message.author, requester, message.at))
     tx.post(notice(f"🔒 Protected in this thread, from the next call on: {', '.join(new)}. !unprotect lifts that."))
     _steer(tx, message, new)
     return ""
@@ -47,7 +51,7 @@ def unprotect(tx: Transaction, message: MessageReceived, text: str) -> str:
         paths = paths_in(text)
     except ValueError as error:
         return f"Nothing was lifted: {error}."
-    objections = [_objection(tx, path, message.author) for path in paths] or ["Name a protected path."]
+    objections = [_objection(tx, path, message.author, message.at) for path in paths] or ["Name a protected path."]
     if any(objections):
         return " ".join(["Nothing was lifted.", *filter(None, objections[:5])])
     for path in paths:
@@ -59,12 +63,14 @@ def unprotect(tx: Transaction, message: MessageReceived, text: str) -> str:
     return ""
 
 
-def _objection(tx: Transaction, path: str, by: Person) -> str:
+def _objection(tx: Transaction, path: str, by: Person, at: float) -> str:
     protection = tx.thread.protections.get(path)
     if protection is None and covering(path, tx.policy.rules.protect):
         return f"{path} is protected for the whole channel, which only the operator can change, in steerbot.toml."
     if protection is None:
         return f"{path} is not among this thread's protections: {', '.join(tx.thread.protections) or 'it has none'}."
+    if at < protection.at:
+        return f"That was sent before {path} was last protected."
     is_approver = tx.policy.names_as_approver(by) if tx.policy.approvers else by.id == protection.requester.id
     if by.id == protection.by.id or is_approver:
         return ""

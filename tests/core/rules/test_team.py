@@ -117,6 +117,17 @@ def test_only_its_setter_or_an_approver_lifts_a_protection(approvers, who, may):
     assert ("db" not in table.thread.protections) == may and ("Lifted" if may else "Only Bob") in reply
 
 
+@pytest.mark.parametrize("was_protected", [False, True])
+def test_a_lifting_that_arrives_after_a_later_protection_leaves_it(was_protected):
+    table = in_state("working")
+    if was_protected:
+        table.say("!protect db", "bob")
+    table.say("!protect db", "bob", at=500)
+    assert "before" in said(table.say("!unprotect db", "bob", at=499)) and "db" in table.thread.protections
+    table.say("!unprotect db", "bob", at=501)
+    assert not table.thread.protections
+
+
 def test_nobody_lifts_a_channels_protection_in_chat():
     table = in_state("working", rules=ChannelRules(protect=("db",)))
     assert "only the operator" in said(table.say("!unprotect db/old"))
