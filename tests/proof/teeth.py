@@ -60,7 +60,7 @@ async def _spare_at_a_change(background, reason, kill_all=Background.kill_all):
         await kill_all(background, reason)
 
 
-def _by_anyone(tx, path, by):
+def _by_anyone(tx, path, by, at):
     return "" if path in tx.thread.protections else "It is not protected."
 
 
