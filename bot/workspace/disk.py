@@ -141,9 +141,11 @@ class DiskWatch:
         return written + ALLOWANCE > self._share or not self._space.room
 
     async def _count(self) -> str:
-        self._taken_when_counted = self._taken
-        self._usage.added = 0
+        taken, added = self._taken, self._usage.added
         count = await haltable(self._count_files)
+        # Only now, since a count that the process's end cuts short must be made again.
+        self._taken_when_counted = taken
+        self._usage.added = max(0, self._usage.added - added)
         before = self._usage.counted
         self._usage.counted = count.total
         grown = self._taken if before is None else max(self._taken, count.total - before)
