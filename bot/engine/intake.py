@@ -140,7 +140,7 @@ class Intake:
         errand = await self._store(thread, partial(routing.route_unless_for_channel, message=message, command=command))
         if errand:
             reply = await self._run_for_channel(message.thread, errand)
-            await self._store(thread, partial(routing.route, message=message, channel_reply=reply))
+            await self._store(thread, partial(routing.route_errand, message=message, errand=errand, reply=reply))
 
     async def _store(self, thread: StoredThread, rule: Callable[[Transaction], T]) -> T:
         try:

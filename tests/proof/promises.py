@@ -1,4 +1,4 @@
-"""The six promises, checked against what people did, the model was sent, the tools ran and the thread shows.
+"""The first six promises, checked against what people did, the model was sent, the tools ran and the thread shows.
 
 The journal says only what is stored, and when. No check calls one of the engine's rules.
 """

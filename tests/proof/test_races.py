@@ -178,3 +178,11 @@ def test_a_worker_does_not_go_on_to_compact_while_a_shutdown_waits_for_anothers_
         assert len(world.promises.requests) == 3 and world.promises.running()
         world.come_to_rest()
         assert world.promises.actions["act"].state == "finished"
+
+
+def test_a_task_edited_into_a_stop_while_its_thread_opens_is_stopped():
+    for seed in range(30):
+        with begun(DEPLOY, seed=seed) as world:
+            world.edit(*world.chat.messages.values(), "stop")
+            world.come_to_rest()
+            assert not world.promises.actions

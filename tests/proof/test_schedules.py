@@ -277,7 +277,7 @@ def explore(schedules, start=0):
     return seen
 
 
-@pytest.mark.timeout(240)  # 20 s of CPU, on cores that other tests share
+@pytest.mark.timeout(240)  # 30 s of CPU, on cores that other tests share
 def test_the_six_promises_hold_in_shuffled_schedules():
     seen = explore(100)
     reached = [

@@ -24,13 +24,19 @@ class Errand:
 
 
 def route_unless_for_channel(tx: Transaction, message: Message, command: Command | None) -> Errand | None:
-    """One transaction decides both, or the thread could change in between. An errand's reply goes to `route`."""
+    """One transaction decides both, or the thread could change in between. An errand's reply goes to `route_errand`."""
     if command and (received := to_be_routed(tx.thread, message)):
         destination = destinations.of_command(tx.thread, message, command)
         if destination != "thread" or listing.is_asked_by(command):
             return Errand(command, received, destination)
     route(tx, message)
     return None
+
+
+def route_errand(tx: Transaction, message: Message, errand: Errand, reply: Post) -> None:
+    """If the thread has opened meanwhile, a stop is for its run, whatever was found in the channel."""
+    destination = destinations.of_command(tx.thread, message, errand.command)
+    route(tx, message, reply if destination == errand.destination or listing.is_asked_by(errand.command) else None)
 
 
 def to_be_routed(thread: Thread, message: Message) -> MessageReceived | None:
