@@ -23,7 +23,9 @@ class Retention:
         self._load = load
 
     async def sweep_daily(self) -> None:
-        await asyncio.gather(self._keep_sweeping(), self._keep_folding())
+        async with asyncio.TaskGroup() as chores:
+            chores.create_task(self._keep_sweeping())
+            chores.create_task(self._keep_folding())
 
     async def _keep_folding(self) -> None:
         while True:
@@ -51,7 +53,12 @@ class Retention:
             await asyncio.sleep(DAY)
 
     async def sweep(self, idle_since: float) -> None:
-        for ref in await self._journal.threads(self._platform, "idle", before=idle_since):
+        try:
+            idle = await self._journal.threads(self._platform, "idle", before=idle_since)
+        except SteerbotError as error:
+            log.warning("Cannot look for old threads. %s", error)
+            return
+        for ref in idle:
             try:
                 await self.erase(ref, idle_since)
             except SteerbotError as error:

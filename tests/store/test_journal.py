@@ -107,6 +107,16 @@ async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one
     assert "tabs" in (await model.next()).system
 
 
+async def test_retention_outlives_a_journal_that_cannot_be_read(bot, monkeypatch, caplog):
+    async def refuse(*_, **__):
+        raise StoreError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.host.journal, "threads", refuse)
+        await bot.connection.retention.sweep(time.time())
+    assert "Cannot look for old threads. The disk is full." in caplog.text
+
+
 async def test_a_database_of_format_1_opens_whole(tmp_path):
     write_format_1(tmp_path)
     async with SqliteJournal.open(tmp_path) as journal:
