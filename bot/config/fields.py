@@ -49,6 +49,15 @@ def _url(value: str) -> str:
     return value
 
 
+def _split_labels(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs = [item.partition("=") for item in _LIST_ITEM.findall(re.sub(r"\s*=\s*", "=", value))]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise ValueError("expected labels such as pool=builds, separated by commas")
+    return {name: label for name, _, label in pairs}
+
+
 def _expand_home(value: str) -> str:
     # `Path.expanduser` raises for an unknown user, and would drop one of a URL's two slashes.
     return os.path.expanduser(value)  # noqa: PTH111
@@ -58,6 +67,7 @@ AnyCase = BeforeValidator(_lower_case)
 Listed = BeforeValidator(_split_list)
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
+Cores = Annotated[float, Field(ge=0.001, le=1024)]
 ZeroIsOff = Annotated[float, Field(ge=0, le=10**9)]
 Seconds = Annotated[float, Field(gt=0, le=365 * 86_400)]
 Url = Annotated[str, AfterValidator(_url)]
@@ -66,6 +76,7 @@ LocalPath = Annotated[Path, AfterValidator(lambda path: Path(_expand_home(str(pa
 UserIds = Annotated[tuple[Annotated[str, AfterValidator(_user_id)], ...], Listed]
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], Listed]
 WorkspacePaths = Annotated[tuple[Annotated[str, AfterValidator(workspace_path)], ...], BeforeValidator(_split_paths)]
+Labels = Annotated[dict[str, str], BeforeValidator(_split_labels)]
 Effort = Annotated[Literal["", "none", "minimal", "low", "medium", "high", "xhigh", "max"], AnyCase]
 
 

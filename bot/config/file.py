@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from bot.config.fields import (
     AnyCase,
     Hosts,
+    Labels,
     Listed,
     LocalPath,
     Project,
@@ -94,6 +95,9 @@ class Channel(ModelOptions):
     allowed_hosts: Hosts | None = None
     approvals: Annotated[int, Field(ge=1, le=10, strict=True)] = 1  # or `true` would pass for 1
     max_daily_cost: ZeroIsOff = 0
+    image: str = ""  # these three are for pods; if empty, the bot's own setting holds
+    runtime_class: str = ""
+    node_selector: Labels = {}
     protect: WorkspacePaths = ()
     skills: Annotated[tuple[_Folder, ...], BeforeValidator(_one_or_more)] = ()
     recall: Annotated[tuple[_ChannelId, ...], Listed] = ()  # other channels, whose threads this one can search

@@ -14,9 +14,12 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 from bot.config.env_file import EnvEntry, env_values, parse_env
 from bot.config.fields import (
     AnyCase,
+    Cores,
     Count,
     Effort,
     Hosts,
+    Labels,
+    Listed,
     LocalPath,
     Project,
     Seconds,
@@ -96,12 +99,13 @@ class Settings(BaseSettings):
     shutdown_seconds: ZeroIsOff = 25
 
     data_dir: LocalPath = Field(default_factory=lambda: user_data_path("steerbot"))
+    database_url: SecretStr | None = None
     retention_days: ZeroIsOff = 90
     config: LocalPath = Path("steerbot.toml")
     project: Project = ""
     agent: str = ""
 
-    sandbox: Annotated[Literal["auto", "bubblewrap", "podman", "docker", "none"], AnyCase] = "auto"
+    sandbox: Annotated[Literal["auto", "bubblewrap", "podman", "docker", "kubernetes", "none"], AnyCase] = "auto"
     sandbox_image: str = ""
     sandbox_memory_mb: Count = 4096
     sandbox_disk_mb: Count = 10_240
@@ -111,11 +115,23 @@ class Settings(BaseSettings):
     search_provider: Annotated[str, AnyCase] = ""
     search_api_base: Url = ""
 
+    kubernetes_namespace: str = ""
+    kubernetes_image: str = ""
+    kubernetes_runtime_class: str = ""
+    kubernetes_node_selector: Labels = {}
+    kubernetes_pull_secrets: Annotated[tuple[str, ...], Listed] = ()
+    kubernetes_cpu_request: Cores = 0.25
+    kubernetes_cpu_limit: Cores = 2
+    kubernetes_memory_request_mb: Count = 512
+    kubernetes_start_timeout: Seconds = 300
+
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
     health_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     health_host: str = "127.0.0.1"
     webhook_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     webhook_host: str = "127.0.0.1"
+    advertise_host: str = ""
+    traces: bool = False
 
     @classmethod
     def settings_customise_sources(
