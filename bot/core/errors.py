@@ -17,5 +17,13 @@ class PositionConflict(StoreError):
     """Someone else has appended to the thread, so what was decided must be decided again."""
 
 
+class OutcomeUnknown(StoreError):
+    """The connection broke during a write, so the database may have it, or may yet get it."""
+
+
+class Replaced(StoreError):
+    """Another process has this platform now, or may have, so this one must do nothing more for it."""
+
+
 class RecordRefused(SteerbotError):
     """The fault is in the record, not the disk, so writing it again cannot help."""

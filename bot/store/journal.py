@@ -1,6 +1,6 @@
 """What the engine needs from a store. Each call raises `StoreError` if the store fails."""
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from math import inf
@@ -13,6 +13,7 @@ from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.recall import Recalled
 from bot.core.state import Status, Summary, Thread
+from bot.core.tenure import Tenure
 from bot.store.ledger import Selection, Usage
 
 
@@ -42,12 +43,29 @@ class Append:
     durable: bool = False  # they must survive a power cut, and not only `kill -9`
 
 
+@dataclass(frozen=True, slots=True)
+class Candidacy:
+    """Of a server, which stands by while another has the platform."""
+
+    address: str = ""  # where the others reach it once it leads
+    on_standing_by: Callable[[str], None] = lambda leader: None  # hears who leads, whenever that changes
+
+
 class Journal(Protocol):
-    def own(self, platform: str) -> AbstractAsyncContextManager[None]:
-        """Only the holder runs that platform's threads. Raises `AlreadyOwned`."""
+    def own(self, platform: str, candidacy: Candidacy | None = None) -> AbstractAsyncContextManager[Tenure]:
+        """Only the holder runs that platform's threads. Raises `AlreadyOwned`.
+
+        A journal that several machines can share lets a caller with a `candidacy` wait for its turn instead.
+        """
+
+    async def leader_address(self, platform: str) -> str:
+        """That of the holder's `Candidacy`. It is empty if nobody holds the platform."""
 
     def append(self, append: Append) -> Awaitable[None]:
-        """Raises `PositionConflict` if the thread has moved on, and `RecordRefused` for what can never be stored."""
+        """Raises `PositionConflict` if the thread has moved on, and `RecordRefused` for what can never be stored.
+
+        Any other `StoreError` means that nothing was stored, except for `OutcomeUnknown`.
+        """
 
     async def load(self, thread: ThreadRef) -> Loaded:
         """The state that replaying its records gives. It reads no long text that the state has since dropped."""

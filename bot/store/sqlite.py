@@ -21,8 +21,9 @@ from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.recall import Recalled
 from bot.core.state import Status
+from bot.core.tenure import Tenure
 from bot.store import codec, database, ledger_sql, loading, locks, outlines, recall_index, stop_notes, uploads, values
-from bot.store.journal import Append, Loaded, ValueLost
+from bot.store.journal import Append, Candidacy, Loaded, ValueLost
 from bot.store.ledger import Selection, Usage
 
 T = TypeVar("T")
@@ -73,9 +74,12 @@ class SqliteJournal:
             await journal._db.close()
 
     @asynccontextmanager
-    async def own(self, platform: str) -> AsyncIterator[None]:
+    async def own(self, platform: str, candidacy: Candidacy | None = None) -> AsyncIterator[Tenure]:
         with locks.own(self._data_dir, platform):
-            yield
+            yield Tenure(platform)
+
+    async def leader_address(self, platform: str) -> str:
+        return ""
 
     def append(self, append: Append) -> asyncio.Future[None]:
         pending = _Pending(_rows(append), append.durable, asyncio.get_running_loop().create_future())
