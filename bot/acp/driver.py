@@ -24,7 +24,7 @@ class ExternalDriver:
             raise SetupError("An external agent needs the acp extra. Run `pip install '.[acp]'` in the checkout.")
         self._launch = launch_of(agent, arguments, env, settings.data_dir)
         self._settings = settings
-        if not settings.sandbox_image:
+        if not settings.sandbox_image and settings.sandbox != "kubernetes":
             _require_installed(self._launch)
 
     async def step(self, context: RunContext, name: str) -> None:

@@ -31,7 +31,7 @@ from bot.run.steps import Driver
 from bot.services.channels import services_of
 from bot.services.service import Service
 from bot.tools.base import Tool
-from bot.workspace.base import Workspace, Workspaces, WorkspaceSpec
+from bot.workspace.base import Placement, Workspace, Workspaces, WorkspaceSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,4 +205,6 @@ class SpecResolver:
             protected=self._own_and_folders(configuration.settings.config, spec, "steerbot.toml"),
             name=spec.sandbox,
             skill_folders=channel.skills,
+            placement=Placement(channel.image, channel.runtime_class, channel.node_selector),
+            has_agent=bool(self._filled_in(spec, channel).agent),
         )

@@ -17,6 +17,7 @@ from bot.core.text import duration
 from bot.core.transaction import Transaction
 from bot.run.chat import Chat
 from bot.run.confining import Confiner
+from bot.run.losses import Losses
 from bot.run.profile import Profile
 from bot.run.slots import Slot
 from bot.run.writes import WriteDesk
@@ -68,6 +69,7 @@ class RunContext:
         )
         self.services = profile.services.client(self.writes, self.workspace) if profile.services else None
         self.confiner = Confiner(thread, self.workspace, self.background)
+        self.losses = Losses(thread, self.workspace)
         self._journal = journal
         self._slot = slot
         self._in_service = in_service

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from bot.core.effects import Effect
 from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallOutcome, CallPlanned
 from bot.core.inputs import MAX_FILE_BYTES
@@ -17,6 +18,7 @@ from bot.run.context import RunContext
 from bot.run.gate import NOT_BESIDE_OUTSIDE
 from bot.store.thread import Interrupted
 from bot.tools.base import Plan, Result
+from bot.workspace.base import NoSandbox, SandboxLost
 from bot.workspace.output import on_a_screen
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,13 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
             )
         await context.record(finished)
         return
+    except NoSandbox:
+        await context.commit(lambda tx: calls.never_start(tx, call.id))
+        raise
     except SteerbotError as error:
+        if isinstance(error, SandboxLost) and plan.effect is not Effect.READ:
+            await context.record(_may_have_run(call.id, str(error).removesuffix(".")))
+            return
         result = Result(str(error), failed=True)
     except Exception as error:
         log.exception("The tool %s crashed.", call.tool, extra={"run": context.run.id})
@@ -52,8 +60,12 @@ def _interrupted(context: RunContext, call_id: str, *, has_begun: bool, killable
     why = "the run was stopped" if context.run.stop else "a person interrupted it"
     if not has_begun:
         return CallFinished(call_id, "never started", f"Not run: {why}. Nothing was changed.")
-    if killable:
+    if killable and not context.workspace.doubt:
         return CallFinished(call_id, "killed", f"Killed: {why}. It may have done part of its work.")
+    return _may_have_run(call_id, why)
+
+
+def _may_have_run(call_id: str, why: str) -> CallFinished:
     return CallFinished(call_id, "may have run", calls.MAY_HAVE_RUN.format(why=why))
 
 

@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from bot.core.drafts import Delta
 from bot.core.events import Record
+from bot.core.posts import notice
 from bot.core.state import Thread
 from bot.run.context import RunContext
 
@@ -22,6 +23,7 @@ async def owning_processes(context: RunContext) -> AsyncIterator[None]:
     def hear(thread: Thread, records: Sequence[Record]) -> None:
         context.free_slot_if_paused()
 
+    context.workspace.on_wait = context.chat.show_activity
     await context.confiner.update()
 
     services = context.services
@@ -42,6 +44,8 @@ async def owning_processes(context: RunContext) -> AsyncIterator[None]:
             context.thread.listeners.remove(hear)
             context.thread.viewers.remove(warm_up)
             await context.background.kill_all("the run ended")
+            if context.run.stop and context.workspace.doubt and not context.is_shutting_down:
+                await context.commit(lambda tx: tx.post(notice(context.workspace.doubt)))
 
 
 async def _kill_at_a_stop(context: RunContext) -> None:

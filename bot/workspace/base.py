@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Generic, Protocol, TypeVar
 
-from bot.core.errors import SteerbotError
+from bot.core.errors import SetupError, SteerbotError
 from bot.core.masking import Mask
+from bot.core.rules.losses import Loss
 from bot.core.rules.undo import Restored
 from bot.workspace.gateway import Gateway, GitLogin, Push, RefReport
 from bot.workspace.output import Output
@@ -43,11 +44,28 @@ class BinaryFileError(WorkspaceError):
         self.size = size
 
 
+class SandboxLost(WorkspaceError):
+    """It stopped answering during a call, whose outcome is unknown."""
+
+
+class NoSandbox(SetupError):
+    """None can be started, so the call did not begin, and no later one of the run would."""
+
+
 def check_command(command: str) -> None:
     if len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
         raise WorkspaceError(f"A command may be {MAX_COMMAND_BYTES:,} bytes long. Write a script, and run that.")
     if "\0" in command:
         raise WorkspaceError("A command cannot hold a null character. Write it as an escape, such as printf '\\0'.")
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """For a pod. What is left empty comes from the bot's settings."""
+
+    image: str = ""
+    runtime_class: str = ""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +85,8 @@ class WorkspaceSpec:
     skill_folders: tuple[Path, ...] = ()  # the operator's, which it can read
     logins: tuple[GitLogin, ...] = ()  # for the bot's own git
     setup_gateway: Gateway | None = field(default=None, compare=False, repr=False)
+    placement: Placement = field(default_factory=Placement)
+    has_agent: bool = False  # whether `spawn` will be used
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +194,7 @@ class Process(Protocol):
 
 
 class Workspace(Protocol):
-    """One thread's files and sandbox. Every failure is a `WorkspaceError`.
+    """One thread's files and sandbox. Every failure is a `WorkspaceError`, or `NoSandbox`.
 
     Where it cuts a text, it leaves no part of a secret at the cut. Masking whole secrets is left to the caller.
     """
@@ -185,6 +205,20 @@ class Workspace(Protocol):
     location: str  # where a person finds them
     command_timeout: float
     branch: str  # the thread's own
+    on_wait: Callable[[str], None]  # hears what it is waiting for, such as a node, and then an empty text
+
+    @property
+    def doubt(self) -> str:
+        """Why the processes that were last to be killed may still be alive. Empty if they are known to be dead."""
+
+    @property
+    def may_have_lost_files(self) -> bool:
+        """If not, `loss` need not be asked."""
+
+    async def loss(self) -> Loss | None:
+        """It stays the answer, in later processes too, until `forget_loss`."""
+
+    async def forget_loss(self) -> None: ...
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -316,5 +350,8 @@ class Workspaces(Protocol):
         """Gives up an idle thread's files that are still its project's. They come back when they are needed."""
 
     async def remove_unused_projects(self) -> None: ...
+
+    def vouch(self, platform: str, seconds: float) -> None:
+        """The commands of that platform's threads may live for this much longer. With no call, they have no limit."""
 
     async def close(self) -> None: ...

@@ -52,6 +52,7 @@ class Launcher:
         self.layout = layout
         self.name = name
         self.mask = mask
+        self.is_confined = sandbox.confined
         self.root = spec.in_place.resolve() if spec.in_place else layout.files
         self.inside = INSIDE if sandbox.confined and not spec.in_place else str(self.root)
         self.restrictions = Restrictions(spec, root=self.root, data_dir=layout.data_dir)
@@ -112,13 +113,16 @@ class Launcher:
             )
             if not rights.is_executor:
                 stack.push_async_callback(disk.finish)
-            child = await stack.enter_async_context(self.sandbox.start(execution, stdio))
+            child = await stack.enter_async_context(self._sandbox_for(rights).start(execution, stdio))
             if not rights.is_executor:
                 stack.enter_context(disk.watching(child))
             if setup.watched:
                 watching = asyncio.create_task(guards.kill_when_replaced(child, setup.watched))
                 stack.callback(watching.cancel)
             yield Launched(child, setup.proxy, disk)
+
+    def _sandbox_for(self, rights: Rights) -> Sandbox:
+        return self.sandbox
 
     def disk_watch(self) -> DiskWatch:
         limit = self.sandbox.settings.sandbox_disk_mb << 20
@@ -141,7 +145,7 @@ class Launcher:
             await self._add_credentials(setup, stack)
         if self.spec.in_place:
             await self._add_git_settings(setup)
-        await Networking(self.sandbox, self.layout, self.spec.project, self.allowed_hosts).add(setup, rights, stack)
+        await self._add_network(setup, rights, stack)
         if self.sandbox.confined:
             has_own_way = rights.has_network or bool(rights.gateway and self.is_project_on(rights.gateway))
             await self._add_skills(setup)
@@ -169,6 +173,9 @@ class Launcher:
             "GIT_COMMITTER_EMAIL": self.spec.git_email,
         }
 
+    async def _add_network(self, setup: Setup, rights: Rights, stack: AsyncExitStack) -> None:
+        await Networking(self.sandbox, self.layout, self.spec.project, self.allowed_hosts).add(setup, rights, stack)
+
     async def _add_credentials(self, setup: Setup, stack: AsyncExitStack) -> None:
         setup.env |= project.with_git_login(self.spec.project, self.spec.credentials)
         if self.sandbox.confined:
@@ -195,8 +202,7 @@ class Launcher:
             setup.env["GIT_CONFIG_SYSTEM"] = f"{mirror.UPSTREAM}/{mirror.SETTINGS}"
 
     def is_project_on(self, gateway: Gateway) -> bool:
-        host = project.web_host(self.spec.project)
-        return host is not None and gateway.serves(*host)
+        return project.is_served_by(self.spec.project, gateway)
 
     async def _add_guards(self, setup: Setup, stack: AsyncExitStack, rights: Rights) -> None:
         # Set-up is the operator's own command, and may be what makes a protected path.

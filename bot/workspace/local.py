@@ -9,11 +9,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, a
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.errors import SetupError
 from bot.core.masking import Mask
+from bot.core.rules.losses import Loss
 from bot.core.rules.undo import Restored
 from bot.workspace import changes, instructions, mirror, pages, protecting, saving, search, skills, streams
 from bot.workspace.areas import TMP
@@ -34,9 +35,9 @@ from bot.workspace.base import (
 )
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.commands import Commands
+from bot.workspace.description import describe
 from bot.workspace.folder import Folder
 from bot.workspace.gateway import Gateway, Push, RefReport
-from bot.workspace.hosts import expand_hosts
 from bot.workspace.launcher import BASH_OR_SH, Launcher
 from bot.workspace.output import Output
 from bot.workspace.process import INHERITED, PIPED
@@ -55,12 +56,16 @@ T = TypeVar("T")
 
 
 class LocalWorkspace:
-    """A `Workspace` on the bot's own machine."""
+    """A `Workspace` on the bot's own machine, or in the pod that its keeper runs in."""
+
+    doubt = ""
+    may_have_lost_files = False
 
     def __init__(self, launcher: Launcher, projects: Projects) -> None:
         self.spec = launcher.spec
         self.name = launcher.name
-        self.confined = launcher.sandbox.confined
+        self.confined = launcher.is_confined
+        self.on_wait: Callable[[str], None] = lambda activity: None
         self.root = launcher.root
         self.inside = launcher.inside
         self.location = str(self.root)
@@ -102,7 +107,8 @@ class LocalWorkspace:
     @cached_property
     def _reach(self) -> Reach:
         tmp = self._launcher.layout.tmp
-        sandbox_tmp = Folder(tmp, TMP, require_room=partial(require_room, tmp)) if self.confined else None
+        has_own_tmp = self._launcher.sandbox.confined
+        sandbox_tmp = Folder(tmp, TMP, require_room=partial(require_room, tmp)) if has_own_tmp else None
         return Reach(self.folder, sandbox_tmp, self.spec.skill_folders)
 
     @property
@@ -110,42 +116,25 @@ class LocalWorkspace:
         return self.folder.hidden
 
     @property
+    def facts(self) -> Mapping[str, Any]:
+        """Of its project's edition, once prepared."""
+        return self._residence.facts
+
+    @property
     def submodules(self) -> Sequence[str]:
-        urls: Sequence[str] = self._residence.facts.get("submodules", ())
+        urls: Sequence[str] = self.facts.get("submodules", ())
         return urls
 
     def describe(self) -> str:
-        sentences = [f"Your workspace is {self.inside}. Commands start there, and relative paths begin there."]
-        if self.spec.in_place:
-            sentences.append(
-                "It is the person's own folder. You can commit, but not change git hooks or configuration."
-            )
-        elif self.spec.project:
-            sentences.append("It is a clone of the project, on a branch of its own.")
-            gateway = self._commands.gateway
-            if not (gateway and self._launcher.is_project_on(gateway)):
-                sentences.append("`git push` needs outside=true." + (" `git fetch` does not." if self.confined else ""))
-            sentences += self._residence.facts.get("notes", ())
-        if protected := self.confinement.protected:
-            sentences.append(f"People have protected these, so nothing can change them: {', '.join(protected)}.")
-        if not self.confined:
-            sentences.append("There is no sandbox, so a person must approve every shell command.")
-            return " ".join(sentences)
-        hosts = ", ".join(expand_hosts(self._launcher.allowed_hosts))
-        network = f"can reach only these hosts: {hosts}" if hosts else "have no network"
-        but = " besides the services" if self._commands.gateway else ""
-        sentences.append(f"Commands run in a sandbox, where the system's files are read-only, and {network}{but}.")
-        if self.spec.credentials:
-            names = ", ".join(sorted(self.spec.credentials))
-            sentences.append(f"With outside=true they get these variables: {names}.")
-        return " ".join(sentences)
+        notes = self.facts.get("notes", ())
+        return describe(self, notes=notes, allowed_hosts=self._launcher.allowed_hosts, gateway=self._commands.gateway)
 
     async def prepare(self) -> None:
         await self._residence.prepare()
 
     async def instructions(self) -> str:
         if self.spec.project and not self._residence.is_made:
-            return str(self._residence.facts.get("instructions", ""))
+            return str(self.facts.get("instructions", ""))
         return await asyncio.to_thread(instructions.read_instructions, self.folder, self._mask)
 
     async def instructions_near(self, path: str) -> tuple[str, ...]:
@@ -156,12 +145,18 @@ class LocalWorkspace:
     async def skills(self) -> list[Skill]:
         def find() -> list[Skill]:
             if self.spec.project and not self._residence.is_made:
-                found = [Skill(**skill) for skill in self._residence.facts.get("skills", ())]
+                found = [Skill(**skill) for skill in self.facts.get("skills", ())]
             else:
                 found = skills.project_skills(self.folder, self._mask)
             return skills.first_of_each_name([*found, *skills.operators_skills(self._reach.skills, self._mask)])
 
         return await asyncio.to_thread(find)
+
+    async def loss(self) -> Loss | None:
+        return None
+
+    async def forget_loss(self) -> None:
+        """Its files go only with the machine."""
 
     # Processes
 

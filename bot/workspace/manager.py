@@ -60,6 +60,9 @@ class LocalWorkspaces:
         except OSError as error:
             raise WorkspaceError(f"Cannot remove a project that is no longer used: {error}.") from None
 
+    def vouch(self, platform: str, seconds: float) -> None:
+        """Processes on this machine have a switch of their own."""
+
     async def close(self) -> None:
         await self._projects.close()
         await self.sandbox.close()

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from bot.core.masking import Mask
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
-from bot.workspace.gateway import GitLogin
+from bot.workspace.gateway import Gateway, GitLogin
 from bot.workspace.process import call
 from bot.workspace.reserve import kill_before_reserve
 
@@ -47,6 +47,11 @@ def web_host(project: str) -> tuple[str, int] | None:
     """Its name and port, if the project is reached over HTTP."""
     url = urlsplit(project) if _ORIGIN.match(project) else None
     return (url.hostname or "", url.port or (443 if url.scheme == "https" else 80)) if url else None
+
+
+def is_served_by(project: str, gateway: Gateway | None) -> bool:
+    host = web_host(project)
+    return bool(host and gateway and gateway.serves(*host))
 
 
 def with_git_login(project: str, credentials: Mapping[str, str]) -> dict[str, str]:

@@ -77,6 +77,8 @@ class Agent:
     name = "scripted"
     spec = WorkspaceSpec()
     confinement = Confinement()
+    doubt = ""
+    may_have_lost_files = False
 
     def __init__(self, life):
         self._life, self._world, self._promises = life, life.world, life.world.promises

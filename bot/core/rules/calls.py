@@ -76,9 +76,9 @@ def _turn_away(tx: Transaction, id: str, *, gated: bool) -> bool:
     elif tx.run.stop:
         never_start(tx, id)
     elif (closed and closed.verdict == "withdrawn") or steer_holds(tx.thread, call.plan.context, gated=gated):
-        _hold(tx, id, "new guidance arrived first")
+        hold(tx, id, "new guidance arrived first")
     elif why := _overtaken_in_batch(tx.thread, call):
-        _hold(tx, id, why)
+        hold(tx, id, why)
     return call.outcome is not None
 
 
@@ -114,7 +114,7 @@ def never_start(tx: Transaction, id: str) -> None:
     tx.emit(CallFinished(id, "never started", f"Not run: the run {why} first. Nothing was changed."))
 
 
-def _hold(tx: Transaction, id: str, why: str) -> None:
+def hold(tx: Transaction, id: str, why: str) -> None:
     text = f'Not run: {why}. Nothing was changed. Held as {id}: if it is still right, call release(ids=["{id}"]).'
     tx.emit(CallFinished(id, "held", text))
 

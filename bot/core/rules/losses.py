@@ -1,0 +1,53 @@
+"""Files that a workspace has lost. Nothing that was planned on them starts, and everyone hears what is missing."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bot.core import reports
+from bot.core.effects import Effect
+from bot.core.events import PromptClosed, Told
+from bot.core.posts import notice
+from bot.core.rules import calls
+from bot.core.state import MAIN, Call, Thread
+from bot.core.transaction import Transaction
+
+_WHY_HELD = "the workspace lost files first"
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    why: str  # a sentence
+    since: float  # the files are as they were at this time; 0 if none are left
+
+
+def hold(tx: Transaction, id: str) -> None:
+    """An approval was given for files that are gone, so it is void."""
+    call = tx.run.calls[id]
+    if call.prompt and call.prompt.in_force:
+        tx.emit(PromptClosed(call.prompt.id, "withdrawn", text=_WHY_HELD))
+    if call.outcome is None:
+        calls.hold(tx, id, _WHY_HELD)
+
+
+def tell(tx: Transaction, loss: Loss) -> None:
+    """Only while every call of the main history has its result."""
+    text = f"{loss.why} {_what_is_gone(tx.thread, loss.since)}"
+    tx.emit(Told(MAIN, f"[{text}\nLook at the files, and make again what is still needed.]"))
+    tx.post(notice(text))
+
+
+def _what_is_gone(thread: Thread, since: float) -> str:
+    if not since:
+        return "Its files start afresh: all that was changed or attached in this thread is gone."
+    moment = f"{datetime.fromtimestamp(since, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    made = (call for run in (thread.last_run, thread.run) if run for call in run.calls.values())
+    titles = [call.title for call in made if _may_have_written(call, since)]
+    text = f"Its files are as they were at {moment}, and its background processes have ended."
+    if not titles:
+        return f"{text} No call changed a file after that."
+    return f"{text} What these calls wrote after that is gone:\n{reports.listed(titles, limit=20)}"
+
+
+def _may_have_written(call: Call, since: float) -> bool:
+    changes_files = call.effect not in (None, Effect.READ) and not call.write
+    return changes_files and (call.outcome == "may have run" or call.started_at + call.seconds >= since)
