@@ -1,9 +1,11 @@
 import gc
 import logging
+import os
 
 import pytest
 
 from tests.fakes.model import FakeModel
+from tests.fakes.postgres import shared_server
 from tests.fakes.site import FakeSite
 from tests.fakes.stages.discord import DiscordStage
 from tests.fakes.stages.slack import SlackStage
@@ -13,7 +15,12 @@ from tests.rig import Rig, ServedByFork
 STAGES = {"slack": SlackStage, "discord": DiscordStage, "terminal": TerminalStage}
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=("sqlite", "postgres"), default="sqlite", help="the journal of the tests' bots")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "stores(*names): the journals on which a test runs, whatever --store says")
     # At Python's usual threshold, collecting garbage takes a twentieth of the suite's time.
     gc.set_threshold(50_000)
 
@@ -22,6 +29,32 @@ def pytest_generate_tests(metafunc):
     """`@pytest.mark.on("slack", "discord")` runs a test on those platforms; one without the mark runs on Slack."""
     if "platform_name" in metafunc.fixturenames and (mark := metafunc.definition.get_closest_marker("on")):
         metafunc.parametrize("platform_name", mark.args)
+    if "store" in metafunc.fixturenames and (mark := metafunc.definition.get_closest_marker("stores")):
+        metafunc.parametrize("store", mark.args)
+
+
+@pytest.fixture
+def store(request):
+    return request.config.getoption("store")
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    """Shared with other tests, so it must not be stopped."""
+    is_worker = hasattr(request.config, "workerinput")
+    return shared_server(os.getppid() if is_worker else os.getpid())
+
+
+@pytest.fixture
+async def database_url(postgres):
+    async with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def store_url(store, request):
+    """None on SQLite."""
+    return request.getfixturevalue("database_url") if store == "postgres" else None
 
 
 @pytest.fixture
@@ -53,8 +86,8 @@ async def model(wire):
 
 
 @pytest.fixture
-async def bot(chat, model, tmp_path, caplog):
-    rig = await Rig(chat, model, tmp_path).start()
+async def bot(chat, model, tmp_path, store_url, caplog):
+    rig = await Rig(chat, model, tmp_path, store_url).start()
     yield rig
     await rig.stop()
     crashes = [r for r in caplog.get_records("call") if r.exc_info and r.levelno >= logging.WARNING]
@@ -62,8 +95,8 @@ async def bot(chat, model, tmp_path, caplog):
 
 
 @pytest.fixture
-async def served(chat, model, tmp_path):
-    process = ServedByFork(chat, model, tmp_path)
+async def served(chat, model, tmp_path, store_url):
+    process = ServedByFork(chat, model, tmp_path, store_url)
     yield process
     await process.stop()
 

@@ -28,11 +28,14 @@ def clean_environment():
 class Scene:
     """What both kinds of bot share: the settings, and ways to look at the thread."""
 
-    def __init__(self, stage, model, folder):
+    def __init__(self, stage, model, folder, database_url=None):
         self.stage, self.model, self.folder = stage, model, Path(folder)
         allowed = ",".join(stage.ids[name] for name in ("alice", "bob") if name in stage.ids)
         self.env = {**stage.env, **model.env, "STEERBOT_DATA_DIR": str(self.folder / "data")}
         self.configure(allowed_users=allowed, sandbox="bubblewrap")
+        self.database_url = database_url
+        if database_url:
+            self.configure(database_url=database_url)
 
     def configure(self, toml=None, **settings):
         """Takes effect at the next start. `max_steers=2` sets STEERBOT_MAX_STEERS."""
@@ -132,8 +135,8 @@ class Probes:
 class Rig(Scene):
     """The real engine, store, LiteLLM and sandbox, in this process. `stop` leaves runs as a crash would."""
 
-    def __init__(self, stage, model, folder):
-        super().__init__(stage, model, folder)
+    def __init__(self, stage, model, folder, database_url=None):
+        super().__init__(stage, model, folder, database_url)
         self.probes = Probes(stage.changed)
         self.records = []
         self.backoff = 0.001

@@ -23,7 +23,7 @@ from bot.engine.engine import Engine
 from bot.engine.shared import DAY, Shared
 from bot.run.slots import Slots
 from bot.store.journal import Journal
-from bot.store.sqlite import SqliteJournal
+from bot.store.opening import open_journal
 from bot.workspace.base import Workspaces
 from bot.workspace.manager import LocalWorkspaces
 
@@ -52,7 +52,7 @@ class Host:
         settings = configuration.settings
         async with AsyncExitStack() as stack:
             tools = await stack.enter_async_context(open_tools(configuration))
-            journal = await stack.enter_async_context(SqliteJournal.open(settings.data_dir, temporary=temporary))
+            journal = await stack.enter_async_context(open_journal(settings, temporary=temporary))
             workspaces = await LocalWorkspaces.open(settings, configuration.mask)
             stack.push_async_callback(workspaces.close)
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from bot.chat.adapter import CLOCK_SKEW, RateLimited, Refused, Sent, ShutOut
 from bot.chat.client import ChatClient
-from bot.chat.forms import Forms, Rewrite, SaveUpload
+from bot.chat.forms import Forms, Rewrite
 from bot.chat.rate_limits import Urgency
 from bot.core.errors import StoreError
 from bot.core.events import PageSent, PostQueued, Record
@@ -16,6 +16,7 @@ from bot.core.posts import Post
 from bot.core.rules import outbox as rules
 from bot.core.state import Outgoing, Thread
 from bot.core.transaction import Transaction
+from bot.store.journal import Journal
 from bot.store.thread import Interrupted, StoredThread
 
 log = logging.getLogger(__name__)
@@ -47,12 +48,13 @@ class _Head:
 
 class Outbox:
     def __init__(
-        self, thread: StoredThread, client: ChatClient, *, save: SaveUpload, found_late: Callable[[], None]
+        self, thread: StoredThread, client: ChatClient, journal: Journal, *, found_late: Callable[[], None]
     ) -> None:
         """`found_late` hears of a prompt that was in the thread, and could be answered, before we knew it."""
         self._thread = thread
         self._client = client
-        self._forms = Forms(client, save, thread.mask)
+        self._forms = Forms(client, partial(journal.save_upload, thread.ref), thread.mask)
+        self._journal = journal
         self._found_late = found_late
         self._delivery = client.on_demand(self._deliver_all)
         self._untried: set[str] = set()  # posts of which nothing has left any process
@@ -137,10 +139,10 @@ class Outbox:
         head = await self._head(merging=True)  # more has joined the queue during the wait
         if head is None or head.key != key:
             return
+        page = await self._with_local_files(head.unsent[0])
         known_as = self._untried if key in self._untried else self._sure
         self._untried.discard(key)
         self._sure.discard(key)
-        page = head.unsent[0]
         try:
             with self._client.sending(self._thread.ref, page.kind):
                 await self._record(head, await self._client.adapter.send(self._thread.ref, page, head.page_key))
@@ -150,6 +152,12 @@ class Outbox:
         except Refused as refusal:
             await self._fall_back(head, refusal)
         self._sure.add(key)
+
+    async def _with_local_files(self, page: Post) -> Post:
+        if page.file is None:
+            return page
+        first, *more = [await self._journal.local_copy(self._thread.ref, file) for file in page.files]
+        return replace(page, file=first, more_files=tuple(more))
 
     async def _record(self, head: _Head, sent: Sent) -> None:
         await self._thread.record(PageSent(head.key, sent.id, sent.at, last=len(head.unsent) == 1))

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import BinaryIO, TypeVar
 
 from bot.chat.adapter import Operation, Refused, Unreachable
@@ -48,9 +47,8 @@ class ThreadChat:
         self._gaps = gaps
         self._catch_up = catch_up
         self._load = load
-        save = partial(journal.save_upload, thread.ref)
         self._opener = Opener(thread, client, found_late=lambda: catch_up.again(thread))
-        self._outbox = Outbox(thread, client, save=save, found_late=lambda: catch_up.again(thread))
+        self._outbox = Outbox(thread, client, journal, found_late=lambda: catch_up.again(thread))
         self._prompts = Prompts(thread, client)
         self._cards = Cards(thread, client)
         self._receipts = Receipts(thread, client)

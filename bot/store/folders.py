@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from pathlib import Path
 
 
@@ -13,6 +14,23 @@ def make(folder: Path) -> None:
     """A thread's own folder, inside a private one."""
     folder.parent.mkdir(mode=0o700, exist_ok=True)
     folder.mkdir(exist_ok=True)
+
+
+def write_flushed(path: Path, data: bytes) -> None:
+    """Whole or not at all, in a thread's own folder."""
+    folder = path.parent
+    make(folder)
+    handle, draft = tempfile.mkstemp(dir=folder)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    for parent in (folder, folder.parent):
+        flush(parent)
 
 
 def flush(folder: Path) -> None:

@@ -12,6 +12,7 @@ from bot.core.inputs import ThreadRef
 from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.recall import Recalled
+from bot.core.shelf import Shelf
 from bot.core.state import Status, Summary, Thread
 from bot.core.tenure import Tenure
 from bot.store.ledger import Selection, Usage
@@ -52,6 +53,9 @@ class Candidacy:
 
 
 class Journal(Protocol):
+    @property
+    def shelf(self) -> Shelf: ...
+
     def own(self, platform: str, candidacy: Candidacy | None = None) -> AbstractAsyncContextManager[Tenure]:
         """Only the holder runs that platform's threads. Raises `AlreadyOwned`.
 
@@ -94,6 +98,9 @@ class Journal(Protocol):
 
     async def save_upload(self, thread: ThreadRef, name: str, data: bytes) -> Upload:
         """Keeps a file that is to be posted."""
+
+    async def local_copy(self, thread: ThreadRef, upload: Upload) -> Upload:
+        """With a path on this machine, for an adapter to read."""
 
     def scratch_file(self) -> AbstractAsyncContextManager[BinaryIO]:
         """An empty file on disk, for what is too large for memory. It goes with the block."""

@@ -1,7 +1,6 @@
 """The full-text index of what was said, in SQLite. It changes in the statement that stores or removes the records."""
 
 import json
-import re
 import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -10,15 +9,7 @@ from bot.core.events import Event
 from bot.core.inputs import ThreadRef
 from bot.core.recall import Recalled, index_change
 from bot.store import codec
-
-MAX_WORDS = 12
-_RANKED = 300  # of the matches, the newest, so that a common word costs no more than a rare one
-_A_THREAD = 3  # so that a long one does not crowd out the others
-_GAP = "\u200b"
-# Scripts that put no space between words. Each character is indexed as a word, and a word is sought as a phrase.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_PHRASE = re.compile(r'["“”]([^"“”]+)["“”]|(\S+)')
-_MAX_QUOTE_WORDS = 64  # the most that SQLite gives
+from bot.store.words import A_THREAD, GAP, MAX_QUOTE_WORDS, RANKED, phrases_in, spaced
 
 _FIELDS = ", ".join(f"json_extract(new.quote, '$[{number}]')" for number in range(6))
 SCHEMA = f"""
@@ -59,11 +50,11 @@ SCHEMA = f"""
 """
 _SEARCH = f"""
     WITH matches AS (
-        SELECT rowid AS found, snippet(quote_words, 0, '', '', '…', {_MAX_QUOTE_WORDS}) AS quote,
+        SELECT rowid AS found, snippet(quote_words, 0, '', '', '…', {MAX_QUOTE_WORDS}) AS quote,
             bm25(quote_words, 1, 0) AS score
         FROM quote_words WHERE quote_words MATCH ?1 AND rowid >= (
             SELECT min(rowid) FROM (
-                SELECT rowid FROM quote_words WHERE quote_words MATCH ?1 ORDER BY rowid DESC LIMIT {_RANKED}
+                SELECT rowid FROM quote_words WHERE quote_words MATCH ?1 ORDER BY rowid DESC LIMIT {RANKED}
             )
         )
     )
@@ -72,7 +63,7 @@ _SEARCH = f"""
             row_number() OVER (PARTITION BY thread ORDER BY score, found DESC) AS in_its_thread
         FROM matches CROSS JOIN quotes ON quotes.id = found WHERE thread NOT IN (SELECT value FROM json_each(?2))
     ) CROSS JOIN threads ON threads.key = thread
-    WHERE in_its_thread <= {_A_THREAD} ORDER BY score, found DESC LIMIT ?3
+    WHERE in_its_thread <= {A_THREAD} ORDER BY score, found DESC LIMIT ?3
 """
 _EARLIER_EVENTS = """
     SELECT platform, id, channel, at, kind, coalesce(whole_events.event, journal.event)
@@ -86,7 +77,7 @@ def change_for(thread: ThreadRef, event: Event) -> list[str] | None:
     change = index_change(event)
     if change is None:
         return None
-    text = _spaced(change.text).replace("\0", " ")
+    text = spaced(change.text).replace("\0", " ")
     return [change.action, change.key, change.author, change.message, text, _place(thread.platform, thread.channel)]
 
 
@@ -107,26 +98,15 @@ async def search(
     without: Sequence[str],
 ) -> list[Recalled]:
     """What has all the words or, if nothing has, any of them."""
-    phrases = [json.dumps(it, ensure_ascii=False) for it in _phrases(words)]
+    phrases = [json.dumps(it, ensure_ascii=False) for it in phrases_in(words)]
     places = " OR ".join(_place(here.platform, channel) for channel in channels)
     left_out = json.dumps([here.key, *without])
     for joined in dict.fromkeys((" AND ".join(phrases), " OR ".join(phrases))) if phrases else ():
         if rows := await query(_SEARCH, f"place: ({places}) AND text: ({joined})", left_out, limit):
             return [
-                Recalled(ThreadRef(*thread), author, at, text.replace(_GAP, "")) for *thread, author, at, text in rows
+                Recalled(ThreadRef(*thread), author, at, text.replace(GAP, "")) for *thread, author, at, text in rows
             ]
     return []
-
-
-def _phrases(words: str) -> list[str]:
-    """With only letters and digits, so that nothing in them is taken for SQLite's syntax."""
-    given = (quoted or word for quoted, word in _PHRASE.findall(words) if word not in ("AND", "OR"))
-    phrases = (" ".join(re.findall(r"(?:[^\W_]|[\u0300-\u0eff])+", _spaced(phrase))) for phrase in given)
-    return list(dict.fromkeys(filter(None, phrases)))[:MAX_WORDS]
-
-
-def _spaced(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(rf"{_GAP}\g<0>{_GAP}", text)
 
 
 def _place(platform: str, channel: str) -> str:

@@ -1,9 +1,7 @@
 """Large values, such as images, as files that are named by their contents. Every function blocks."""
 
 import hashlib
-import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from bot.store import folders
@@ -12,19 +10,7 @@ from bot.store import folders
 def save(data_dir: Path, thread_key: str, data: bytes) -> str:
     """It is flushed, so that no event can outlive the value that it names."""
     key = hashlib.sha256(data).hexdigest()
-    folder = _folder_of(data_dir, thread_key)
-    folders.make(folder)
-    handle, draft = tempfile.mkstemp(dir=folder)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(handle)
-        Path(draft).replace(folder / key)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    for parent in (folder, folder.parent):
-        folders.flush(parent)
+    folders.write_flushed(_folder_of(data_dir, thread_key) / key, data)
     return key
 
 
