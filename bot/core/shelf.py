@@ -12,6 +12,9 @@ class Shelf(Protocol):
     async def put(self, scope: str, name: str, data: bytes) -> None:
         """Whole or not at all, and flushed. It replaces an item of that name."""
 
+    async def add(self, scope: str, name: str, data: bytes) -> bool:
+        """As `put`, unless an item has that name. Of several processes that try at once, exactly one gets True."""
+
     async def get(self, scope: str, name: str) -> bytes | None: ...
 
     async def sizes(self, scope: str) -> dict[str, int]:

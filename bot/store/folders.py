@@ -16,8 +16,8 @@ def make(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
 
 
-def write_flushed(path: Path, data: bytes) -> None:
-    """Whole or not at all, in a thread's own folder."""
+def write_flushed(path: Path, data: bytes, *, replaces: bool = True) -> None:
+    """Whole or not at all, in a thread's own folder. Raises `FileExistsError` unless it `replaces`."""
     folder = path.parent
     make(folder)
     handle, draft = tempfile.mkstemp(dir=folder)
@@ -26,7 +26,7 @@ def write_flushed(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(handle)
-        Path(draft).replace(path)
+        (os.replace if replaces else os.link)(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
     for parent in (folder, folder.parent):

@@ -31,6 +31,10 @@ class FolderShelf:
         check_item(scope, name, data)
         await self._in_folder("store a thread's files", _put, scope, name, data)
 
+    async def add(self, scope: str, name: str, data: bytes) -> bool:
+        check_item(scope, name, data)
+        return bool(await self._in_folder("store a thread's files", _add, scope, name, data))
+
     async def get(self, scope: str, name: str) -> bytes | None:
         data: bytes | None = await self._in_folder("read a thread's files", _get, scope, name)
         return data
@@ -50,6 +54,15 @@ class FolderShelf:
 
 def _put(data_dir: Path, scope: str, name: str, data: bytes) -> None:
     folders.write_flushed(_folder_of(data_dir, scope) / _encoded(name), data)
+
+
+def _add(data_dir: Path, scope: str, name: str, data: bytes) -> bool:
+    path = _folder_of(data_dir, scope) / _encoded(name)
+    folders.make(path.parent)  # a file in the way of a folder must not pass for the item
+    with suppress(FileExistsError):
+        folders.write_flushed(path, data, replaces=False)
+        return True
+    return False
 
 
 def _get(data_dir: Path, scope: str, name: str) -> bytes | None:

@@ -13,7 +13,7 @@ from bot.store.shelves import check_item
 PIECE_BYTES = 2**20
 _SECONDS = 20
 _HASHED_INLINE = 2**18  # bytes
-_PUT = "SELECT put_piece($1, $2, $3, $4, $5, $6, $7)"
+_PUT = "SELECT put_piece($1, $2, $3, $4, $5, $6, $7, $8)"
 _FIRST_PIECE = """SELECT id, size, digest, data FROM blobs LEFT JOIN pieces ON blob = id AND number = 0
                   WHERE owner = $1 AND name = $2"""
 _PIECE = "SELECT data FROM pieces WHERE blob = $1 AND number = $2"
@@ -23,19 +23,21 @@ _ON_SHELF = "/"  # begins a scope's owner, as no thread's key does
 class Blobs:
     """Each has an owner: a thread's key, or a scope of the shelf."""
 
-    def __init__(self, query: Callable[..., Awaitable[list[Any]]], change: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self, query: Callable[..., Awaitable[list[Any]]], change: Callable[..., Awaitable[Any]]) -> None:
         self.query = query
         self.change = change
 
-    async def put(self, fence: Fence, owner: str, name: str, data: bytes, digest: str = "") -> None:
-        """It replaces any other of that name, once its last piece is stored."""
-        id = uuid.uuid4()
-        digest = digest or await digest_of(data)
+    async def put(
+        self, fence: Fence, owner: str, name: str, data: bytes, digest: str = "", *, replaces: bool = True
+    ) -> bool:
+        """False if another has that name, and is not to be replaced."""
+        blob = (uuid.uuid4(), owner, len(data), digest or await digest_of(data), replaces)
         starts = range(0, len(data) or 1, PIECE_BYTES)
         for number, start in enumerate(starts):
-            piece = data[start : start + PIECE_BYTES]
-            final_name = name if start == starts[-1] else None
-            await self.change(fence, _PUT, id, owner, number, piece, final_name, len(data), digest, seconds=_SECONDS)
+            piece = (number, data[start : start + PIECE_BYTES], name if start == starts[-1] else None)
+            if not await self.change(fence, _PUT, *blob, *piece, seconds=_SECONDS):
+                return False
+        return True
 
     async def get(self, owner: str, name: str) -> bytes | None:
         """Raises `ValueLost` for one that is damaged."""
@@ -67,6 +69,10 @@ class PostgresShelf:
     async def put(self, scope: str, name: str, data: bytes) -> None:
         check_item(scope, name, data)
         await self._blobs.put(self._epochs.of_all(), _ON_SHELF + scope, name, data)
+
+    async def add(self, scope: str, name: str, data: bytes) -> bool:
+        check_item(scope, name, data)
+        return await self._blobs.put(self._epochs.of_all(), _ON_SHELF + scope, name, data, replaces=False)
 
     async def get(self, scope: str, name: str) -> bytes | None:
         return await self._blobs.get(_ON_SHELF + scope, name)

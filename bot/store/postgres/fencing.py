@@ -1,7 +1,7 @@
 """Every write checks, in its own transaction, that this process has not been replaced: see `fence` in the schema."""
 
 from collections.abc import Collection
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from bot.store.postgres.database import SECONDS, Database
 
@@ -38,9 +38,10 @@ async def write(
     *parameters: object,
     seconds: float = SECONDS,
     urgent: bool = False,
-) -> None:
-    """`sql` calls one function, or changes one table. Raises `Replaced`."""
+) -> Any:
+    """`sql` calls one function, whose result this returns, or changes one table. Raises `Replaced`."""
     fence = f"SELECT fence(${len(parameters) + 1}, ${len(parameters) + 2})"
     fenced = f"{fence}, ({sql})" if sql.startswith("SELECT") else f"WITH written AS ({sql}) {fence}"
     leases = [platform for platform, _ in epochs], [epoch for _, epoch in epochs]
-    await database.query(fenced, *parameters, *leases, seconds=seconds, urgent=urgent)
+    [row] = await database.query(fenced, *parameters, *leases, seconds=seconds, urgent=urgent)
+    return row[-1]

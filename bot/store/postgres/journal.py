@@ -89,9 +89,9 @@ class PostgresJournal(SqlJournal[appends.Row]):
         with self._noting_failure():
             return await self.database.query(sql.replace("?", "$"), *parameters, seconds=seconds)
 
-    async def _change(self, fence: Fence, sql: str, *parameters: object, seconds: float = SECONDS) -> None:
+    async def _change(self, fence: Fence, sql: str, *parameters: object, seconds: float = SECONDS) -> Any:
         with self._noting_failure():
-            await fencing.write(self.database, fence, sql, *parameters, seconds=seconds)
+            return await fencing.write(self.database, fence, sql, *parameters, seconds=seconds)
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -206,6 +206,7 @@ def _entry_key(scope: str, name: str) -> bytes:
 def _prepare(data_dir: Path) -> None:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (data_dir / "locks").mkdir(mode=0o700, exist_ok=True)  # a server takes over loops through a socket there
         stop_notes.prepare(data_dir)
     except OSError as error:
         raise SetupError(

@@ -65,6 +65,7 @@ _TABLES = """
     );
     CREATE INDEX entries_by_scope ON entries (scope, at);
     CREATE INDEX entries_by_name ON entries USING hash (name);
+    CREATE TABLE logins (key text PRIMARY KEY, value text, expires_at float8 NOT NULL, last_swap uuid NOT NULL);
     CREATE TABLE probe (id integer PRIMARY KEY, ballast bytea NOT NULL);
 
     -- Unlike the built-in `english`, it drops no word as too common.
@@ -194,9 +195,20 @@ _BLOBS = """
     );
     ALTER TABLE pieces ALTER data SET STORAGE EXTERNAL;
 
+    -- The last piece brings the name. The result is false if another has that name, and is not to be replaced.
     CREATE FUNCTION put_piece(
-        its_id uuid, its_owner text, its_number integer, its_data bytea, its_name text, its_size bigint, its_digest text
-    ) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        its_id uuid, its_owner text, its_size bigint, its_digest text, replaces boolean,
+        its_number integer, its_data bytea, its_name text
+    ) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+        IF its_name IS NOT NULL THEN
+            PERFORM pg_advisory_xact_lock(hashtext(its_owner), hashtext(its_name));
+            IF replaces THEN
+                DELETE FROM blobs WHERE owner = its_owner AND name = its_name AND id != its_id;
+            ELSIF EXISTS (SELECT FROM blobs WHERE owner = its_owner AND name = its_name AND id != its_id) THEN
+                DELETE FROM blobs WHERE id = its_id;
+                RETURN false;
+            END IF;
+        END IF;
         IF its_number = 0 THEN
             DELETE FROM blobs WHERE id = (
                 SELECT id FROM blobs WHERE name IS NULL AND at < now() - interval '1 day' LIMIT 1 FOR UPDATE SKIP LOCKED
@@ -204,11 +216,8 @@ _BLOBS = """
             INSERT INTO blobs VALUES (its_id, its_owner, NULL, its_size, its_digest) ON CONFLICT DO NOTHING;
         END IF;
         INSERT INTO pieces VALUES (its_id, its_number, its_data) ON CONFLICT DO NOTHING;
-        IF its_name IS NOT NULL THEN
-            PERFORM pg_advisory_xact_lock(hashtext(its_owner), hashtext(its_name));
-            DELETE FROM blobs WHERE owner = its_owner AND name = its_name AND id != its_id;
-            UPDATE blobs SET name = its_name WHERE id = its_id;
-        END IF;
+        UPDATE blobs SET name = its_name WHERE id = its_id AND its_name IS NOT NULL;
+        RETURN true;
     END $$;
 """
 
