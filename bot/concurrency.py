@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 class Tasks:
     """Owns background tasks. Unlike in a task group, one that fails does not take the rest with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *expected: type[Exception]) -> None:
+        """A task may end with an `expected` error, which is reported in another way."""
+        self._expected = expected
         self._running: set[asyncio.Task[None]] = set()
         self._closed = False
 
@@ -31,7 +33,8 @@ class Tasks:
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, self._expected):
             log.error("A background task failed.", exc_info=error)
 
     async def close(self) -> None:

@@ -200,14 +200,14 @@ class Served(Scene):
 
     async def start(self, toml=None, command=None, **settings):
         self.configure(toml, **settings)
-        with (self.folder / "log").open("ab") as log:
-            options = {"env": clean_environment() | self.env, "cwd": self.folder, "stdout": log, "stderr": log}
-            if command:
-                self.process = await asyncio.create_subprocess_exec(*command, **options)
-            else:
-                self.process = await self._serve(**options)
+        self.process = await self._spawn(command)
         await self.stage.ready()
         return self
+
+    async def _spawn(self, command=None):
+        with (self.folder / "log").open("ab") as log:
+            options = {"env": clean_environment() | self.env, "cwd": self.folder, "stdout": log, "stderr": log}
+            return await (asyncio.create_subprocess_exec(*command, **options) if command else self._serve(**options))
 
     async def _serve(self, **options):
         return await asyncio.create_subprocess_exec(STEERBOT, "serve", **options)

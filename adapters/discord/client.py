@@ -13,6 +13,7 @@ from adapters.discord.addresses import use_addresses
 from adapters.discord.app import INTENT_FIX, INTENTS, PERMISSIONS, TOKEN_FIX
 from adapters.discord.config import DiscordConfig
 from bot.chat.adapter import RateLimited, Refused, ShutOut, Unreachable
+from bot.chat.fencing import fenced_requests
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Client(discord.Client):
             intents=discord.Intents(**dict.fromkeys(INTENTS, True)),
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
+            http_trace=fenced_requests(),
             # No `max_ratelimit_timeout`: it fails on any window longer than itself, however much is left in it.
         )
         self.pause = pause

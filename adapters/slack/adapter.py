@@ -14,12 +14,12 @@ from adapters.slack.hearing import Hearing
 from adapters.slack.history import History
 from adapters.slack.ids import ts_of
 from adapters.slack.inbound import Inbound
-from adapters.slack.manifest import ADD_SCOPES, ENABLE_EVENTS, REQUIRED_SCOPES
+from adapters.slack.manifest import ADD_SCOPES, ENABLE_EVENTS, EVENTS_PATH, REQUIRED_SCOPES
 from adapters.slack.outbound import Outbound
 from adapters.slack.people import People, is_user_id
 from adapters.slack.threads import Threads
 from adapters.slack.transport import Sockets, keep_trying, serve_http
-from bot.chat.adapter import Activity, Adapter, Limits, Port, Rate, Reading, Sent, Survey
+from bot.chat.adapter import Activity, Adapter, Endpoint, Limits, Port, Rate, Reading, Sent, Survey
 from bot.chat.lifetime import Lifetime
 from bot.core.errors import SetupError
 from bot.core.inputs import Attachment, Message, Person, Reaction, ThreadRef
@@ -54,6 +54,8 @@ class SlackAdapter(Adapter):
     def __init__(self, config: SlackConfig) -> None:
         uses_a_socket = bool(config.app_token)  # over HTTP, a proxy's outage cannot be seen
         self.limits = replace(self.limits, sees_gaps=uses_a_socket, has_indicator=config.agent_status)
+        if not uses_a_socket:
+            self.endpoint = Endpoint(config.host, config.port, EVENTS_PATH, "SLACK_HTTP_HOST or SLACK_HTTP_PORT")
         self._config = config
         self._lifetime = Lifetime("Slack")
         self._api = Api(config)
@@ -184,10 +186,10 @@ class SlackAdapter(Adapter):
                 tasks=tasks,
             )
             app = inbound.app()
-            if self._config.app_token:
-                await keep_trying(Sockets(self._api, app, port, hearing, tasks).serve)
+            if self.endpoint:
+                await serve_http(self.endpoint, app, port)
             else:
-                await serve_http(self._config, app, port)
+                await keep_trying(Sockets(self._api, app, port, hearing, tasks).serve)
 
     async def _knows(self, thread: ThreadRef) -> bool:
         return self._port is not None and await self._port.knows(thread)

@@ -15,6 +15,7 @@ from yarl import URL
 
 from adapters.slack.config import TOKENS, SlackConfig
 from bot.chat.adapter import RateLimited, Refused, ShutOut, Unreachable
+from bot.chat.fencing import fenced_requests
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,10 @@ class Api:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        async with aiohttp.ClientSession(timeout=_CALL_TIMEOUT, proxy=self.client.proxy) as session:
+        session = aiohttp.ClientSession(
+            timeout=_CALL_TIMEOUT, proxy=self.client.proxy, trace_configs=[fenced_requests()]
+        )
+        async with session:
             self.client.session = session
             yield
 

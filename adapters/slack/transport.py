@@ -17,10 +17,9 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 
 from adapters.slack.api import Api, Json, reaching_slack
-from adapters.slack.config import SlackConfig
 from adapters.slack.hearing import Hearing
-from adapters.slack.manifest import EVENTS_PATH
-from bot.chat.adapter import Port, RateLimited, Unreachable
+from bot.chat.adapter import Endpoint, Port, RateLimited, Unreachable
+from bot.chat.serving import serving
 from bot.core.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -131,7 +130,7 @@ async def _answer(app: AsyncApp, socket: aiohttp.ClientWebSocketResponse, envelo
         await socket.send_json(acknowledgement)
 
 
-async def serve_http(config: SlackConfig, app: AsyncApp, port: Port) -> None:
+async def serve_http(endpoint: Endpoint, app: AsyncApp, port: Port) -> None:
     async def handle(request: web.Request) -> web.Response:
         try:
             parsed = await to_bolt_request(request)
@@ -140,22 +139,10 @@ async def serve_http(config: SlackConfig, app: AsyncApp, port: Port) -> None:
         return await to_aiohttp_response(await app.async_dispatch(parsed))
 
     server = web.Application()
-    server.router.add_post(EVENTS_PATH, handle)
-    runner = web.AppRunner(server, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await _listen(runner, config.host, config.port)
-        port.connected()
-        await asyncio.Event().wait()  # until cancelled
-    finally:
-        port.disconnected()
-        await runner.cleanup()
-
-
-async def _listen(runner: web.AppRunner, host: str, port_number: int) -> None:
-    try:
-        await web.TCPSite(runner, host, port_number).start()
-    except (OSError, OverflowError) as error:
-        raise SetupError(
-            f"Cannot listen on {host}:{port_number} ({error}). Change SLACK_HTTP_HOST or SLACK_HTTP_PORT."
-        ) from None
+    server.router.add_post(endpoint.path, handle)
+    async with serving(server, endpoint.host, endpoint.port, endpoint.explain):
+        try:
+            port.connected()
+            await asyncio.Event().wait()  # until cancelled
+        finally:
+            port.disconnected()

@@ -18,10 +18,12 @@ from bot.core.events import PostQueued, Record, RunEnded
 from bot.core.firings import Firing
 from bot.core.inputs import UNPLACED, Person, ThreadRef
 from bot.core.state import Thread
+from bot.core.tenure import Tenure
 from bot.engine.handle import ThreadHandle
 from bot.loop.turning_points import turning_points
 
 log = logging.getLogger(__name__)
+_DISKS = "loop disks"  # the scope of the entries that say on whose machine each of `FOLDERS` is
 
 
 class GuestLoops:
@@ -34,30 +36,43 @@ class GuestLoops:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Before any run resumes, so that a loop outlasts a restart."""
-        for folder, topic in (await self._host.journal.entries(FOLDERS)).items():
-            if await self._host.engine.unfinished_about(topic):
-                self._admit(folder)
-            else:
-                await self._host.journal.remove_entry(FOLDERS, folder)
         self._host.engine.add_listener(self._hear)
         try:
             yield
         finally:
             await self._tasks.close()
 
+    async def readmit(self) -> None:
+        """Before a platform's runs resume, so that a loop outlasts a restart. On another machine it cannot."""
+        host = self._host
+        async with self._admitting:
+            disks = await host.journal.entries(_DISKS)
+            for folder, topic in (await host.journal.entries(FOLDERS)).items():
+                if not await host.engine.unfinished_about(topic):
+                    if folder not in self._guests:
+                        await self._remove_entries(folder)
+                elif (disks.get(folder) or host.disk) == host.disk:
+                    self._admit(folder)
+
     @asynccontextmanager
-    async def listening(self, platform: str) -> AsyncIterator[None]:
+    async def listening(self, tenure: Tenure) -> AsyncIterator[None]:
         """Only for the process that has that platform."""
+        platform = tenure.platform
+        visits = Tasks()
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._tasks.spawn(self._serve(platform, reader, writer))
+            visits.spawn(self._serve(platform, reader, writer))
+
+        def remove_socket(path: str) -> None:
+            if tenure.holds:  # or it may be the next leader's by now
+                Path(path).unlink(missing_ok=True)
 
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(visits.close)
             try:
                 path = stack.enter_context(handover.address(self._host.configuration.settings.data_dir, platform))
                 server = await asyncio.start_unix_server(accept, path, limit=handover.MAX_LINE_BYTES)
-                stack.callback(Path(path).unlink, missing_ok=True)
+                stack.callback(remove_socket, path)
                 stack.callback(server.close)
             except OSError as error:
                 log.warning("`steerbot loop --notify` will not work beside this process: %s", error)
@@ -78,7 +93,11 @@ class GuestLoops:
     async def _forget(self, folder: str) -> None:
         async with self._admitting:
             if folder not in self._guests:
-                await self._host.journal.remove_entry(FOLDERS, folder)
+                await self._remove_entries(folder)
+
+    async def _remove_entries(self, folder: str) -> None:
+        for scope in (FOLDERS, _DISKS):
+            await self._host.journal.remove_entry(scope, folder)
 
     async def _serve(self, platform: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         updates = TypeAdapter(Update)
@@ -131,7 +150,9 @@ class GuestLoops:
     async def _start(self, thread: ThreadHandle, request: Request, operator: Person) -> None:
         spec = request.spec
         async with self._admitting:
-            await self._host.journal.put_entries({(FOLDERS, spec.folder): spec.topic})
+            await self._host.journal.put_entries(
+                {(FOLDERS, spec.folder): spec.topic, (_DISKS, spec.folder): self._host.disk}
+            )
             self._admit(spec.folder)
         if thread.state.run:
             await thread.choose_agent(spec.agent, spec.agent_arguments)

@@ -19,6 +19,7 @@ STOP = b"stop\n"
 MAX_LINE_BYTES = 64 * 2**20
 _NOT_ABOUT_THE_LOOP = {"data_dir", "log_level", "health_port", "health_host", "webhook_port", "webhook_host"}
 _NOT_ABOUT_THE_LOOP |= {"project", "setup", "setup_credentials", "retention_days", "shutdown_seconds", "max_runs"}
+_NOT_ABOUT_THE_LOOP |= {"advertise_host", "lease_seconds"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ def address(data_dir: Path, platform: str) -> Iterator[str]:
     """In a folder that only the bot's user can enter. It holds for as long as the block lasts."""
     folder = data_dir / "locks"
     name = f"loops-{platform}.socket"
+    folder.mkdir(mode=0o700, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
         short_cut = Path(f"/proc/self/fd/{handle}")  # a socket's path may be only about 100 bytes long

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from bot.app.configuration import Configuration
+from bot.app.fencing import fence
 from bot.app.logs import log_journal
 from bot.app.reloading import reloading
 from bot.app.resolver import Program, SpecResolver
@@ -17,15 +19,17 @@ from bot.app.triggers import TriggerHub
 from bot.chat.adapter import Adapter
 from bot.chat.platform import Platform
 from bot.core.clock import Clock, SystemClock
-from bot.core.errors import SetupError
+from bot.core.errors import Replaced, SetupError
 from bot.engine.connection import Connection
 from bot.engine.engine import Engine
 from bot.engine.shared import DAY, Shared
 from bot.run.slots import Slots
-from bot.store.journal import Journal
+from bot.store import disks
+from bot.store.journal import Candidacy, Journal
 from bot.store.opening import open_journal
 from bot.workspace.base import Workspaces
-from bot.workspace.manager import LocalWorkspaces
+from bot.workspace.dead_mans_switch import DeadMansSwitch
+from bot.workspace.opening import open_workspaces
 
 log = logging.getLogger(__name__)
 FIRST_RECONNECT_SECONDS = 1.0
@@ -42,6 +46,12 @@ class Host:
     workspaces: Workspaces
     clock: Clock
     triggers: TriggerHub
+    disk: str = ""  # tells this data folder from those of others who share the database
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether processes on other machines may use its journal."""
+        return bool(self.disk)
 
     @classmethod
     @asynccontextmanager
@@ -51,9 +61,12 @@ class Host:
         """The data folder of a `temporary` host goes with its process."""
         settings = configuration.settings
         async with AsyncExitStack() as stack:
+            is_shared = settings.database_url is not None and not temporary
+            switch = await stack.enter_async_context(aclosing(DeadMansSwitch())) if is_shared else None
             tools = await stack.enter_async_context(open_tools(configuration))
             journal = await stack.enter_async_context(open_journal(settings, temporary=temporary))
-            workspaces = await LocalWorkspaces.open(settings, configuration.mask)
+            disk = await asyncio.to_thread(disks.identity_of, settings.data_dir) if is_shared else ""
+            workspaces = await open_workspaces(settings, configuration.mask, journal.shelf)
             stack.push_async_callback(workspaces.close)
 
             hub = ServiceHub()
@@ -70,19 +83,20 @@ class Host:
                 slots=Slots(settings.max_runs),
                 retention_seconds=settings.retention_days * DAY,
                 listeners=[log_journal],
+                fence=partial(fence, switch, workspaces),
             )
             engine = Engine(shared)
             triggers = TriggerHub(configuration, engine, journal, hub, shared.clock)
             stack.enter_context(configuration.on_change(triggers.reconfigure))
             resolver.thread_tools = triggers.tools_for
             await stack.enter_async_context(reloading(configuration))
-            yield cls(configuration, engine, resolver, journal, workspaces, shared.clock, triggers)
+            yield cls(configuration, engine, resolver, journal, workspaces, shared.clock, triggers, disk)
 
     @asynccontextmanager
-    async def attach(self, adapter: Adapter) -> AsyncIterator[Connection]:
+    async def attach(self, adapter: Adapter, candidacy: Candidacy | None = None) -> AsyncIterator[Connection]:
         """The platform's threads can be used from now on, but no run works until the adapter is `running`."""
         configuration = self.configuration
-        async with self.engine.attach(adapter, configuration.policy_for(adapter)) as connection:
+        async with self.engine.attach(adapter, configuration.policy_for(adapter), candidacy) as connection:
 
             def keep_up() -> None:
                 connection.replace_policy(configuration.policy_for(adapter))
@@ -117,7 +131,7 @@ class Host:
                 await asyncio.gather(task, self.triggers.stop(connection), return_exceptions=True)
 
     async def _keep_running(self, connection: Connection, platform: Platform) -> None:
-        """Ends only with a `SetupError`."""
+        """Ends only with a `SetupError`, or `Replaced`."""
         now = asyncio.get_running_loop().time
         delay = FIRST_RECONNECT_SECONDS
         is_first = True
@@ -127,7 +141,7 @@ class Host:
                 if not is_first:
                     connection.replace_adapter(await self.adapter_of(platform))
                 await connection.run()
-            except SetupError:
+            except (SetupError, Replaced):
                 raise
             except Exception:
                 log.exception("%s failed. Runs go on while it connects again.", platform.title)
@@ -135,5 +149,6 @@ class Host:
             is_first = False
             if now() - began > _STEADY_SECONDS:
                 delay = FIRST_RECONNECT_SECONDS
-            await asyncio.sleep(delay)
+            async with connection.tenure.lasting():
+                await asyncio.sleep(delay)
             delay = min(2 * delay, _LONGEST_RECONNECT_SECONDS)

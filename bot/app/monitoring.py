@@ -1,10 +1,11 @@
-"""Serves `/health` and `/metrics`. They hold counts and times, and never a name, a message or a secret."""
+"""Serves the probes and `/metrics`. They hold counts and times, and never a name, a message or a secret."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Protocol
 
 from aiohttp import web
 from prometheus_client import (
@@ -18,13 +19,14 @@ from prometheus_client import (
 )
 from yarl import URL
 
+from bot.chat.serving import serving
 from bot.config.settings import Settings
 from bot.core import events
-from bot.core.errors import SetupError
 from bot.core.state import Thread
 from bot.engine.engine import Engine
 
 log = logging.getLogger(__name__)
+_JOURNAL_SECONDS = 2
 _STEER_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 
@@ -46,6 +48,7 @@ class Metrics:
         self._dollars = counter("spend_dollars", "What model calls cost, where the price is known")
         self._tokens = counter("tokens", "Tokens of finished model calls", ["direction"])
         self.up = gauge("platform_up", "Whether the platform is connected", ["platform"])
+        self.leader = gauge("leader", "Whether this process runs the platform, or else stands by", ["platform"])
         self.journal_up = gauge("journal_up", "Whether the journal can be written")
         gauge("tasks", "Tasks on the event loop").set_function(lambda: len(asyncio.all_tasks()))
         runs = gauge("runs", "Live runs: active (working, or waiting for a slot) or waiting for a person", ["state"])
@@ -72,6 +75,11 @@ class Metrics:
                     self._tokens.labels("input").inc(max(0, given))
                     self._tokens.labels("output").inc(max(0, written))
         self._level(thread.ref.key, self._share_of(thread))
+
+    def forget(self, platform: str) -> None:
+        """Its threads are another process's to count now."""
+        for key in [key for key in self._shares if key.startswith(f"{platform}:")]:
+            self._level(key, (0,) * len(self._levels))
 
     @staticmethod
     def _share_of(thread: Thread) -> tuple[int, ...]:
@@ -103,41 +111,62 @@ class Metrics:
                 level.inc(new - old)
 
 
+class Server(Protocol):
+    def leading(self) -> Mapping[str, bool]:
+        """Which of the configured platforms this process runs."""
+
+    def why_not_ready(self) -> str: ...
+
+
 @asynccontextmanager
 async def monitor(
-    engine: Engine, settings: Settings, connected: Callable[[], Mapping[str, bool]]
+    engine: Engine, settings: Settings, connected: Callable[[], Mapping[str, bool]], server: Server | None = None
 ) -> AsyncIterator[None]:
     """`connected` tells which of the configured platforms have a live connection."""
     metrics = Metrics()
     port = settings.health_port
 
+    async def can_store() -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_JOURNAL_SECONDS):
+                return await engine.can_store()
+        return False
+
     async def health(_: web.Request) -> web.Response:
         parts = dict(connected())
-        if not await engine.can_store():
+        if not await can_store():
             parts["journal"] = False
         return web.json_response(parts, status=200 if all(parts.values()) else 503)
+
+    async def live(_: web.Request) -> web.Response:
+        return web.Response(text="live\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        why_not = server.why_not_ready() if server else ""
+        if not await can_store():
+            why_not = "the journal does not work"
+        return web.Response(status=503 if why_not else 200, text=f"{why_not or 'ready'}\n")
 
     async def scrape(_: web.Request) -> web.Response:
         for platform, up in connected().items():
             metrics.up.labels(platform.lower()).set(up)
-        metrics.journal_up.set(await engine.can_store())
+        for platform, leads in server.leading().items() if server else ():
+            metrics.leader.labels(platform.lower()).set(leads)
+        metrics.journal_up.set(await can_store())
         return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
+    def explain(error: Exception) -> str:
+        return (
+            f"Cannot serve health and metrics on port {port}: {error}. "
+            "Set STEERBOT_HEALTH_PORT to a free port, and STEERBOT_HEALTH_HOST to an address of this machine."
+        )
+
     app = web.Application()
-    app.add_routes([web.get("/health", health), web.get("/metrics", scrape)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, settings.health_host, port).start()
-        except (OSError, ValueError) as error:
-            raise SetupError(
-                f"Cannot serve health and metrics on port {port}: {error}. "
-                "Set STEERBOT_HEALTH_PORT to a free port, and STEERBOT_HEALTH_HOST to an address of this machine."
-            ) from None
-        url = URL.build(scheme="http", host=runner.addresses[0][0], port=runner.addresses[0][1])
+    pages = {"/health": health, "/live": live, "/ready": ready, "/metrics": scrape}
+    app.add_routes(web.get(path, page) for path, page in pages.items())
+    async with serving(app, settings.health_host, port or 0, explain) as (address, given_port):
+        url = URL.build(scheme="http", host=address, port=given_port)
         log.info("Serving %s and %s", url / "health", url / "metrics")
         engine.add_listener(metrics.hear)
+        engine.on_detached.append(metrics.forget)
         yield
-    finally:
-        await runner.cleanup()

@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack, suppress
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.guest_loops import GuestLoops
 from bot.app.host import Host
+from bot.app.leading import ServedPlatform
 from bot.app.resolver import Program
 from bot.chat.platform import Platform
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.spec import RunSpec
-from bot.engine.connection import Connection
 
 log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 1
@@ -36,39 +36,56 @@ async def serve(configuration: Configuration, program: Program | None = None) ->
         if settings.health_port is not None:
             from bot.app.monitoring import monitor
 
-            await stack.enter_async_context(monitor(host.engine, settings, serving.online))
-        await stack.enter_async_context(host.triggers.taking_webhooks())
+            await stack.enter_async_context(monitor(host.engine, settings, serving.online, serving))
+        webhook_port = await stack.enter_async_context(host.triggers.taking_webhooks())
         await stack.enter_async_context(serving.guest_loops.opened())
-        await serving.run(channels)
+        await serving.run(channels, webhook_port)
 
 
 class _Platforms:
     def __init__(self, host: Host, platforms: Sequence[Platform]) -> None:
         self._host = host
         self.guest_loops = GuestLoops(host)
-        self._platforms = platforms
-        self._connections: dict[str, Connection] = {}
         self._one_is_connected = asyncio.Event()
+        self._platforms = [
+            ServedPlatform(host, each, self.guest_loops, self._one_is_connected.set) for each in platforms
+        ]
         self._given_up = 0
+        self._is_warm = False
+        self._is_ending = False
 
     def online(self) -> dict[str, bool]:
-        titles = [platform.title for platform in self._platforms]
-        return {title: title in self._connections and self._connections[title].is_online for title in titles}
+        return {platform.title: platform.is_online for platform in self._platforms}
 
-    async def run(self, channels: Sequence[str]) -> None:
-        tasks = [asyncio.create_task(self._serve(platform)) for platform in self._platforms]
-        tasks.append(asyncio.create_task(self._check_models(channels)))
+    def leading(self) -> dict[str, bool]:
+        return {platform.title: platform.leads for platform in self._platforms}
+
+    def why_not_ready(self) -> str:
+        if self._is_ending:
+            return "shutting down"
+        has_a_part = any(platform.leads or platform.is_standing_by for platform in self._platforms)
+        return "" if self._is_warm and has_a_part else "starting"
+
+    async def run(self, channels: Sequence[str], webhook_port: int | None) -> None:
+        serving = {platform: asyncio.create_task(self._serve(platform, webhook_port)) for platform in self._platforms}
+        tasks = [*serving.values(), asyncio.create_task(self._check_models(channels))]
         try:
             # Not a task group, which would cancel each adapter before the running calls have finished.
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
             for task in done:
                 task.result()
         finally:
+            self._is_ending = True
+            for platform, task in serving.items():
+                platform.take_no_further_turn()
+                if platform.connection is None:
+                    task.cancel()
             try:
                 await self._host.engine.shut_down(self._host.configuration.settings.shutdown_seconds)
             finally:
                 for task in tasks:
-                    task.cancel()
+                    if not task.cancelling():
+                        task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _check_models(self, channels: Sequence[str]) -> None:
@@ -78,33 +95,14 @@ class _Platforms:
                 await self._one_is_connected.wait()
         for channel in channels:
             await self._host.resolver.check(channel, RunSpec())
+        self._is_warm = True
 
-    async def _serve(self, platform: Platform) -> None:
+    async def _serve(self, platform: ServedPlatform, webhook_port: int | None) -> None:
         try:
-            await self._stay_connected(platform)
+            await platform.serve(webhook_port)
         except Exception as error:
             self._given_up += 1
             if self._given_up == len(self._platforms):
                 raise
             is_unexpected = not isinstance(error, SteerbotError)
             log.error("%s is off until the bot is restarted. %s", platform.title, error, exc_info=is_unexpected)
-
-    async def _stay_connected(self, platform: Platform) -> None:
-        host = self._host
-        async with (
-            host.attach(await host.adapter_of(platform)) as connection,
-            host.running(connection, platform) as adapter_task,
-            self.guest_loops.listening(connection.platform),
-        ):
-            self._connections[platform.title] = connection
-            announcing = asyncio.create_task(self._announce(platform, connection))
-            try:
-                await asyncio.shield(adapter_task)
-            finally:
-                announcing.cancel()
-                del self._connections[platform.title]
-
-    async def _announce(self, platform: Platform, connection: Connection) -> None:
-        await connection.wait_until_ready()
-        log.info("Connected to %s.", platform.title)
-        self._one_is_connected.set()

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
+from http import HTTPStatus
 
 from bot.app.configuration import Configuration
 from bot.app.forges import forge_of
@@ -106,13 +107,27 @@ class TriggerHub:
         repository = await asyncio.to_thread(payloads.repository_in, body)
         for triggers in self.platforms.values():
             triggers.pulls.nudge(service, repository)
+        for platform in self._configuration.platforms().keys() - self.platforms.keys():
+            with suppress(SteerbotError):  # its leader polls too
+                await self._pass_on(service, platform, headers, body)
         return "noted"
+
+    async def _pass_on(self, name: str, platform: str, headers: Mapping[str, str], body: bytes) -> str:
+        if self._configuration.settings.database_url is None:
+            raise SteerbotError(f"The bot is not running on {platform} now. If that lasts, see its log.")
+        from bot.app.forwarding import forward
+
+        answer = await forward(self._journal, platform, "webhooks", f"/hooks/{name}", headers, body)
+        said = answer.body.decode(errors="replace").strip()
+        if answer.status != HTTPStatus.ACCEPTED:
+            raise SteerbotError(said)
+        return said
 
     async def _take(self, name: str, platform: str, key: str, headers: Mapping[str, str], body: bytes) -> str:
         read = partial(payloads.event_in, name, key, headers, body, self._configuration.mask)
         event = read() if len(body) < _READ_INLINE else await asyncio.to_thread(read)
         if platform not in self.platforms:
-            raise SteerbotError(f"The bot is not running on {platform} now. If that lasts, see its log.")
+            return await self._pass_on(name, platform, headers, body)
         taken = await self.platforms[platform].take(name, event)
         if taken == "paused":
             raise SteerbotError(f"{name} is paused. Resume it with !schedules in its channel.")

@@ -70,6 +70,19 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where an adapter takes its platform's events over HTTP."""
+
+    host: str
+    port: int
+    path: str
+    settings: str  # the names of those that choose it
+
+    def explain(self, error: Exception) -> str:
+        return f"Cannot listen on {self.host}:{self.port} ({error}). Change {self.settings}."
+
+
+@dataclass(frozen=True, slots=True)
 class Sent:
     id: str  # as in `Message.id`
     at: float
@@ -123,6 +136,7 @@ class Adapter(ABC):
 
     name: str
     limits: Limits
+    endpoint: Endpoint | None = None  # a process that stands by listens there, and passes each POST to the leader
     trusted: bool = False  # whoever can reach it already owns the process, so the allow list does not apply
 
     @abstractmethod

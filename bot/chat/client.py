@@ -11,9 +11,11 @@ from bot.chat.adapter import Adapter, Operation, Refused, Sent, Unreachable
 from bot.chat.pages import paginate
 from bot.chat.rate_limits import RateLimiter, Urgency, Waiting
 from bot.concurrency import Tasks
+from bot.core.errors import Replaced
 from bot.core.inputs import ThreadRef
 from bot.core.masking import Mask, masked
 from bot.core.posts import Post, PostKind
+from bot.core.tenure import Tenure
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -50,6 +52,8 @@ class OnDemandTask:
                 try:
                     await self._work()
                     delay = _FIRST_RETRY_SECONDS
+                except Replaced:
+                    return
                 except Exception as error:
                     log.warning("%s Retrying in %g s.", error, delay, exc_info=not isinstance(error, Unreachable))
                     await asyncio.sleep(delay)
@@ -60,8 +64,9 @@ class OnDemandTask:
 
 
 class ChatClient:
-    def __init__(self, adapter: Adapter, mask: Mask, tasks: Tasks) -> None:
+    def __init__(self, adapter: Adapter, mask: Mask, tasks: Tasks, tenure: Tenure) -> None:
         self.adapter = adapter
+        self._tenure = tenure
         self.limits = adapter.limits
         self.ready = asyncio.Event()  # the adapter has connected, and has not failed since
         self.rate_limiter = RateLimiter(adapter.limits)
@@ -80,7 +85,12 @@ class ChatClient:
         call: Callable[[], Awaitable[T]],
         waiting: Waiting = nullcontext,
     ) -> T:
-        return await self.rate_limiter.call(operation, ref, urgency, call, waiting)
+        async def call_if_leading() -> T:
+            self._tenure.check()
+            with self._tenure.acting():
+                return await call()
+
+        return await self.rate_limiter.call(operation, ref, urgency, call_if_leading, waiting)
 
     async def read(self, operation: Operation, ref: ThreadRef, urgency: Urgency, call: Callable[[], Awaitable[T]]) -> T:
         """As `call`, for a request that is safe to repeat."""

@@ -89,7 +89,7 @@ class Terminal:
         if self.is_resuming:
             self.console.show("Resuming the run that was under way when steerbot last ended.")
             await self.thread.ask_again()
-        async with self._host.running(self._connection) as reading:
+        async with self._host.running(self._connection) as reading, self._connection.tenure.lasting():
             reading.add_done_callback(lambda _: self.input_ended.set())
             with ctrl_c_stops(self.thread, self.console.person):
                 yield

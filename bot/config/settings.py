@@ -131,6 +131,7 @@ class Settings(BaseSettings):
     webhook_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     webhook_host: str = "127.0.0.1"
     advertise_host: str = ""
+    lease_seconds: Annotated[float, Field(ge=1, le=300)] = 8
     traces: bool = False
 
     @classmethod

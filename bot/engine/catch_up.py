@@ -5,13 +5,14 @@ import logging
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from bot.chat.adapter import CLOCK_SKEW, Refused, Unreachable
 from bot.chat.client import ChatClient
 from bot.chat.opening import find_place
 from bot.chat.rate_limits import Urgency
 from bot.concurrency import Tasks
-from bot.core.errors import SteerbotError, StoreError
+from bot.core.errors import Replaced, SteerbotError, StoreError
 from bot.core.events import CaughtUp
 from bot.core.inputs import UNPLACED, Message, Reaction, ThreadRef
 from bot.core.posts import APPROVING
@@ -22,6 +23,7 @@ from bot.engine.intake import Intake
 from bot.engine.shared import DAY, LoadThread, Shared
 from bot.store.thread import StoredThread
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 _RECONNECT_SECONDS = 60
 _JOURNAL_RETRY_SECONDS = 5
@@ -212,10 +214,12 @@ class CatchUp:
                 await self.thread(thread)
 
 
-async def despite_the_journal(work: Callable[[], Awaitable[None]]) -> None:
+async def despite_the_journal(work: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await work()
+        except Replaced:
+            raise
         except StoreError as error:
             log.warning("Cannot catch up yet. %s", error)
             await asyncio.sleep(_JOURNAL_RETRY_SECONDS)

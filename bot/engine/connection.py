@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from functools import partial
 from uuid import uuid4
 
 from bot.chat.adapter import Adapter, Echo
 from bot.chat.client import ChatClient
 from bot.concurrency import Tasks
-from bot.core.errors import StoreError
+from bot.core.errors import Replaced, StoreError
 from bot.core.inputs import Input, ThreadRef, place_marker
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
+from bot.core.tenure import Tenure
 from bot.engine.cache import ThreadCache
 from bot.engine.catch_up import CatchUp, despite_the_journal
 from bot.engine.deafness import Deafness
@@ -31,21 +33,22 @@ log = logging.getLogger(__name__)
 
 
 class Connection:
-    def __init__(self, shared: Shared, adapter: Adapter, policy: Policy) -> None:
+    def __init__(self, shared: Shared, adapter: Adapter, policy: Policy, tenure: Tenure) -> None:
         self.platform = adapter.name
+        self.tenure = tenure
         self.triggers: TriggerPort = NoTriggers()
         self._shared = shared
         self._policy = policy
-        self._tasks = Tasks()
+        self._tasks = Tasks(Replaced)
         self._threads = ThreadCache(self._new_thread)
         self._unresumed: set[str] = set()
         self._gaps = Gaps(shared.clock)
-        self.client = ChatClient(adapter, shared.mask, self._tasks)
+        self.client = ChatClient(adapter, shared.mask, self._tasks, tenure)
         self._deafness = Deafness(shared, self.client, self._tasks)
         self._outage = Outage(
             journal=shared.journal, load=self.load, tasks=self._tasks, on_end=self._catch_up_after_outage
         )
-        self._runners = Runners(shared)
+        self._runners = Runners(shared, tenure)
         self.retention = Retention(shared=shared, platform=self.platform, load=self.load)
         self._intake = Intake(
             shared=shared,
@@ -85,9 +88,13 @@ class Connection:
             await self._tasks.close()
 
     async def run(self) -> None:
-        """Lets runs work, and runs the adapter until it ends."""
+        """Lets runs work, and runs the adapter until it ends. Raises `Replaced` once the tenure has.
+
+        The adapter ends with the tenure, since a platform may give each event to only one of those who listen.
+        """
         self._runners.start()
-        await self.client.adapter.run(self)
+        async with self.tenure.lasting():
+            await self.client.adapter.run(self)
 
     def adapter_failed(self) -> None:
         """Runs go on, and their posts wait until another adapter has connected."""
@@ -195,13 +202,15 @@ class Connection:
     async def _load_all(self, refs: Sequence[ThreadRef]) -> None:
         for ref in refs:
             try:
-                await self.load(ref)
+                await despite_the_journal(partial(self.load, ref))
+            except Replaced:
+                return
             except Exception:  # one unreadable thread must not strand the others
                 log.exception("Cannot resume a thread.", extra={"thread_key": ref.key})
 
     def _new_thread(self, ref: ThreadRef) -> LiveThread:
         shared = self._shared
-        stored = StoredThread(ref, shared.journal, self._policy, shared.clock, shared.mask)
+        stored = StoredThread(ref, shared.journal, self._policy, shared.clock, shared.mask, self.tenure)
         stored.on_stop_held = self._outage.see_stop_stored
         chat = ThreadChat(
             stored, client=self.client, journal=shared.journal, gaps=self._gaps, catch_up=self._catch_up, load=self.load

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import get_args
 
@@ -13,11 +13,13 @@ from bot.core.state import Status, Thread
 from bot.engine.connection import Connection
 from bot.engine.handle import ThreadHandle
 from bot.engine.shared import Shared
+from bot.store.journal import Candidacy
 from bot.store.thread import Listener
 
 
 class Engine:
     def __init__(self, shared: Shared) -> None:
+        self.on_detached: list[Callable[[str], None]] = []  # each is given the platform
         self._shared = shared
         self._connections: dict[str, Connection] = {}
 
@@ -26,13 +28,15 @@ class Engine:
         self._shared.listeners.append(listener)
 
     @asynccontextmanager
-    async def attach(self, adapter: Adapter, policy: Policy) -> AsyncIterator[Connection]:
+    async def attach(
+        self, adapter: Adapter, policy: Policy, candidacy: Candidacy | None = None
+    ) -> AsyncIterator[Connection]:
         """Takes over the threads of the adapter's platform. Raises `AlreadyOwned` if another process has them.
 
         Their runs resume once `Connection.run` is called. On exit they stay in the journal, for the next process.
         """
-        async with self._shared.journal.own(adapter.name):
-            connection = Connection(self._shared, adapter, policy)
+        async with self._shared.journal.own(adapter.name, candidacy) as tenure, self._shared.fence(tenure):
+            connection = Connection(self._shared, adapter, policy, tenure)
             self._connections[adapter.name] = connection
             try:
                 await connection.open()
@@ -40,6 +44,8 @@ class Engine:
             finally:
                 del self._connections[adapter.name]
                 await connection.close()
+                for listener in self.on_detached:
+                    listener(adapter.name)
 
     async def shut_down(self, seconds: float) -> None:
         """Ends the work on every platform at once. Running calls get `seconds` to finish."""

@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from bot.concurrency import Tasks
+from bot.core.errors import Replaced
 from bot.core.state import Thread
+from bot.core.tenure import Tenure
 from bot.core.text import count
 from bot.engine.shared import Shared
 from bot.run.chat import Chat
@@ -18,9 +20,10 @@ _LAST_POSTS_SECONDS = 2
 
 
 class Runners:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: Shared, tenure: Tenure) -> None:
         self._shared = shared
-        self._tasks = Tasks()
+        self._tenure = tenure
+        self._tasks = Tasks(Replaced)
         self._in_service = asyncio.Event()
         self._is_shut_down = False
         self._working: dict[str, tuple[StoredThread, asyncio.Task[None]]] = {}
@@ -40,7 +43,7 @@ class Runners:
 
     def _left(self, thread: StoredThread, chat: Chat, task: asyncio.Task[None]) -> None:
         del self._working[thread.ref.key]
-        if not task.cancelled():
+        if not task.cancelled() and self._tenure.holds:
             self.wake(thread, chat)
 
     async def shut_down(self, seconds: float) -> None:
@@ -49,11 +52,11 @@ class Runners:
         self._is_shut_down = True
         self._in_service.clear()
         busy = sum(_is_busy(thread.state) for thread, _ in working)
-        if busy and seconds:
+        if busy and seconds and self._tenure.holds:
             log.info("Shutting down. Running calls in %s have %g s to finish.", count(busy, "thread"), seconds)
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+            with suppress(TimeoutError, Replaced):
+                async with asyncio.timeout(seconds), self._tenure.lasting():
                     await asyncio.gather(*(_let_finish(thread, runner) for thread, runner in working))
         finally:
             await self._tasks.close()

@@ -1,12 +1,14 @@
 """What all of an engine's platforms share."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from bot.core.clock import Clock
 from bot.core.inputs import ThreadRef
 from bot.core.masking import Mask
+from bot.core.tenure import Tenure
 from bot.run.runner import Resolver
 from bot.run.slots import Slots
 from bot.store.journal import Journal
@@ -27,6 +29,8 @@ class Shared:
     slots: Slots
     retention_seconds: float  # 0 keeps idle threads for good
     listeners: list[Listener] = field(default_factory=list)  # each hears every thread
+    # Lasts from before a platform's first run until after its last, and kills their processes if the tenure ends.
+    fence: Callable[[Tenure], AbstractAsyncContextManager[object]] = nullcontext
 
 
 def notes_of(platform: str, channel: str) -> ThreadRef:

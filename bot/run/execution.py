@@ -32,6 +32,7 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
         async with context.stoppable(lambda: calls.steer_kills(context.state, context.run.calls[call.id])):
             if plan.runs_alone:  # the gate has done this already, unless a rule spared the approval
                 await context.end_processes(NOT_BESIDE_OUTSIDE)
+            context.thread.tenure.check()
             has_begun = True
             result = await plan.run()
     except Interrupted:

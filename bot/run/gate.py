@@ -46,6 +46,8 @@ class _Gate:
         while True:
             with suppress(Interrupted):
                 await self._prepare()
+            if await self._context.losses.hold(self._call.id):
+                return False
             self._rule = self._context.rule_for(self._call.tool)
             if self._rule == "forbid":
                 await self._context.commit(lambda tx: calls.forbid(tx, self._call.id))

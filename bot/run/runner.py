@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from bot.core.errors import RecordRefused, SteerbotError
+from bot.core.errors import RecordRefused, Replaced, SteerbotError
 from bot.core.events import RunRecovered
 from bot.core.inputs import ThreadRef
 from bot.core.rules import budget, calls, endings
@@ -51,8 +51,9 @@ class Runner:
         """`recovering` is for a run that an earlier process was working on."""
         try:
             if run := await self.thread.commit(lambda tx: tx.thread.run):  # its start may not have been stored
-                await self._see_through(Slot(self.slots, run.requester.id), recovering)
-        except Dormant:
+                with self.thread.tenure.acting():
+                    await self._see_through(Slot(self.slots, run.requester.id), recovering)
+        except (Dormant, Replaced):
             return
         except Exception:
             log.exception("Cannot end a run.", extra={"thread_key": self.thread.ref.key})

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from bot.concurrency import Tasks, in_own_thread
-from bot.core.errors import SteerbotError
+from bot.core.errors import Replaced, SteerbotError
 from bot.core.events import CallFinished, PullRequestOpened, ServicesRead, WritesReported
 from bot.core.masking import Mask, masked_bytes
 from bot.core.posts import Upload, notice
@@ -48,7 +48,7 @@ class WriteDesk:
         self._may_start = may_start
         self._upload = upload
         self._on_asked = on_asked
-        self._tasks = Tasks()
+        self._tasks = Tasks(Replaced)
         self._worker: asyncio.Task[None] | None = None
         self._proposing = asyncio.Lock()  # so that many large requests are not worked on at once
         self._senders: list[tuple[str, float]] = []  # each that waits: its call's id, and since when
@@ -256,6 +256,7 @@ class WriteDesk:
                 if self._services is None:
                     raise Refusal(f"{call.held.service} is no longer one of this channel's services.")
                 data = await self._thread.value(call.held.key)
+                self._thread.tenure.check()
                 has_begun = True
                 outcome = await self._services.send(call.held, data, approvers)
         except Exception as error:

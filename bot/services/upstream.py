@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 
 from bot.core.errors import SteerbotError
+from bot.core.tenure import check_tenure
 from bot.services.messages import Headers, Request, StreamedReply, header, without
 from bot.services.repositories import git_repository
 from bot.services.scrubbing import Scrubber
@@ -58,6 +59,8 @@ class Upstream:
             content=_in_pieces(request.body) if len(request.body) > _CHUNK_BYTES else request.body or None,
             extensions={"timeout": httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS).as_dict()},
         )
+        if is_write:
+            outgoing.extensions["trace"] = _send_only_as_leader
         outgoing.url = outgoing.url.copy_with(raw_path=request.target.encode())
         scrubber = Scrubber(service.secrets)
         try:
@@ -84,6 +87,12 @@ class Upstream:
                 if key not in self._clients:
                     self._clients[key] = await asyncio.to_thread(_new_client, ca_file, is_write)
         return self._clients[key]
+
+
+async def _send_only_as_leader(event: str, details: object) -> None:
+    """Connecting can take longer than a lease lasts."""
+    if event.endswith(("send_request_headers.started", "send_request_body.started")):
+        check_tenure()
 
 
 def _new_client(ca_file: Path | None, is_write: bool) -> httpx2.AsyncClient:

@@ -68,7 +68,8 @@ class Journal(Protocol):
     def append(self, append: Append) -> Awaitable[None]:
         """Raises `PositionConflict` if the thread has moved on, and `RecordRefused` for what can never be stored.
 
-        Any other `StoreError` means that nothing was stored, except for `OutcomeUnknown`.
+        Any other `StoreError` means that nothing was stored, except for `OutcomeUnknown`. The same append may then be
+        repeated, and succeeds if the first was stored.
         """
 
     async def load(self, thread: ThreadRef) -> Loaded:

@@ -17,7 +17,7 @@ def open_journal(settings: Settings, *, temporary: bool = False) -> AbstractAsyn
         require_driver()
         from bot.store.postgres.journal import PostgresJournal
 
-        return PostgresJournal.open(settings.database_url.get_secret_value(), settings.data_dir)
+        return PostgresJournal.open(settings.database_url.get_secret_value(), settings.data_dir, settings.lease_seconds)
     from bot.store.sqlite import SqliteJournal
 
     return SqliteJournal.open(settings.data_dir, temporary=temporary)

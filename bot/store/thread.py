@@ -6,13 +6,14 @@ Only a stop does: it is held in the state, and every later transaction begins wi
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from copy import deepcopy
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from bot.core.clock import Clock
 from bot.core.drafts import Delta
-from bot.core.errors import StoreError
+from bot.core.errors import Replaced, StoreError
 from bot.core.events import Event, Record, StopRequested
 from bot.core.fold import apply
 from bot.core.inputs import ThreadRef
@@ -20,7 +21,9 @@ from bot.core.masking import Mask, masked_bytes
 from bot.core.policy import Policy
 from bot.core.rules import runs
 from bot.core.state import Thread
+from bot.core.tenure import Tenure
 from bot.core.transaction import Transaction
+from bot.store.appending import append_for_certain
 from bot.store.images import Images
 from bot.store.journal import Append, Journal
 
@@ -30,6 +33,7 @@ Listener: TypeAlias = Callable[[Thread, Sequence[Record]], None]
 Viewer: TypeAlias = Callable[[Delta], None]  # sees the reply that is being written, under the same rules
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
+_SLOW_SECONDS = 0.5
 
 
 class Interrupted(Exception):
@@ -42,8 +46,11 @@ class StoredThread:
     A failed write replaces `state`, so nothing in it may be kept across an `await`.
     """
 
-    def __init__(self, ref: ThreadRef, journal: Journal, policy: Policy, clock: Clock, mask: Mask) -> None:
+    def __init__(
+        self, ref: ThreadRef, journal: Journal, policy: Policy, clock: Clock, mask: Mask, tenure: Tenure | None = None
+    ) -> None:
         self.state = Thread(ref)
+        self.tenure = tenure or Tenure(ref.platform)
         self.platform_policy = policy  # replaced when the settings change
         self.clock = clock
         self.mask = mask
@@ -78,11 +85,12 @@ class StoredThread:
     async def load(self) -> None:
         if self._position is not None:
             return
+        patience = _SLOW_SECONDS if self.state.run and self.tenure.can_end else None
         try:
-            async with self._lock:
+            async with asyncio.timeout(patience), self._lock:
                 if self._position is None:
                     await self._replay()
-        except StoreError:
+        except (StoreError, TimeoutError):
             if not self.state.run:  # a live run must stay within reach of a stop
                 raise
 
@@ -95,7 +103,23 @@ class StoredThread:
         return await self._journal.value(self.ref, key)
 
     async def transact(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        """Raises `Replaced` once the tenure is over, even for a rule that only reads."""
+        with self._if_slow(partial(self._look_for_stop, rule)) if durable else nullcontext():
+            return await self._transact(rule, durable=durable)
+
+    @contextmanager
+    def _if_slow(self, hold_stop: Callable[[], None]) -> Iterator[None]:
+        """A database across a network may not fail, but only stay silent, and a stop cannot wait for that."""
+        timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, hold_stop) if self.tenure.can_end else None
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def _transact(self, rule: Callable[[Transaction], T], *, durable: bool) -> T:
         async with self._lock:
+            self.tenure.check()
             try:
                 position = await self._replay() if self._position is None else self._position
             except StoreError:
@@ -109,6 +133,8 @@ class StoredThread:
                 result = rule(tx)
                 if tx.records:
                     await self._store(tx, position, durable=durable or bool(self.held_stop))
+            except Replaced:
+                raise
             except Exception:
                 await self._replay()
                 raise
@@ -142,6 +168,8 @@ class StoredThread:
         while True:
             try:
                 return await self.transact(rule, durable=durable)
+            except Replaced:
+                raise
             except StoreError as error:
                 log.error("%s Retrying.", error, extra={"thread_key": self.ref.key})
                 await asyncio.sleep(_RETRY_SECONDS)
@@ -157,24 +185,33 @@ class StoredThread:
 
     async def _store(self, tx: Transaction, position: int, *, durable: bool) -> None:
         append = Append(self.ref, position, tx.records, self.state.summary, durable)
-        written = asyncio.ensure_future(self._journal.append(append))
+        carried_stop = self.held_stop
+        own_stop = runs.stop_made_by(tx)
+        written = asyncio.ensure_future(self._append(append))
         self.check_conditions()  # a stop need not wait for the disk to start cancelling
         try:
-            await asyncio.shield(written)
+            with self._if_slow(partial(self.hold_stop, own_stop)) if own_stop else nullcontext():
+                await asyncio.shield(written)
         finally:
             while not written.done():  # cancelled, but the lock must be held until the write's outcome is known
                 with suppress(asyncio.CancelledError):
                     await asyncio.wait([written])
             if written.exception():
                 self._position = None
-                self.hold_stop(runs.stop_made_by(tx))
+                self.hold_stop(own_stop)
             else:
-                self.held_stop = None
+                if self.held_stop in (carried_stop, own_stop):  # another may have come during the write
+                    self.held_stop = None
                 self._position = append.position + len(append.records)
                 if self.state.run is None:
                     self.unmasked.clear()
                 for listener in tuple(self.listeners):
                     listener(self.state, append.records)
+
+    def _append(self, append: Append) -> Awaitable[None]:
+        if self.tenure.can_end:
+            return append_for_certain(self._journal, append, self.tenure)
+        return self._journal.append(append)
 
     async def _replay(self) -> int:
         self._position = None
@@ -187,6 +224,7 @@ class StoredThread:
     async def erase_if_idle(self, erase_files: Callable[[], Awaitable[None]], idle_since: float) -> None:
         async with self._lock:
             loaded = await self._journal.load(self.ref)
+            self.tenure.check()
             if loaded.active_at <= idle_since and loaded.state.status == "idle":
                 self._position = None
                 await erase_files()

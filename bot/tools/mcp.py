@@ -89,6 +89,8 @@ class McpServers:
         return [self._tool(name, listed, changes) for listed in self._listed.get(name, ())]
 
     def _connect(self, name: str, wait: float) -> None:
+        if earlier := self._connections.get(name):
+            earlier.retire()
         note_change = partial(self._changes.update, [name])
         connection = McpConnection(name, self._servers[name], self._mask, self._files, note_change)
         self._connections[name] = connection

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bot.config.file import McpServer
 from bot.core.masking import Mask
+from bot.core.tenure import check_tenure
 from bot.tools.base import ToolError
 from bot.tools.mcp_isolation import OwnFiles
 from bot.tools.mcp_transport import McpTransport
@@ -50,7 +51,7 @@ class McpConnection:
     @property
     def takes_calls(self) -> bool:
         is_exposed = self.transport.isolation and not self.transport.isolation.holds()
-        return not (self._is_closed or self._is_retired or is_exposed)
+        return not (self._is_closed or self._is_retired or is_exposed or self.transport.was_fenced_off)
 
     @property
     def _is_closed(self) -> bool:
@@ -86,6 +87,7 @@ class McpConnection:
     async def call(self, tool: str, arguments: dict[str, Any]) -> "mcp.types.CallToolResult":
         if self.client is None:
             raise ToolError(f"Not run: the MCP server {self._name} is unavailable: {self.failure}. {self.remedy}")
+        check_tenure()
         self._calls += 1
         try:
             async with asyncio.timeout(self._timeout):

@@ -11,6 +11,7 @@ from bot.config.secrets import Masker
 from bot.core.masking import Mask
 from bot.tools.mcp_isolation import CannotIsolate, Isolation, OwnFiles
 from bot.workspace.cuts import MAX_SECRET_BYTES
+from bot.workspace.lifeline import Lifeline, current_lifeline
 
 if TYPE_CHECKING:
     import httpx2
@@ -54,6 +55,12 @@ class McpTransport:
         self._login: UserAuth | None = None
         self._tokens: set[str] = set()
         self._hide_tokens = Masker({})
+        self._lifeline: Lifeline | None = None
+
+    @property
+    def was_fenced_off(self) -> bool:
+        """Whether its process was killed at the end of a lease."""
+        return self._lifeline is not None and self._lifeline.is_cut
 
     async def open(self, stack: AsyncExitStack) -> "Transport":
         return await (self._over_http(stack) if self._server.url else self._over_stdio(stack))
@@ -121,7 +128,9 @@ class McpTransport:
             self.isolation = await asyncio.to_thread(Isolation, self._files)
             stack.callback(self.isolation.close)
         prefix = self.isolation.prefix if self.isolation else []
-        arguments = ["-c", _WATCHED, "mcp", *prefix, *self._server.command]
+        self._lifeline = current_lifeline()
+        fence = f"({self._lifeline.wait_script}; kill -9 0) </dev/null >/dev/null 2>&1 & " if self._lifeline else ""
+        arguments = ["-c", fence + _WATCHED, "mcp", *prefix, *self._server.command]
         # The SDK adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`.
         parameters = mcp.StdioServerParameters(command="/bin/sh", args=arguments, env=self._server.env)
         return mcp.stdio_client(parameters, await self._pipe_for_stderr(stack))

@@ -7,6 +7,7 @@ from bot.config.triggers import TriggerEntry
 from bot.core import briefing
 from bot.core.buttons import Action
 from bot.core.clock import Clock
+from bot.core.errors import Replaced
 from bot.core.events import Record
 from bot.core.firings import Report
 from bot.core.inputs import Click, Message, ThreadRef
@@ -38,7 +39,7 @@ class PlatformTriggers:
         self._connection = connection
         self._platform = connection.platform
         self._clock = clock
-        self._tasks = Tasks()
+        self._tasks = Tasks(Replaced)
         self._watching: dict[str, list[Trigger]] = {}  # by channel
         self._book = book = Book(journal, connection.platform)
         self._owners = owners = Owners(engine, connection)

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from bot.chat.serving import serving
 from bot.core.clock import Clock
-from bot.core.errors import SetupError, SteerbotError
+from bot.core.errors import SteerbotError
 from bot.triggers.hooks import Hook
 from bot.triggers.signatures import is_authentic
 
@@ -44,21 +45,16 @@ async def listen(host: str, port: int, hook_named: Callable[[str], Hook | None],
 
     app = web.Application(client_max_size=MAX_BODY_BYTES)
     app.add_routes([web.post("/hooks/{name}", receive), web.post("/hooks/{name}/", receive)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port, backlog=1024).start()
-        except (OSError, ValueError) as error:
-            raise SetupError(
-                f"Cannot take webhooks on port {port}: {error}. "
-                "Set STEERBOT_WEBHOOK_PORT to a free port, and STEERBOT_WEBHOOK_HOST to an address of this machine."
-            ) from None
-        address, port = runner.addresses[0][:2]
-        log.info("Taking webhooks on %s, port %d, at /hooks/NAME.", address, port)
-        yield port
-    finally:
-        await runner.cleanup()
+
+    def explain(error: Exception) -> str:
+        return (
+            f"Cannot take webhooks on port {port}: {error}. "
+            "Set STEERBOT_WEBHOOK_PORT to a free port, and STEERBOT_WEBHOOK_HOST to an address of this machine."
+        )
+
+    async with serving(app, host, port, explain) as (address, given_port):
+        log.info("Taking webhooks on %s, port %d, at /hooks/NAME.", address, given_port)
+        yield given_port
 
 
 async def _body_of(request: web.Request) -> bytes:

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
 from bot.workspace import toolchains
+from bot.workspace.lifeline import lifeline_script
 from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group_members, supervised
 from bot.workspace.sandbox import (
     LIMIT_CHECK_INTERVAL,
@@ -73,7 +74,9 @@ class Bubblewrap(Sandbox):
             try:
                 start = partial(Child, self._argv(execution, info_descriptor=writing), env, stdio, pass_fds=[writing])
                 # The cleanup is only for a bot that dies before the sandbox is built and --die-with-parent takes hold.
-                supervision = supervised(start, cleanup=kill_marked_script(mark), needs_cleanup=lambda _: False)
+                supervision = supervised(
+                    start, cleanup=kill_marked_script(mark), needs_cleanup=lambda _: False, lifeline=lifeline_script()
+                )
                 child = await stack.enter_async_context(supervision)
             finally:
                 os.close(writing)

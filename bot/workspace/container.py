@@ -19,6 +19,7 @@ from bot.config.settings import Settings
 from bot.core.masking import Mask
 from bot.workspace import cuts
 from bot.workspace.base import WorkspaceError
+from bot.workspace.lifeline import lifeline_script
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.sandbox import Execution, Mount, Sandbox
 
@@ -69,7 +70,10 @@ class Container(Sandbox):
         try:
             # An engine that is killed while it makes a container leaves processes that it no longer knows of.
             await uninterrupted(self._warm_up(name, self._run_options(execution)))
-            async with supervised(start, cleanup=removal, needs_cleanup=discard_unless_reusable) as child:
+            lifeline = lifeline_script()
+            async with supervised(
+                start, cleanup=removal, needs_cleanup=discard_unless_reusable, lifeline=lifeline
+            ) as child:
                 yield child
             # Docker exits with 1 when someone has stopped or removed the container.
             may_be_gone = self.name == "docker" and child.popen.returncode == 1

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO, Any, NamedTuple
@@ -35,17 +36,45 @@ MAX_CALL_OUTPUT_BYTES = 2**20
 # Reads the child's id, then an empty line if the bot has killed the child itself. Otherwise its input closes, which
 # the kernel sees to even after a `kill -9`. If that comes before the id, the bot died while starting the child. A
 # cleaning misses a child that has not begun its program, which a loaded machine can put off, so there are several.
+# A frozen bot closes nothing, so the same is done at the death of the warden, if there is one.
 _WATCHER = """
+after_the_warden clean
 read -r pid || for pause in 1 2 4; do clean; sleep "$pause"; done
+after_the_warden kill -9 "-$pid"
 read -r orderly || kill -9 "-$pid"
 clean
 """
 
 
-class Child:
+class Started(ABC):
+    """A process, on this machine or another."""
+
+    stdin: IO[bytes] | None = None
+    stdout: IO[bytes] | None = None
+    stderr: IO[bytes] | None = None
+
+    def __init__(self) -> None:
+        self.kill_reason = ""  # set if it was killed for passing a limit or losing a guard
+        self.is_working = asyncio.Event()  # cleared while it only waits for a command, and needs no watching
+        self.is_working.set()
+
+    @abstractmethod
+    async def ended(self) -> None: ...
+
+    @abstractmethod
+    def send_kill(self) -> None:
+        """Signals its process group, and does not wait."""
+
+    @abstractmethod
+    async def kill(self) -> int:
+        """End its process group, and give its exit code as a shell would."""
+
+
+class Child(Started):
     """A process that leads its own session. It is not reaped before `kill`, so its id cannot be reused until then."""
 
     def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None, stdio: Stdio, **options: Any) -> None:
+        super().__init__()
         stdin, stdout, stderr = stdio
         try:
             # With no `preexec_fn` this is a vfork, whose cost does not grow with the bot's memory.
@@ -54,22 +83,20 @@ class Child:
             )
         except (OSError, ValueError) as error:
             raise WorkspaceError(f"Cannot start {argv[0]}: {error}.") from None
-        self.kill_reason = ""  # set if it was killed for passing a limit or losing a guard
-        self.is_working = asyncio.Event()  # cleared while it only waits for a command, and needs no watching
-        self.is_working.set()
+        self.stdin = self.popen.stdin
+        self.stdout = self.popen.stdout
+        self.stderr = self.popen.stderr
 
     async def ended(self) -> None:
         if self.popen.returncode is None:
             await dead(self.popen.pid)
 
     def send_kill(self) -> None:
-        """Signals its process group, and does not wait."""
         if self.popen.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.popen.pid, signal.SIGKILL)
 
     async def kill(self) -> int:
-        """End its process group, and give its exit code as a shell would."""
         self.send_kill()
         async with asyncio.timeout(DEATH_TIMEOUT):
             await self.ended()
@@ -77,10 +104,10 @@ class Child:
         return code if code >= 0 else 128 - code
 
 
-async def collect(child: Child, output: Output) -> None:
+async def collect(child: Started, output: Output) -> None:
     """Returns when the child ends. If it is cancelled, it kills the child and keeps what was written."""
     loop = asyncio.get_running_loop()
-    pipe = child.popen.stdout
+    pipe = child.stdout
     assert pipe
     os.set_blocking(pipe.fileno(), False)
 
@@ -146,15 +173,21 @@ async def readable(descriptor: int) -> None:
 
 @asynccontextmanager
 async def supervised(
-    start: Callable[[], Child], *, cleanup: str = ":", needs_cleanup: Callable[[Child], bool] = lambda _: True
+    start: Callable[[], Child],
+    *,
+    cleanup: str = ":",
+    needs_cleanup: Callable[[Child], bool] = lambda _: True,
+    lifeline: str = "",
 ) -> AsyncIterator[Child]:
     """A child whose group is killed, and the shell script `cleanup` run, when the block ends or the bot dies.
 
-    At the block's end, `needs_cleanup` can spare the script.
+    At the block's end, `needs_cleanup` can spare the script. `lifeline` is a shell command whose end counts as the
+    bot's death.
     """
-    script = f"clean() {{ {cleanup}; }}{_WATCHER}"
+    after_the_warden = f'{{ {lifeline}; "$@"; }} &' if lifeline else ":;"
+    script = f"clean() {{ {cleanup}; }}; after_the_warden() {{ {after_the_warden} }}{_WATCHER}"
     watcher = Child(["/bin/sh", "-c", script], env=None, stdio=_INPUT_ONLY, bufsize=0)
-    to_watcher = watcher.popen.stdin
+    to_watcher = watcher.stdin
     assert to_watcher
     child = None
 

@@ -16,6 +16,7 @@ import psutil
 
 from bot.config.settings import Settings
 from bot.workspace import handover
+from bot.workspace.lifeline import lifeline_script
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 
@@ -119,7 +120,7 @@ class Unconfined(Sandbox):
         if execution.terminal:
             argv = with_own_terminal(argv)
         start = partial(Child, argv, env, stdio, cwd=execution.cwd)
-        async with supervised(start, cleanup=kill_marked_script(mark)) as child:
+        async with supervised(start, cleanup=kill_marked_script(mark), lifeline=lifeline_script()) as child:
             enforcing = asyncio.create_task(self._enforce_memory_limit(child))
             try:
                 yield child

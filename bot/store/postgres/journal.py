@@ -12,6 +12,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import astuple, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,10 +26,11 @@ from bot.store import loading, stop_notes, uploads
 from bot.store.base import Pending, SqlJournal
 from bot.store.journal import Append, Candidacy, ValueLost
 from bot.store.ledger import Selection, Usage
-from bot.store.postgres import appends, fencing, lease, ledger_sql, migrating, recall
+from bot.store.postgres import appends, fencing, ledger_sql, migrating, recall
 from bot.store.postgres.blobs import Blobs, PostgresShelf, digest_of
 from bot.store.postgres.database import SECONDS, Database
 from bot.store.postgres.fencing import Epochs, Fence
+from bot.store.postgres.lease import Leases
 
 _LONG_SECONDS = 60  # for what grows with a thread's length, and that no stop waits for
 _BYTES_A_SECOND = 2**20  # a large append is given longer, as if the network were this slow
@@ -44,32 +46,33 @@ _PUT_ENTRIES = """INSERT INTO entries
 
 
 class PostgresJournal(SqlJournal[appends.Row]):
-    def __init__(self, database: Database, data_dir: Path) -> None:
+    def __init__(self, database: Database, data_dir: Path, lease_seconds: float) -> None:
         super().__init__(data_dir)
         self.database = database
         self.epochs = Epochs()
         self._blobs = Blobs(self._query, self._change)
         self.shelf = PostgresShelf(self._blobs, self.epochs)
+        self._leases = Leases(partial(self._query, urgent=True), self.epochs, lease_seconds)
         self._identity = os.urandom(16)
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, url: str, data_dir: Path) -> AsyncIterator[Self]:
+    async def open(cls, url: str, data_dir: Path, lease_seconds: float = 8) -> AsyncIterator[Self]:
         """Raises `SetupError`, or `StoreError` if the server cannot be reached."""
         async with Database.open(url) as database:
             await migrating.migrate(database)
             await asyncio.to_thread(_prepare, data_dir)
-            journal = cls(database, data_dir)
+            journal = cls(database, data_dir, lease_seconds)
             try:
                 yield journal
             finally:
                 await journal._finish_writing()
 
     def own(self, platform: str, candidacy: Candidacy | None = None) -> AbstractAsyncContextManager[Tenure]:
-        return lease.own(self.database, self.epochs, platform, candidacy)
+        return self._leases.own(platform, candidacy)
 
     async def leader_address(self, platform: str) -> str:
-        return await lease.leader_address(self.database, platform)
+        return await self._leases.leader_address(platform)
 
     def _rows(self, append: Append) -> appends.Row:
         return appends.row_of(append, self._identity, self.epochs.of(append.thread.platform))
@@ -85,9 +88,9 @@ class PostgresJournal(SqlJournal[appends.Row]):
     def _may_be_one_threads_fault(self, error: SteerbotError) -> bool:
         return isinstance(error, Replaced) or super()._may_be_one_threads_fault(error)
 
-    async def _query(self, sql: str, *parameters: object, seconds: float = SECONDS) -> list[Any]:
+    async def _query(self, sql: str, *parameters: object, seconds: float = SECONDS, urgent: bool = False) -> list[Any]:
         with self._noting_failure():
-            return await self.database.query(sql.replace("?", "$"), *parameters, seconds=seconds)
+            return await self.database.query(sql.replace("?", "$"), *parameters, seconds=seconds, urgent=urgent)
 
     async def _change(self, fence: Fence, sql: str, *parameters: object, seconds: float = SECONDS) -> Any:
         with self._noting_failure():

@@ -1,0 +1,43 @@
+"""Appends over a connection that can break. It ends with the outcome known, or else with the tenure over."""
+
+import asyncio
+
+from bot.core.errors import OutcomeUnknown, PositionConflict, Replaced, StoreError
+from bot.core.tenure import Tenure
+from bot.store.journal import Append, Journal
+
+_RETRY_SECONDS = 0.2
+_LONGEST_DOUBT_SECONDS = 60
+
+
+async def append_for_certain(journal: Journal, append: Append, tenure: Tenure) -> None:
+    """A rule that ran again on top of its own records would double them, and with them a call or an answer."""
+    try:
+        async with tenure.lasting():
+            try:
+                await _try(journal, append)
+            except OutcomeUnknown:
+                await _repeat_until_known(journal, append, tenure)
+    except Replaced:
+        tenure.end("another process has taken over")
+        raise
+
+
+async def _repeat_until_known(journal: Journal, append: Append, tenure: Tenure) -> None:
+    now = asyncio.get_running_loop().time
+    give_up_at = now() + _LONGEST_DOUBT_SECONDS
+    while now() < give_up_at:
+        await asyncio.sleep(_RETRY_SECONDS)
+        try:
+            return await _try(journal, append)
+        except (PositionConflict, Replaced):
+            raise
+        except StoreError:  # it says nothing of the first try
+            continue
+    # The next tenure's epoch shuts out a try that is still on its way.
+    tenure.end("the database would not say whether it had stored a write")
+    return tenure.check()
+
+
+async def _try(journal: Journal, append: Append) -> None:
+    await asyncio.shield(journal.append(append))  # other threads' appends may share its write
