@@ -39,6 +39,7 @@ _OWN_SETTINGS = {
     "shutdown_seconds": 0,
     "project": "",
     "agent": "",
+    "database_url": None,  # an Agent's threads end with its process
 }
 # Each key begins with the process's id, since a forked process has none of its parent's threads.
 _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from bot.app.configuration import Configuration
 from bot.config.file import Channel
+from bot.store.opening import open_logins
 from bot.tools.base import Tool
 from bot.tools.editing import EDITING_TOOLS
 from bot.tools.files import FILE_TOOLS
@@ -24,7 +26,12 @@ ListTools: TypeAlias = Callable[[Channel], Awaitable[list[Tool]]]
 
 def own_files(configuration: Configuration) -> OwnFiles:
     settings = configuration.settings
-    return OwnFiles(settings.data_dir, hidden=(Path(".env").absolute(),), protected=(settings.config.absolute(),))
+    return OwnFiles(
+        settings.data_dir,
+        hidden=(Path(".env").absolute(),),
+        protected=(settings.config.absolute(),),
+        open_logins=partial(open_logins, settings),
+    )
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from bot.app.configuration import Configuration
 from bot.app.host import Host
-from bot.cli.terminal import Terminal, numbered
+from bot.cli.terminal import Terminal
 from bot.cli.workplace import Workplace
 from bot.core.inputs import TERMINAL
 from bot.core.spec import RunSpec
@@ -16,7 +16,7 @@ async def chat(configuration: Configuration, *, here: bool | None = None, contin
             place, ref = await place.latest_thread(host, here)
             attaching = Terminal.reopen(host, ref, stays=True)
         else:
-            attaching = Terminal.attach(host, numbered(place.platform(TERMINAL)), stays=True)
+            attaching = place.terminal(host, TERMINAL, stays=True)
         async with attaching as terminal:
             terminal.console.show(place.describe(configuration))
             if continues:

@@ -47,6 +47,11 @@ async def _execute(options: Namespace) -> int:
 
         return await runs(load_settings(env), options, env)
 
+    if options.command == "move-data":
+        from bot.cli.move_data import move_data
+
+        return await move_data(load_settings(env), options.folder)
+
     if options.command == "usage":
         from bot.cli.usage import usage
 

@@ -12,6 +12,7 @@ from bot.acp.driver import ExternalDriver
 from bot.app.configuration import Configuration
 from bot.chat.platform import Check, Platform, installed_platforms
 from bot.cli.checks import guarded, report
+from bot.cli.database_check import check_database
 from bot.cli.mcp_check import check_mcp_servers
 from bot.cli.model_checks import check_models
 from bot.cli.sandbox_check import check_sandbox
@@ -21,8 +22,7 @@ from bot.config.secrets import Masker
 from bot.config.settings import Settings, load_settings
 from bot.core.errors import SetupError
 from bot.engine.deafness import deaf_since
-from bot.store import database
-from bot.store.sqlite import SqliteJournal
+from bot.store.opening import has_journal, open_journal
 from bot.workspace.base import WorkspaceSpec
 from bot.workspace.manager import LocalWorkspaces
 
@@ -50,6 +50,7 @@ async def doctor(env: Mapping[str, str]) -> int:
             _servers_and_models(Configuration(settings, config, env)),
             _agents(Configuration(settings, config, env)),
             guarded("Data folder", asyncio.to_thread(_data_folder, settings)),
+            guarded("Database", check_database(settings)),
             guarded("Sandbox", check_sandbox(settings)),
             guarded("Services", check_services(Configuration(settings, config, env))),
             guarded("Events", _events(settings, env)),
@@ -96,9 +97,9 @@ async def _events(settings: Settings, env: Mapping[str, str]) -> list[Check]:
 
 
 async def _deaf_since(settings: Settings, platform: str) -> float | None:
-    if not await asyncio.to_thread(database.is_current, settings.data_dir):  # a check must not migrate it
+    if not await has_journal(settings, current=True):  # a check must not migrate it
         return None
-    async with SqliteJournal.open(settings.data_dir) as journal:
+    async with open_journal(settings) as journal:
         return await deaf_since(journal, platform)
 
 

@@ -14,7 +14,7 @@ from bot.cli.loop_channel import destination
 from bot.core.errors import SetupError
 from bot.engine.deafness import note_heard
 from bot.store.journal import AlreadyOwned
-from bot.store.sqlite import SqliteJournal
+from bot.store.opening import open_journal
 
 _FIX_WIDTH = 64
 
@@ -25,7 +25,7 @@ async def live(target: str, env: Mapping[str, str]) -> int:
     adapter = await asyncio.to_thread(to.platform.adapter, env)
     check = LiveCheck(adapter, to.channel)
     try:
-        async with SqliteJournal.open(configuration.settings.data_dir) as journal, journal.own(adapter.name):
+        async with open_journal(configuration.settings) as journal, journal.own(adapter.name):
             print(f"Checking {to.platform.title} in a new thread in {to.channel}.", flush=True)
             await check.run()
             if check.listener.echoes:

@@ -4,6 +4,7 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from bot.cli.loop_options import add_loop_options
@@ -52,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
     shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
     command("tour", "Try steering, questions, approvals and stopping on a scripted model")
     command("setup", "Create the Slack or Discord app and write .env")
-    doctor = command("doctor", "Check the tokens, model, MCP servers, sandbox and data folder")
+    doctor = command("doctor", "Check the tokens, model, MCP servers, sandbox, database and data folder")
     doctor.add_argument(
         "--live",
         metavar="CHANNEL",
@@ -62,6 +63,8 @@ def parser() -> argparse.ArgumentParser:
     mcp.add_argument("action", choices=("login", "logout"))
     mcp.add_argument("name", metavar="NAME", help="as in [mcp.NAME] in steerbot.toml")
     mcp.add_argument("--port", type=int, default=8976, help="to which the browser comes back (default: 8976)")
+    move = command("move-data", "Copy a data folder into the empty database in STEERBOT_DATABASE_URL, and check it")
+    move.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: STEERBOT_DATA_DIR")
     add_runs_options(command("runs", "List runs, or show one as an audit trail"))
     add_usage_options(command("usage", "Show what runs have spent, by day, channel, person and model"))
     return top

@@ -19,6 +19,7 @@ from bot.cli.keyboard import read_line
 from bot.cli.mcp_check import check_mcp_server
 from bot.core.errors import SetupError
 from bot.core.text import brief, visible
+from bot.store.opening import open_logins
 from bot.tools.mcp_oauth import auth_for
 
 LOGIN_SECONDS = 600
@@ -26,9 +27,9 @@ _HOST = "127.0.0.1"
 
 
 async def login(configuration: Configuration, name: str, port: int) -> int:
-    auth = _auth(configuration, name)
     try:
-        await _authorize(auth, port)
+        async with _auth(configuration, name) as auth:
+            await _authorize(auth, port)
     except PreRegistrationRequiredError as error:
         raise SetupError(
             f"{name} takes only apps that are registered by hand. Register one with the redirect URI "
@@ -44,20 +45,23 @@ async def login(configuration: Configuration, name: str, port: int) -> int:
 
 
 async def logout(configuration: Configuration, name: str) -> int:
-    auth = _auth(configuration, name)
     try:
-        if not await auth.get_tokens():
-            print(f"There is no login to {name}.")
-        elif await auth.delete_tokens():
-            print(f"Logged out of {name}.")
-        else:
-            print(f"The login to {name} is deleted here, but the server did not revoke it. Do that in its settings.")
+        async with _auth(configuration, name) as auth:
+            had_login = await auth.get_tokens()
+            is_revoked = had_login and await auth.delete_tokens()
     except OAuthError as error:
-        raise SetupError(f"Cannot log out of {name}: {error}. Check that the data folder can be written.") from None
+        raise SetupError(f"Cannot log out of {name}: {error}. Check the data folder or database.") from None
+    if not had_login:
+        print(f"There is no login to {name}.")
+    elif is_revoked:
+        print(f"Logged out of {name}.")
+    else:
+        print(f"The login to {name} is deleted here, but the server did not revoke it. Do that in its settings.")
     return 0
 
 
-def _auth(configuration: Configuration, name: str) -> UserAuth:
+@asynccontextmanager
+async def _auth(configuration: Configuration, name: str) -> AsyncIterator[UserAuth]:
     servers = configuration.file.mcp
     if name not in servers:
         known = ", ".join(servers) or "none"
@@ -67,7 +71,8 @@ def _auth(configuration: Configuration, name: str) -> UserAuth:
     if servers[name].has_own_authorization:
         raise SetupError(f"[mcp.{name}] sets an Authorization header, which is used in place of a login. Remove it.")
     configuration.settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return auth_for(servers[name], configuration.settings.data_dir)
+    async with open_logins(configuration.settings) as logins:
+        yield auth_for(servers[name], configuration.settings.data_dir, logins)
 
 
 async def _authorize(auth: UserAuth, port: int) -> None:

@@ -1,6 +1,5 @@
 """`steerbot run`: one task, or the tasks of a roles file in order."""
 
-import itertools
 import os
 from pathlib import Path
 from uuid import uuid4
@@ -10,7 +9,7 @@ from bot.app.host import Host
 from bot.cli import exit_codes
 from bot.cli.roles import sequence
 from bot.cli.roles.file import RolesFile
-from bot.cli.terminal import Terminal, numbered
+from bot.cli.terminal import Terminal
 from bot.cli.workplace import ROLES, Workplace
 from bot.core.errors import SetupError
 from bot.core.inputs import TERMINAL
@@ -36,7 +35,7 @@ async def run(
             place, ref = await place.latest_thread(host, here)
             attaching = Terminal.reopen(host, ref)
         else:  # an unfinished run is left for `steerbot chat` to resume
-            attaching = Terminal.attach(host, numbered(place.platform(TERMINAL)), avoids=lambda leftover: True)
+            attaching = place.terminal(host, TERMINAL, avoids=lambda leftover: True)
         async with attaching as terminal:
             if terminal.is_resuming:
                 raise SetupError(
@@ -83,8 +82,9 @@ async def _run_roles(configuration: Configuration, place: Workplace, path: Path,
     async with Host.open(configuration, place.program) as host:
         tasks = await sequence.checked_tasks(host, file, topic, steering)
         cut_short = [thread.ref.platform for thread in await host.engine.unfinished_about(topic)]
-        names = itertools.chain(cut_short, numbered(place.platform(ROLES)))
-        async with Terminal.attach(host, names, avoids=is_another_files, resumes=is_this_sequence) as terminal:
+        async with place.terminal(
+            host, ROLES, cut_short, avoids=is_another_files, resumes=is_this_sequence
+        ) as terminal:
             terminal.console.show("\n".join(notes))
             await terminal.thread.start_sequence(tasks, by=terminal.console.person, key=topic)
             return await _see_through(terminal, is_sequence=True)

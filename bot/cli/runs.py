@@ -23,11 +23,10 @@ from bot.core.errors import SteerbotError
 from bot.core.events import Record
 from bot.core.text import brief, visible
 from bot.store import codec
-from bot.store.database import FILE_NAME
 from bot.store.images import Images
 from bot.store.journal import Journal
 from bot.store.ledger import Selection
-from bot.store.sqlite import SqliteJournal
+from bot.store.opening import has_journal, open_journal
 
 _SEE_THE_LIST = "`steerbot runs` lists their ids."
 
@@ -36,8 +35,8 @@ async def runs(settings: Settings, options: Namespace, env: Mapping[str, str]) -
     id = options.id.strip().lower()
     if not id and (options.html or options.step):
         raise SteerbotError(f"--html and --step are for one run, so name it. {_SEE_THE_LIST}")
-    if has_journal(settings):
-        async with SqliteJournal.open(settings.data_dir) as journal:
+    if await has_journal(settings):
+        async with open_journal(settings) as journal:
             if id:
                 await _show(journal, id, options, Masker(env))
             else:
@@ -47,10 +46,6 @@ async def runs(settings: Settings, options: Namespace, env: Mapping[str, str]) -
     else:
         _print_list([], options)
     return 0
-
-
-def has_journal(settings: Settings) -> bool:
-    return (settings.data_dir / FILE_NAME).exists()
 
 
 def selection_in(options: Namespace) -> Selection:

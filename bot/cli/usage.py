@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from bot.cli.runs import has_journal, selection_in
+from bot.cli.runs import selection_in
 from bot.config.settings import Settings
 from bot.core.text import brief, visible
 from bot.store.ledger import Usage
-from bot.store.sqlite import SqliteJournal
+from bot.store.opening import has_journal, open_journal
 
 _COUNTS = ("input_tokens", "cached_tokens", "output_tokens", "unpriced_tokens")
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
@@ -20,8 +20,8 @@ _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 async def usage(settings: Settings, options: Namespace) -> int:
     found = []
-    if has_journal(settings):
-        async with SqliteJournal.open(settings.data_dir) as journal:
+    if await has_journal(settings):
+        async with open_journal(settings) as journal:
             found = await journal.usage(selection_in(options))
     columns = [column for group in options.by for column in (("person", "name") if group == "person" else (group,))]
     groups: defaultdict[tuple[str, ...], list[Usage]] = defaultdict(list)

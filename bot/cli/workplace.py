@@ -6,15 +6,18 @@ such platform has one sandbox and one store of checkpoints, which only the proce
 
 import itertools
 import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from bot.app.configuration import Configuration
 from bot.app.host import Host
 from bot.app.resolver import Program
+from bot.cli import homes
 from bot.cli.keyboard import confirm
-from bot.cli.terminal import numbered
+from bot.cli.terminal import Terminal, numbered
 from bot.core.errors import SetupError
 from bot.core.inputs import TERMINAL, ThreadRef
 from bot.core.spec import sandbox_name
@@ -54,6 +57,17 @@ class Workplace:
         """To be numbered."""
         return f"{sandbox_name(str(self.folder))}-{kind}" if self.in_place else kind
 
+    @asynccontextmanager
+    async def terminal(
+        self, host: Host, kind: str, first: Iterable[str] = (), **options: Any
+    ) -> AsyncIterator[Terminal]:
+        """As `Terminal.attach`, with the names in `first` and then the numbered ones of that kind."""
+        elsewhere = await homes.used_elsewhere(host)
+        names = (name for name in itertools.chain(first, numbered(self.platform(kind))) if name not in elsewhere)
+        async with Terminal.attach(host, names, **options) as terminal:
+            await homes.claim(host, terminal.thread.state.ref.platform)
+            yield terminal
+
     def describe(self, configuration: Configuration) -> str:
         repository = _repository_of(self.folder)
         if self.in_place:
@@ -66,11 +80,14 @@ class Workplace:
     async def latest_thread(self, host: Host, here: bool | None) -> tuple["Workplace", ThreadRef]:
         """The latest conversation in this folder or in a separate workspace, or only where `here` says."""
         places = [Workplace(self.folder, in_place) for in_place in (True, False) if here in (None, in_place)]
+        elsewhere = await homes.used_elsewhere(host)
         place_of = {
             platform: place
             for place in places
             for kind in (TERMINAL, ROLES)
-            for platform in itertools.islice(numbered(place.platform(kind)), _TERMINALS_SEARCHED)
+            for platform in itertools.islice(
+                (name for name in numbered(place.platform(kind)) if name not in elsewhere), _TERMINALS_SEARCHED
+            )
         }
         ref = await host.engine.latest_on(list(place_of))
         if ref is None:

@@ -6,7 +6,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 MASK = "[secret]"
 _SHORTEST = 8  # anything shorter turns up in ordinary text
@@ -14,6 +14,7 @@ _SHORTEST_TOKEN_AS_USER = 20  # in a URL, a longer "user name" is taken for a to
 _SHORTEST_KEY_LINE = 40
 _SECRET_NAME = re.compile(r"(TOKEN|KEY|SECRET|PASS(WORD|WD|PHRASE)|(\b|_)PASS|CREDENTIAL|AUTHORIZATION)S?(?![A-Z])")
 _LOGIN = re.compile(r"://([^\s/:@]*)(?::([^\s/]*))?@")
+_PASSWORD_IN_QUERY = re.compile(r"[?&](?:ssl)?password=([^\s&#]+)")
 _ORDINARY = {"disabled", "required", "optional", "password", "postgres", "changeme"}
 
 
@@ -58,7 +59,10 @@ class Masker:
         extra = list(extra)
         secrets = extra + [value for name, value in env.items() if names_a_secret(name) and not _is_count(name, value)]
         masks = dict(self._masks)
-        for user, password in _LOGIN.findall(" ".join([*env.values(), *extra])):
+        values = " ".join([*env.values(), *extra])
+        for password in _PASSWORD_IN_QUERY.findall(values):
+            secrets += [password, unquote_plus(password)]
+        for user, password in _LOGIN.findall(values):
             if password:
                 # Between its user and the @, even a short password cannot be mistaken for ordinary text.
                 masks[f"{user}:{password}@"] = f"{user}:{MASK}@"

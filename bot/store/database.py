@@ -9,11 +9,11 @@ from pathlib import Path
 import aiosqlite
 
 from bot.core.errors import SetupError
-from bot.store import locks, stop_notes
+from bot.store import folders, locks, stop_notes
 from bot.store.journal import AlreadyOwned
 from bot.store.schema import MIGRATIONS
 
-FILE_NAME = "steerbot.db"
+FILE_NAME = folders.SQLITE_FILE
 _BUSY_SECONDS = 10  # how long to wait for another process's write
 
 

@@ -5,6 +5,12 @@ import os
 import tempfile
 from pathlib import Path
 
+SQLITE_FILE = "steerbot.db"
+
+
+def has_sqlite(data_dir: Path) -> bool:
+    return (data_dir / SQLITE_FILE).exists()
+
 
 def name_of(thread_key: str) -> str:
     return hashlib.sha256(thread_key.encode()).hexdigest()[:16]

@@ -1,11 +1,22 @@
-"""Opens the journal that the settings name. The driver that is not used is not imported."""
+"""Opens the store that the settings name. The driver that is not used is not imported."""
 
-from contextlib import AbstractAsyncContextManager
+import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib.util import find_spec
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
+from bot.store import folders
 from bot.store.journal import Journal
+from bot.store.logins import Logins
+
+
+def database_url(settings: Settings) -> str:
+    """Empty for SQLite. Raises `SetupError` if its driver is missing."""
+    url = settings.database_url.get_secret_value() if settings.database_url else ""
+    if url and not find_spec("asyncpg"):
+        raise SetupError("STEERBOT_DATABASE_URL needs an extra. Install it: pip install 'steerbot[postgres]'")
+    return url
 
 
 def open_journal(settings: Settings, *, temporary: bool = False) -> AbstractAsyncContextManager[Journal]:
@@ -13,16 +24,33 @@ def open_journal(settings: Settings, *, temporary: bool = False) -> AbstractAsyn
 
     Raises `SetupError`, or `StoreError` if a database server cannot be reached.
     """
-    if settings.database_url and not temporary:
-        require_driver()
+    if not temporary and (url := database_url(settings)):
         from bot.store.postgres.journal import PostgresJournal
 
-        return PostgresJournal.open(settings.database_url.get_secret_value(), settings.data_dir, settings.lease_seconds)
+        return PostgresJournal.open(url, settings.data_dir, settings.lease_seconds)
     from bot.store.sqlite import SqliteJournal
 
     return SqliteJournal.open(settings.data_dir, temporary=temporary)
 
 
-def require_driver() -> None:
-    if not find_spec("asyncpg"):
-        raise SetupError("STEERBOT_DATABASE_URL needs an extra. Install it: pip install 'steerbot[postgres]'")
+async def has_journal(settings: Settings, *, current: bool = False) -> bool:
+    """It creates none. With `current`, only one counts that opening would not migrate."""
+    if url := database_url(settings):
+        from bot.store.postgres import migrating
+
+        version = await migrating.format_at(url)
+        return version == migrating.FORMAT if current else version > 0
+    from bot.store import database
+
+    if current:
+        return await asyncio.to_thread(database.is_current, settings.data_dir)
+    return await asyncio.to_thread(folders.has_sqlite, settings.data_dir)
+
+
+def open_logins(settings: Settings) -> AbstractAsyncContextManager[Logins | None]:
+    """None where they are kept in the data folder."""
+    if url := database_url(settings):
+        from bot.store.postgres.logins import PostgresLogins
+
+        return PostgresLogins.open(url)
+    return nullcontext()

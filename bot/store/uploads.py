@@ -22,6 +22,10 @@ def save(data_dir: Path, thread: ThreadRef, name: str, data: bytes) -> Upload:
     return Upload(name, str(path), len(data))
 
 
+def paths(data_dir: Path, thread: ThreadRef) -> list[Path]:
+    return list(_folder_of(data_dir, thread).glob("*/*"))
+
+
 def new_path(data_dir: Path, thread: ThreadRef, name: str) -> Path:
     """For an upload that is kept in a database. Nothing is there until `write_copy`."""
     return _folder_of(data_dir, thread) / secrets.token_hex(8) / name

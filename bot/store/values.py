@@ -23,6 +23,10 @@ def read(data_dir: Path, thread_key: str, key: str) -> bytes | None:
     return data if hashlib.sha256(data).hexdigest() == key else None
 
 
+def keys(data_dir: Path, thread_key: str) -> list[str]:
+    return [path.name for path in _folder_of(data_dir, thread_key).glob("[0-9a-f]" * 64)]
+
+
 def remove(data_dir: Path, thread_key: str) -> None:
     shutil.rmtree(_folder_of(data_dir, thread_key), ignore_errors=True)
 

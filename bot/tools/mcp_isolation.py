@@ -3,11 +3,12 @@
 import asyncio
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.core.errors import SetupError
+from bot.store.logins import Logins
 from bot.workspace.inodes import held_inodes, inodes
 
 WATCH_SECONDS = 0.25
@@ -15,9 +16,10 @@ WATCH_SECONDS = 0.25
 
 @dataclass(frozen=True, slots=True)
 class OwnFiles:
-    data_dir: Path  # hidden; it also holds the logins to remote servers
+    data_dir: Path  # hidden; it also holds the logins to remote servers, unless `open_logins` gives a store
     hidden: tuple[Path, ...] = ()  # unless it is a folder: a virtual environment, or a sandbox's placeholder
     protected: tuple[Path, ...] = ()  # read-only, or a server could switch its isolation off
+    open_logins: Callable[[], AbstractAsyncContextManager[Logins | None]] = nullcontext
 
 
 class CannotIsolate(SetupError):

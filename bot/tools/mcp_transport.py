@@ -110,7 +110,7 @@ class McpTransport:
         from bot.tools.mcp_oauth import stored_login
 
         server = self._server
-        self._login = await stored_login(server, self._files.data_dir) if self._files else None
+        self._login = await stored_login(server, self._files, stack) if self._files else None
         http = await asyncio.to_thread(  # it reads the certificates
             httpx2.AsyncClient,
             headers=server.headers,

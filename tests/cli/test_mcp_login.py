@@ -24,12 +24,13 @@ async def remote():
 
 
 @pytest.fixture
-def configure(remote, tmp_path, monkeypatch):
+def configure(remote, tmp_path, monkeypatch, store_url):
     monkeypatch.chdir(tmp_path)
 
     def load(more=""):
         Path("steerbot.toml").write_text(f'[mcp.wiki]\nurl = "{remote.url}"\n{more}')
-        return Configuration.load({"STEERBOT_DATA_DIR": str(tmp_path / "data"), "WIKI_APP": "the-apps-own-secret"})
+        env = {"STEERBOT_DATA_DIR": str(tmp_path / "data"), "WIKI_APP": "the-apps-own-secret"}
+        return Configuration.load(env | ({"STEERBOT_DATABASE_URL": store_url} if store_url else {}))
 
     return load
 
@@ -55,6 +56,7 @@ def log_in(monkeypatch, capsys):
         yield as_a_person
 
 
+@pytest.mark.stores("sqlite", "postgres")
 async def test_a_login_is_asked_for_used_refreshed_masked_and_renewed_without_a_restart(remote, configure, log_in):
     configuration = configure()
     (check,) = await check_mcp_servers(configuration)

@@ -1,13 +1,13 @@
 """Restarts, gaps in the connection, and posts that may or may not have gone through."""
 
 import asyncio
-import sqlite3
 
 import pytest
 
 from bot.chat.adapter import Refused
 from bot.core.events import CaughtUp, RunEnded
 from tests.contract import in_teams
+from tests.fakes.disk import FailingDisk
 
 pytestmark = in_teams
 
@@ -204,41 +204,25 @@ async def test_if_catch_up_fails_the_approval_is_asked_again(bot, chat, model, m
     assert (await model.next()).results == ["did prod"] and bot.events(CaughtUp) == []
 
 
-def fill_disk(bot):
-    """No message can be stored until the patch is deleted."""
-    database, refused = bot.host.journal._db, []
-    execute = database.execute_fetchall
-
-    async def full_disk(sql, values):
-        if "MessageReceived" in str(values):
-            refused.append(sql)
-            bot.stage.changed()
-            raise sqlite3.OperationalError("database or disk is full")
-        return await execute(sql, values)
-
-    database.execute_fetchall = full_disk
-    return refused
-
-
 async def test_a_message_that_cannot_be_stored_gets_no_receipt_and_is_not_lost(bot, chat, model):
     thread, first = await bot.begin()
     await bot.card(thread, "thinking")
-    refused = fill_disk(bot)
+    disk = FailingDisk(bot, only="MessageReceived")
     steer = await chat.say(thread, "use staging", wait=False)
-    await bot.until(lambda: refused)
+    await bot.until(lambda: disk.refused)
     await first.closed()
     assert "use staging" not in (await model.next()).text and steer.reactions == []
-    del bot.host.journal._db.execute_fetchall
+    disk.mend()
     await model.until(lambda: "use staging" in model.requests[-1].text)
     assert model.requests[-1].text.count("use staging") == 1
 
 
 async def test_an_approval_does_not_pass_an_objection_that_could_not_be_stored(bot, chat, model):
     thread, prompt = await gated(bot)
-    refused = fill_disk(bot)
+    disk = FailingDisk(bot, only="MessageReceived")
     await chat.say(thread, "wait", wait=False)
-    await bot.until(lambda: refused)
+    await bot.until(lambda: disk.refused)
     await bot.state(thread)
-    del bot.host.journal._db.execute_fetchall
+    disk.mend()
     await chat.react(prompt, "✅")
     assert "[USER GUIDANCE]: wait" in (await model.next()).last and bot.probes.started == []

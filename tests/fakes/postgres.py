@@ -52,7 +52,7 @@ class Postgres:
         self._as = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
 
     def __enter__(self):
-        return self.start()
+        return self if self._process else self.start()
 
     def __exit__(self, *_):
         self.kill()

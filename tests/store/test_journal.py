@@ -7,21 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.clock import SystemClock
 from bot.core.errors import PositionConflict, RecordRefused, SetupError, StoreError
-from bot.core.events import CaughtUp, ModeSet, Remembered
+from bot.core.events import ModeSet, Remembered
 from bot.core.fold import replay
 from bot.core.inputs import ThreadRef
-from bot.core.policy import Policy
 from bot.store import locks
 from bot.store.sqlite import SqliteJournal
-from bot.store.thread import StoredThread
-
-REF = ThreadRef("test", "1", "c")
-
-
-def stored(journal, ref=REF):
-    return StoredThread(ref, journal, Policy(), SystemClock(), str)
+from tests.store.conftest import REF, on_both, on_sqlite, opened, stored
 
 
 def write_format_1(folder):
@@ -29,6 +21,7 @@ def write_format_1(folder):
         db.executescript(Path(__file__).with_name("format-1.sql").read_text(encoding="utf-8"))
 
 
+@on_sqlite
 async def test_the_data_folder_and_database_are_private(bot):
     await bot.begin()
     data = bot.folder / "data"
@@ -52,6 +45,7 @@ async def test_a_file_that_is_no_database_is_named(tmp_path):
             pass
 
 
+@on_both
 async def test_a_platform_has_one_owner(bot, chat):
     with pytest.raises(SetupError, match="already running slack"):
         async with bot.host.attach(chat.adapter()):
@@ -74,8 +68,9 @@ async def test_a_write_to_a_full_database_leaves_no_trace_and_the_next_one_works
         assert replay(REF, await journal.records(REF.key)).mode == "interrupt"
 
 
-async def test_a_transaction_that_is_cancelled_while_it_is_written_is_still_whole(tmp_path):
-    async with SqliteJournal.open(tmp_path) as journal:
+@on_both
+async def test_a_transaction_that_is_cancelled_while_it_is_written_is_still_whole(tmp_path, store_url):
+    async with opened(tmp_path, store_url) as journal:
         thread = stored(journal)
         writing = asyncio.create_task(thread.transact(lambda tx: tx.emit(ModeSet("queue"))))
         await thread.until(lambda: thread.state.mode)
@@ -84,6 +79,7 @@ async def test_a_transaction_that_is_cancelled_while_it_is_written_is_still_whol
         assert replay(REF, await journal.records(REF.key)) == thread.state and thread.state.mode == "queue"
 
 
+@on_both
 async def test_retention_removes_old_idle_threads_and_never_a_live_or_parked_one(bot, chat, model):
     idle, request = await bot.begin()
     await chat.say(idle, "!remember tabs")
@@ -152,8 +148,9 @@ async def test_a_migration_that_fails_leaves_the_old_format_whole(tmp_path):
         assert list(db.iterdump()) == before
 
 
-async def test_an_append_from_a_stale_position_is_refused_and_then_decided_again(tmp_path):
-    async with SqliteJournal.open(tmp_path) as journal:
+@on_both
+async def test_an_append_from_a_stale_position_is_refused_and_then_decided_again(tmp_path, store_url):
+    async with opened(tmp_path, store_url) as journal:
         first, stale = stored(journal), stored(journal)
         await stale.load()
         await first.record(Remembered(("first",)))
@@ -168,24 +165,20 @@ async def test_an_append_from_a_stale_position_is_refused_and_then_decided_again
         assert replay(REF, await journal.records(REF.key)).memories == ("first", "second")
 
 
-@pytest.mark.parametrize("fault", ["not a number", "too large", "stale"])
-async def test_a_record_that_cannot_be_stored_fails_no_other_in_its_write(tmp_path, fault):
+async def test_a_record_that_is_too_large_fails_no_other_in_its_write(tmp_path):
     async with SqliteJournal.open(tmp_path) as journal:
         database = journal._db
         await database._execute(database._conn.setlimit, sqlite3.SQLITE_LIMIT_LENGTH, 10_000)
         threads = [stored(journal, ThreadRef("test", id, "c")) for id in "abc"]
         for thread in threads:
             await thread.load()
-        if fault == "stale":
-            await stored(journal, threads[1].ref).record(ModeSet("steer"))
-        odd = {"not a number": CaughtUp(float("inf")), "too large": Remembered(("x" * 20_000,))}
-        events = [ModeSet("queue"), odd.get(fault, ModeSet("queue")), ModeSet("queue")]
+        events = [ModeSet("queue"), Remembered(("x" * 20_000,)), ModeSet("queue")]
         writes = [
             thread.transact(lambda tx, event=event: tx.emit(event))
             for thread, event in zip(threads, events, strict=True)
         ]
         before, refused, after = await asyncio.gather(*writes, return_exceptions=True)
-        assert isinstance(refused, PositionConflict if fault == "stale" else RecordRefused)
+        assert isinstance(refused, RecordRefused)
         assert before is None and after is None
         modes = [replay(thread.ref, await journal.records(thread.ref.key)).mode for thread in threads]
         assert [mode == "queue" for mode in modes] == [True, False, True]

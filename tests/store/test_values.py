@@ -9,30 +9,18 @@ from pathlib import Path
 import pytest
 
 from bot.core import events as e
-from bot.core.clock import SystemClock
 from bot.core.errors import SetupError
 from bot.core.fold import replay
 from bot.core.inputs import Person, ThreadRef
-from bot.core.policy import Policy
 from bot.core.state import MAIN
 from bot.store import codec, images
 from bot.store.journal import ValueLost
 from bot.store.sqlite import SqliteJournal
-from bot.store.thread import StoredThread
 from tests.fakes.pictures import picture
+from tests.store.conftest import change, on_both, on_sqlite, stored
 
 DM = ThreadRef("slack", "D0ALICE", "D0ALICE")
 ALICE = Person("alice", "alice")
-
-
-@pytest.fixture
-async def journal(tmp_path):
-    async with SqliteJournal.open(tmp_path) as journal:
-        yield journal
-
-
-def stored(journal, ref=DM):
-    return StoredThread(ref, journal, Policy(), SystemClock(), lambda text: text.replace("hunter2", "[secret]"))
 
 
 def database_in(folder):
@@ -63,14 +51,16 @@ def run(name, *events):
     return e.RunStarted(name, ALICE, 0), *events, e.RunEnded("completed", ""), e.CardClosed(name)
 
 
+@on_both
 async def test_a_value_comes_back_masked_and_only_to_its_own_thread(journal):
-    thread = stored(journal)
+    thread = stored(journal, DM)
     key = await thread.save_value(b"\xff\x00 hunter2 \x80")
     assert await thread.value(key) == b"\xff\x00 [secret] \x80"
     with pytest.raises(ValueLost):
         await stored(journal, ThreadRef("slack", "other", "other")).value(key)
 
 
+@on_sqlite
 async def test_a_damaged_value_is_not_given_out(journal, tmp_path):
     key = await journal.save_value(DM, b"POST /deploy")
     (file,) = tmp_path.glob("values/*/*")
@@ -79,31 +69,36 @@ async def test_a_damaged_value_is_not_given_out(journal, tmp_path):
         await journal.value(DM, key)
 
 
-async def test_removing_a_thread_removes_its_values_and_long_texts(journal, tmp_path):
-    thread = stored(journal)
+@on_both
+async def test_removing_a_thread_removes_its_values_and_long_texts(journal, tmp_path, store_url):
+    thread = stored(journal, DM)
     await thread.save_value(b"a screenshot")
     await thread.record(*run("r", *step("output")))
     await journal.remove(DM)
-    with database_in(tmp_path) as db:
-        assert db.execute("SELECT count(*) FROM whole_events").fetchone() == (0,)
+    for table in ("journal", "runs", "blobs", "pieces") if store_url else ("journal", "whole_events"):
+        assert await change(tmp_path, store_url, f"SELECT count(*) FROM {table}") == [(0,)]
     assert list(tmp_path.glob("values/*")) == []
 
 
-async def test_loading_gives_the_whole_state_without_reading_what_was_compacted_away(journal, tmp_path):
-    thread = stored(journal)
+@on_both
+async def test_loading_gives_the_whole_state_without_reading_what_was_compacted_away(journal, tmp_path, store_url):
+    thread = stored(journal, DM)
     await thread.record(*run("first", *step("gone"), e.Compacted(MAIN, "summary " * 1_000)))
     steps = [event for name in ("trimmed", "kept1", "kept2", "kept3") for event in step(name)]
     await thread.record(*run("second", *steps, e.Trimmed(MAIN, "old outputs")), *run("third"))
     assert replay(DM, await journal.records(DM.key)) == thread.state
 
-    with database_in(tmp_path) as db:
-        assert db.execute("UPDATE whole_events SET event = 'unreadable' WHERE event LIKE '%gone gone%'").rowcount == 3
+    damage = (
+        f"UPDATE {'journal' if store_url else 'whole_events'} SET event = 'unreadable' WHERE event LIKE '%gone gone%'"
+    )
+    assert len(await change(tmp_path, store_url, f"{damage} RETURNING seq")) == 3
     assert (await journal.load(DM)).state == thread.state
 
 
+@on_both
 async def test_a_request_has_the_newest_images_that_fit_and_a_note_for_each_other(journal, monkeypatch):
     monkeypatch.setattr(images, "MAX_REQUEST_BYTES", 25)
-    thread = stored(journal)
+    thread = stored(journal, DM)
     references = [await thread.images.save(f"data:{name}") for name in ("first", "other", "third")]
     await thread.record(e.Told(MAIN, "Look", images=(*references, "stored:deleted")))
     history = thread.state.contexts[MAIN].history
@@ -114,6 +109,7 @@ async def test_a_request_has_the_newest_images_that_fit_and_a_note_for_each_othe
     assert urls_in(history)[:3] == references
 
 
+@on_both
 async def test_an_image_is_in_no_event_and_reaches_the_model_after_a_restart(bot, model):
     await bot.begin("look", files={"shot.png": picture()})
     await bot.start()
@@ -136,7 +132,7 @@ async def test_format_2_opens_whole_with_205_inline_screenshots(tmp_path):
     size_before = (tmp_path / "steerbot.db").stat().st_size
 
     async with SqliteJournal.open(tmp_path) as journal:
-        thread = stored(journal)
+        thread = stored(journal, DM)
         await thread.load()
         history = await thread.images.put_into(thread.state.contexts[MAIN].history)
         audited = [record.event for record in await journal.records(DM.key)]
@@ -147,6 +143,7 @@ async def test_format_2_opens_whole_with_205_inline_screenshots(tmp_path):
     assert (tmp_path / "steerbot.db").stat().st_size < size_before / 2
 
 
+@on_sqlite
 async def test_a_run_that_format_2_left_waiting_goes_on_with_its_image_and_its_output(bot, chat, model):
     await bot.stop()
     data = bot.folder / "released"

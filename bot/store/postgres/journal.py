@@ -61,6 +61,7 @@ class PostgresJournal(SqlJournal[appends.Row]):
         """Raises `SetupError`, or `StoreError` if the server cannot be reached."""
         async with Database.open(url) as database:
             await migrating.migrate(database)
+            await migrating.require_no_move(database)
             await asyncio.to_thread(_prepare, data_dir)
             journal = cls(database, data_dir, lease_seconds)
             try:
