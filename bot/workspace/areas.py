@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from bot.workspace.base import HOME, INSIDE
@@ -17,11 +18,12 @@ class Areas:
     files: Folder
     home: Folder
     tmp: Folder
+    former_stamps: Path
 
     @classmethod
     def of(cls, layout: Layout, files: Folder | None = None) -> Self:
         files = files or Folder(layout.files, INSIDE)
-        return cls(files, Folder(layout.command_home, HOME), Folder(layout.tmp, TMP))
+        return cls(files, Folder(layout.command_home, HOME), Folder(layout.tmp, TMP), layout.former_stamps)
 
     def by_prefix(self) -> dict[str, Folder]:
         return {"": self.files, f"{HOME}/": self.home, f"{TMP}/": self.tmp}

@@ -37,6 +37,19 @@ from bot.workspace.trees import (
     save_snapshot,
 )
 
+_START = "start"
+_SAVED = "saved"
+
+
+def pack_in_use(layout: Layout) -> int:
+    """So many bytes at the pack's start will never change. The caller holds its lock."""
+    store = layout.checkpoints
+    latest = load_heading(layout.latest_checkpoint)
+    # In format 1, a checkpoint does not say how much of the pack earlier ones use.
+    lists = [store / _START, store / _SAVED] if latest.is_complete else store.iterdir()
+    in_use = [load_heading(path).pack_size for path in lists if path.name not in ("pack", "draft", "edition")]
+    return max([latest.pack_size, *in_use])
+
 
 class Checkpoints:
     def __init__(self, areas: Areas, layout: Layout, pack: Pack, check: Check) -> None:
@@ -47,8 +60,8 @@ class Checkpoints:
         self._store = layout.checkpoints
         self._latest = layout.latest_checkpoint
         self._first = self._store / "first"
-        self._start = self._store / "start"  # the workspace as it was copied from its project
-        self._saved = self._store / "saved"  # the files that the bot itself put in the workspace, in order
+        self._start = self._store / _START  # the workspace as it was copied from its project
+        self._saved = self._store / _SAVED  # the files that the bot itself put in the workspace, in order
 
     @classmethod
     @contextmanager
@@ -57,7 +70,7 @@ class Checkpoints:
         try:
             layout.checkpoints.mkdir(parents=True, exist_ok=True)
             with ExitStack() as files:
-                own = files.enter_context((layout.checkpoints / "pack").open("a+b", buffering=0)).fileno()
+                own = files.enter_context(layout.pack.open("a+b", buffering=0)).fileno()
                 wait_for_lock(own, check)
                 shared = -1
                 if layout.edition.exists():
@@ -162,10 +175,7 @@ class Checkpoints:
         """The latest checkpoint. What a killed process left at the pack's end is given back first."""
         latest = self.load(self._latest)
         if self.pack.size > latest.pack_size:
-            # In format 1, a checkpoint does not say how much of the pack earlier ones use.
-            lists = [self._latest, self._start, self._saved] if latest.is_complete else self._store.iterdir()
-            in_use = [load_heading(path).pack_size for path in lists if path.name not in ("pack", "draft", "edition")]
-            self.pack.truncate(min(self.pack.size, max(in_use, default=0)))
+            self.pack.truncate(min(self.pack.size, pack_in_use(self.layout)))
         self.pack.know(self.load(self._saved).tree)
         self.pack.know(latest.tree)
         return latest

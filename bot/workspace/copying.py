@@ -13,7 +13,7 @@ from bot.workspace.scan import stamp, wait_until_settled
 from bot.workspace.trees import Tree, TreeEntry
 
 _BLOCK_BYTES = 4096
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 def copy_out(areas: Areas, pack: Pack, wanted: Tree, *, present: Tree) -> Tree:
@@ -75,10 +75,10 @@ def _make_folder(path: str) -> None:
 def _write_file(path: str, pack: Pack, entry: TreeEntry) -> os.stat_result:
     mode = entry.mode & 0o777
     try:
-        file = os.open(path, _NEW_FILE, mode)
+        file = os.open(path, NEW_FILE, mode)
     except FileExistsError:
         remove_at(path, None)
-        file = os.open(path, _NEW_FILE, mode)
+        file = os.open(path, NEW_FILE, mode)
     try:
         pack.copy_to(entry, file)
         os.utime(file, ns=(entry.modified_ns, entry.modified_ns))

@@ -62,7 +62,12 @@ class Editions:
     def record_checkout(self) -> None:
         known = load_or_empty(self._layout.checkout_list).tree
         with self._pack.all_or_nothing():
-            self._save(self._scan(self._layout.checkout, known), self._layout.checkout_list)
+            tree = self._scan(self._layout.checkout, known)
+            # A checkout that was made anew must not look newer than what set-up built from the same files.
+            rewritten = (path for path, entry in tree.items() if entry is not known.get(path))
+            same = [path for path in rewritten if tree[path].matches(known.get(path))]
+            tree |= {path: tree[path]._replace(modified_ns=known[path].modified_ns) for path in same}
+            self._save(tree, self._layout.checkout_list)
 
     def needs_setup(self, command: str) -> bool:
         setup = load_or_empty(self._layout.setup_list)

@@ -31,6 +31,16 @@ class Layout:
         return self.checkpoints / "latest"
 
     @property
+    def pack(self) -> Path:
+        """The contents of its checkpoints. Whatever uses those holds a lock on it."""
+        return self.checkpoints / "pack"
+
+    @property
+    def former_stamps(self) -> Path:
+        """For files that were brought from another disk, the stamps by which the checkpoints know them."""
+        return self.base / "former-stamps"
+
+    @property
     def edition(self) -> Path:
         """The list of what the workspace got from its project."""
         return self.checkpoints / "edition"
@@ -92,10 +102,13 @@ class Layout:
         return self.base / "ready"
 
     def create(self, sandbox_name: str) -> None:
+        self.make_folders()
+        self.name_file.write_text(sandbox_name)
+
+    def make_folders(self) -> None:
         for folder in (self.command_home, self.agent_home, self.tmp, self.blanks / "folder"):
             folder.mkdir(parents=True, exist_ok=True)
         (self.blanks / "file").touch()
-        self.name_file.write_text(sandbox_name)
         self.proxy_sockets.mkdir(0o300, exist_ok=True)  # not listable, so a command can find only its own
 
 

@@ -16,7 +16,7 @@ from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.rules.losses import Loss
 from bot.core.rules.undo import Restored
-from bot.workspace import changes, instructions, mirror, pages, protecting, saving, search, skills, streams
+from bot.workspace import changes, instructions, pages, protecting, saving, search, skills, streams
 from bot.workspace.areas import TMP
 from bot.workspace.base import (
     SEED,
@@ -41,14 +41,13 @@ from bot.workspace.gateway import Gateway, Push, RefReport
 from bot.workspace.launcher import BASH_OR_SH, Launcher
 from bot.workspace.output import Output
 from bot.workspace.process import INHERITED, PIPED
-from bot.workspace.project import HostGit, public_url
-from bot.workspace.projects import Projects
 from bot.workspace.push_reports import inspect_push
 from bot.workspace.reach import Reach
 from bot.workspace.reserve import require_room
 from bot.workspace.residence import Residence
 from bot.workspace.rights import Rights
 from bot.workspace.sandbox import Mount
+from bot.workspace.supply import Supply
 from bot.workspace.survey import Survey
 from bot.workspace.upstream import Upstream
 
@@ -61,7 +60,7 @@ class LocalWorkspace:
     doubt = ""
     may_have_lost_files = False
 
-    def __init__(self, launcher: Launcher, projects: Projects) -> None:
+    def __init__(self, launcher: Launcher, projects: Supply) -> None:
         self.spec = launcher.spec
         self.name = launcher.name
         self.confined = launcher.is_confined
@@ -220,13 +219,7 @@ class LocalWorkspace:
 
     async def inspect_push(self, url: str, push: Push) -> list[RefReport]:
         layout = self._launcher.layout
-        is_project = url.removesuffix(".git") == public_url(self.spec.project).removesuffix(".git")
-        mirrored = layout.upstream / mirror.REPOSITORY / "objects"
-        borrowed = mirrored if is_project and await asyncio.to_thread(mirrored.exists) else None
-        try:
-            return await inspect_push(HostGit(self.spec, self._mask), url, push, scratch=layout.base, borrowed=borrowed)
-        except OSError as error:
-            raise WorkspaceError(f"{error}. Check STEERBOT_DATA_DIR.") from None
+        return await inspect_push(self.spec, self._mask, url, push, scratch=layout.base, upstream=layout.upstream)
 
     # Checkpoints
 

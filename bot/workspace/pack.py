@@ -57,7 +57,7 @@ class Pack:
     def add(self, file: int, entry: TreeEntry) -> TreeEntry:
         """`entry`, with the place of the open file's content."""
         start = self.size
-        extents = _find_extents(file, entry.size)
+        extents = find_extents(file, entry.size)
         written = start - self._synced_size
         needed = sum(length for _, length in extents)
         if written + needed > MAX_BYTES:
@@ -80,7 +80,7 @@ class Pack:
 
     def identify(self, file: int, entry: TreeEntry) -> TreeEntry:
         """`entry`, with the open file's digest. Nothing is stored."""
-        extents = _find_extents(file, entry.size)
+        extents = find_extents(file, entry.size)
         entry = _with_extents(entry, extents)
         digest = hashlib.sha256(entry.extents.encode())
         for chunk in self._file_chunks(file, extents):
@@ -111,7 +111,7 @@ class Pack:
         write_at(file, data, 0)
 
     def _file_chunks(self, file: int, extents: list[Extent]) -> Iterator[bytes]:
-        for position, length in _pieces(extents):
+        for position, length in in_pieces(extents):
             self._check()
             yield os.pread(file, length, position).ljust(length, b"\0")  # a running command may have shortened it
 
@@ -119,7 +119,7 @@ class Pack:
         """Each with its position in the file. Damage is raised only after the last."""
         digest = hashlib.sha256(entry.extents.encode())
         offset = entry.offset
-        for position, length in _pieces(_extents_of(entry)):
+        for position, length in in_pieces(_extents_of(entry)):
             self._check()
             chunk = os.pread(self._shared if entry.shared else self._descriptor, length, offset)
             offset += length
@@ -133,13 +133,13 @@ def stored_size(entry: TreeEntry) -> int:
     return sum(length for _, length in _extents_of(entry))
 
 
-def write_at(file: int, data: bytes, position: int) -> None:
+def write_at(file: int, data: bytes | memoryview, position: int) -> None:
     written = 0
     while written < len(data):  # on a disk that is filling, a write is short before it fails
         written += os.pwrite(file, data[written:], position + written)
 
 
-def _find_extents(file: int, size: int) -> list[Extent]:
+def find_extents(file: int, size: int) -> list[Extent]:
     if os.fstat(file).st_blocks * 512 >= size:
         return [(0, size)]
     return data_extents(file, size)
@@ -173,7 +173,7 @@ def _extents_of(entry: TreeEntry) -> list[Extent]:
     return [(int(start), int(length)) for start, length in pairs]
 
 
-def _pieces(extents: list[Extent]) -> Iterator[Extent]:
+def in_pieces(extents: list[Extent]) -> Iterator[Extent]:
     for start, length in extents:
         for done in range(0, length, CHUNK_BYTES):
             yield start + done, min(CHUNK_BYTES, length - done)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -13,17 +14,13 @@ from bot.core.masking import Mask
 from bot.workspace.areas import Areas
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.checkout import Checkout
-from bot.workspace.copies import Copies
 from bot.workspace.editions import Editions
 from bot.workspace.folder import remove_tree
 from bot.workspace.halting import Check, haltable, locked
 from bot.workspace.instructions import read_instructions
-from bot.workspace.launcher import Launcher
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.mirror import Mirror, UpstreamState
 from bot.workspace.project import GitError, HostGit
-from bot.workspace.sandbox import Sandbox
-from bot.workspace.setup_command import run_setup
 from bot.workspace.skills import project_skills
 from bot.workspace.trees import load_heading
 
@@ -32,18 +29,17 @@ log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 300
 IN_USE_SECONDS = 86_400  # how long after its last new thread a project is kept fresh
-SPARE_DELAY = 2  # a thread that has just taken the spare copy needs the processor more than the next spare does
 
 
-class PreparedProject:
+class PreparedProject(ABC):
     """Times are those of `time.monotonic`. Work that began after a caller's `since` is not repeated for it."""
 
     def __init__(
-        self, layout: ProjectLayout, spec: WorkspaceSpec, *, sandbox: Sandbox, mask: Mask, tasks: Tasks
+        self, layout: ProjectLayout, spec: WorkspaceSpec, *, shares_setup: bool, mask: Mask, tasks: Tasks
     ) -> None:
         self.layout = layout
         self._spec = spec
-        self._sandbox = sandbox
+        self._shares_setup = shares_setup
         self._mask = mask
         self._tasks = tasks
         self._git = HostGit(spec, mask)
@@ -57,7 +53,6 @@ class PreparedProject:
         self._failure: WorkspaceError | None = None
         self._wanted_at = -math.inf
         self._keeper: asyncio.Task[None] | None = None
-        self._copies = Copies(layout)
 
     async def facts(self, since: float) -> dict[str, Any]:
         """Those of a recent edition. Unless there is none, the check for a newer one goes on in the background."""
@@ -74,12 +69,6 @@ class PreparedProject:
             return facts | {"notes": [*facts["notes"], stale]}
         return facts
 
-    async def copy_to(self, place: Layout, since: float) -> None:
-        """Replaces all that `place` holds with the project as upstream has it."""
-        await self._refresh(since)
-        await self._copies.hand_over(place)
-        self._tasks.spawn(self._replace_spare())
-
     async def _fetch(self, since: float) -> UpstreamState:
         """Brings the mirror up to date."""
         async with self._fetching:
@@ -87,15 +76,18 @@ class PreparedProject:
                 began = time.monotonic()
                 async with locked(self.layout.fetch_lock):
                     try:
-                        if not await asyncio.to_thread(self._mirror.is_of, self._git.url):
-                            raise GitError("This thread's project is no longer its channel's.")
-                        self._upstream = await self._mirror.update()
+                        self._upstream = await self._update_mirror()
                     except GitError as error:
                         self._upstream = error
                 self._fetched_at = began
         if isinstance(self._upstream, GitError):
             raise GitError(str(self._upstream))
         return self._upstream
+
+    async def _update_mirror(self) -> UpstreamState:
+        if not await asyncio.to_thread(self._mirror.is_of, self._git.url):
+            raise GitError("This thread's project is no longer its channel's.")
+        return await self._mirror.update()
 
     async def fetch_for_thread(self) -> None:
         await self._fetch(since=time.monotonic())
@@ -145,9 +137,8 @@ class PreparedProject:
         for note in notes:
             log.warning("%s: %s", self._git.url, note)
         await self._with_editions(Editions.record_checkout)
-        # With no sandbox each thread's files have a path of their own, which set-up would write into what it makes.
-        is_shared = self._sandbox.confined and bool(self._spec.setup)
-        if is_shared and await self._with_editions(lambda store: store.needs_setup(self._spec.setup)):
+        setup = self._spec.setup
+        if setup and self._shares_setup and await self._with_editions(lambda store: store.needs_setup(setup)):
             await self._set_up()
         files = Areas.of(self.layout.checkout).files
         facts = {
@@ -163,14 +154,16 @@ class PreparedProject:
 
     async def _set_up(self) -> None:
         build = self.layout.build
-        name = f"steerbot-setup-{self.layout.key}"
         try:
             await self._with_editions(Editions.begin_setup)
-            await uninterrupted(asyncio.to_thread(build.create, sandbox_name=name))
-            await run_setup(Launcher(self._sandbox, self._spec, layout=build, name=name, mask=self._mask))
+            await self._run_setup(build)
             await self._with_editions(lambda store: store.record_setup(self._spec.setup))
         finally:
             await uninterrupted(in_own_thread(lambda: remove_tree(build.base)))
+
+    @abstractmethod
+    async def _run_setup(self, build: Layout) -> None:
+        """`build` holds a copy of the checkout, and is left as the set-up command makes it."""
 
     async def _with_editions(self, work: Callable[[Editions], T]) -> T:
         def opened(check: Check) -> T:
@@ -190,10 +183,9 @@ class PreparedProject:
     async def _get_ready(self, since: float) -> None:
         try:
             await self._refresh(since)
-            await self._copies.make_spares()
+            await self._work_ahead()
         except WorkspaceError as error:
             log.warning("Cannot get %s ready for the next thread. %s", self._git.url, error)
 
-    async def _replace_spare(self) -> None:
-        await asyncio.sleep(SPARE_DELAY)
-        await self._get_ready(since=-math.inf)
+    async def _work_ahead(self) -> None:  # noqa: B027
+        """Whatever else would spare the next thread a wait."""

@@ -3,11 +3,13 @@
 import asyncio
 from pathlib import Path
 
+from bot.core.masking import Mask
 from bot.core.text import count
-from bot.workspace.base import WorkspaceError
+from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import scratch_folder
 from bot.workspace.gateway import Push, RefReport, RefUpdate
 from bot.workspace.halting import entered_in_thread
+from bot.workspace.mirror import REPOSITORY
 from bot.workspace.project import GitError, HostGit
 
 TIMEOUT = 300
@@ -31,7 +33,21 @@ _PATCHES = (
 _MOST_DROPPED_SHOWN = 20
 
 
-async def inspect_push(git: HostGit, url: str, push: Push, *, scratch: Path, borrowed: Path | None) -> list[RefReport]:
+async def inspect_push(
+    spec: WorkspaceSpec, mask: Mask, url: str, push: Push, *, scratch: Path, upstream: Path | None
+) -> list[RefReport]:
+    """`upstream` is the folder that holds the project's mirror."""
+    git = HostGit(spec, mask)
+    is_project = url.removesuffix(".git") == git.url.removesuffix(".git")
+    mirrored = upstream / REPOSITORY / "objects" if upstream and is_project else None
+    is_there = mirrored is not None and await asyncio.to_thread(mirrored.exists)
+    try:
+        return await _inspect(git, url, push, scratch=scratch, borrowed=mirrored if is_there else None)
+    except OSError as error:
+        raise WorkspaceError(f"{error}. Check STEERBOT_DATA_DIR.") from None
+
+
+async def _inspect(git: HostGit, url: str, push: Push, *, scratch: Path, borrowed: Path | None) -> list[RefReport]:
     """`borrowed` is a folder of objects that the remote is likely to have, which spares fetching them."""
     async with entered_in_thread(scratch_folder(scratch)) as folder:
         is_sha256 = len(push.updates[0].new) == 64

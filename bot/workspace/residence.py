@@ -19,8 +19,8 @@ from bot.workspace.folder import Folder
 from bot.workspace.halting import Check, haltable, holding_lock
 from bot.workspace.launcher import Launcher
 from bot.workspace.layout import Layout
-from bot.workspace.projects import Projects
 from bot.workspace.setup_command import run_setup
+from bot.workspace.supply import Supply
 from bot.workspace.trees import load_heading
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ _shared: WeakValueDictionary[Layout, _Shared] = WeakValueDictionary()
 
 
 class Residence:
-    def __init__(self, launcher: Launcher, projects: Projects, *, branch: str, folder: Callable[[], Folder]) -> None:
+    def __init__(self, launcher: Launcher, projects: Supply, *, branch: str, folder: Callable[[], Folder]) -> None:
         self.facts: dict[str, Any] = {}  # of the project's edition, once prepared
         self._launcher = launcher
         self._spec = launcher.spec

@@ -1,12 +1,15 @@
 """Lists all that a thread's commands can change. A file whose stamp is unchanged is not read. All calls block."""
 
 import errno
+import json
 import os
 import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
 from bot.workspace.areas import TMP, Areas
 from bot.workspace.base import WorkspaceError
@@ -18,6 +21,7 @@ from bot.workspace.pack import Pack
 from bot.workspace.trees import CACHE, UNREAD, Tree, TreeEntry
 
 MAX_ENTRIES = 1_000_000
+_STAMPS_PER_LINE = 1000
 _SECOND_NS = 10**9
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2 * _SECOND_NS  # for file systems that keep only whole seconds
@@ -31,6 +35,7 @@ class Scan(ABC):
         self._check = check
         self._caches = CacheFinder(areas.files)
         self._protected = tuple(areas.files.protected())
+        self._former = _load_former_stamps(areas.former_stamps)
         self._tree: Tree = {}
         self._cached_count = 0
         self._last_change_ns = 0
@@ -47,6 +52,9 @@ class Scan(ABC):
                 continue
             except OSError as error:
                 raise WorkspaceError(f"Cannot read {folder.inside}: {error.strerror}.") from None
+        if self._former:
+            brought = {path: entry for path, entry in self._tree.items() if entry.stamp in self._former}
+            self._tree |= {path: entry._replace(stamp=self._former[entry.stamp]) for path, entry in brought.items()}
         return self._tree
 
     @abstractmethod
@@ -85,8 +93,9 @@ class Scan(ABC):
             return
         self._cached_count += in_cache
         known = self._known.get(path)
+        present = stamp(status)
         # What was only stamped as part of a cache has to be read once it is no longer in one.
-        if known and known.stamp == stamp(status) and known.content:
+        if known and known.stamp == self._former.get(present, present) and known.content:
             self._tree[path] = known
             return
         try:
@@ -197,6 +206,22 @@ def unkept(status: os.stat_result) -> TreeEntry:
 
 def stamp(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mode} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def save_former_stamps(former: dict[str, str], path: Path) -> None:
+    """By their present ones. No file keeps its stamp on a new disk, and a cache's files are known by nothing else."""
+    pairs = iter(former.items())
+    with path.open("w") as file:
+        while some := dict(islice(pairs, _STAMPS_PER_LINE)):
+            file.write(json.dumps(some) + "\n")
+
+
+def _load_former_stamps(path: Path) -> dict[str, str]:
+    former: dict[str, str] = {}
+    with suppress(FileNotFoundError), path.open() as lines:
+        for line in lines:
+            former |= json.loads(line)
+    return former
 
 
 def changed_ns(entry: TreeEntry) -> int:

@@ -11,9 +11,9 @@ from bot.workspace.launcher import Launcher
 from bot.workspace.merge_base import MergeBase
 from bot.workspace.mirror import REPOSITORY
 from bot.workspace.project import GitError
-from bot.workspace.projects import Projects
 from bot.workspace.residence import Residence
 from bot.workspace.rights import Rights
+from bot.workspace.supply import Supply
 from bot.workspace.trees import load_heading
 
 FETCH_TIMEOUT = 120
@@ -23,7 +23,7 @@ _MAY_FETCH = re.compile(r"\bgit\b.{0,200}?\b(fetch|pull|remote update|ls-remote)
 
 
 class Upstream:
-    def __init__(self, launcher: Launcher, projects: Projects, residence: Residence, *, branch: str) -> None:
+    def __init__(self, launcher: Launcher, projects: Supply, residence: Residence, *, branch: str) -> None:
         self._launcher = launcher
         self._layout = launcher.layout
         self._projects = projects
