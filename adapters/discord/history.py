@@ -14,7 +14,8 @@ from adapters.discord.directory import Directory
 from adapters.discord.ids import emoji_text, id_of, is_whole_channel, partial_message
 from adapters.discord.reader import Reader
 from bot.chat.adapter import Reading, Refused, Survey
-from bot.core.inputs import Message, Reaction, ThreadRef
+from bot.core.inputs import Message, Person, Reaction, ThreadRef
+from bot.core.posts import Emoji
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +85,9 @@ class History:
             author = await self._directory.person(user, guild)
             # Discord does not say when a reaction was added.
             found.append(Reaction(id_of(channel.id, message.id), author=author, emoji=emoji, at=time.time()))
+        if any(each.me and emoji_text(each.emoji) == Emoji.STOP for each in message.reactions):
+            ours = Person("", "", bot=True)
+            found.append(Reaction(id_of(channel.id, message.id), ours, Emoji.STOP, at=time.time(), is_ours=True))
         return found
 
     async def recent(self, channel_id: int, since: float) -> list[discord.Message]:

@@ -12,7 +12,8 @@ from adapters.slack.ids import emoji_of, id_of, ts_of
 from adapters.slack.people import People
 from adapters.slack.threads import Threads
 from bot.chat.adapter import Reading, Survey
-from bot.core.inputs import Message, Reaction, ThreadRef
+from bot.core.inputs import Message, Person, Reaction, ThreadRef
+from bot.core.posts import Emoji
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +66,11 @@ class History:
             if not emoji:
                 continue
             for user in reaction["users"]:
-                if user != self._api.me.user:
-                    author = await self._people.get(user)
+                is_ours = user == self._api.me.user
+                if not is_ours or emoji == Emoji.STOP:
+                    author = Person(user, "", bot=True) if is_ours else await self._people.get(user)
                     # Slack does not say when a reaction was added.
-                    found.append(Reaction(message_id=message_id, author=author, emoji=emoji, at=time.time()))
+                    found.append(Reaction(message_id, author, emoji, at=time.time(), is_ours=is_ours))
         return found
 
     async def _for_the_bot(self, channel: str, found: list[Json], knows: KnowsThread) -> list[Message]:

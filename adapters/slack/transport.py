@@ -18,6 +18,7 @@ from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 
 from adapters.slack.api import Api, Json, reaching_slack
 from adapters.slack.hearing import Hearing
+from adapters.slack.rivals import Rival
 from bot.chat.adapter import Endpoint, Port, RateLimited, Unreachable
 from bot.chat.serving import serving
 from bot.core.errors import SetupError
@@ -58,6 +59,8 @@ class Sockets:
         self._hearing = hearing
         self._tasks = tasks
         self._greeted: set[aiohttp.ClientWebSocketResponse] = set()
+        self._rival = Rival(port, api.me.user)
+        self._is_first_greeting = True
 
     async def serve(self) -> None:
         """Raises when a socket ends without warning."""
@@ -92,6 +95,7 @@ class Sockets:
                 return
             envelope = frame.json()
             if "envelope_id" in envelope:
+                self._rival.before(envelope)
                 self._tasks.create_task(_answer(self._app, socket, envelope))
             elif envelope.get("type") == "hello":
                 self._greet(socket, envelope.get("num_connections", 1))
@@ -108,6 +112,9 @@ class Sockets:
         self._greeted.add(socket)
         if open_at_slack > len(self._greeted):
             log.warning("Another socket is open with SLACK_APP_TOKEN, and will take some events.")
+            if self._is_first_greeting:
+                self._tasks.create_task(self._rival.outlast(lambda: self._greeted))
+        self._is_first_greeting = False
         if len(self._greeted) == 1:
             self._hearing.connected()
             self._port.connected()

@@ -84,6 +84,7 @@ class Host:
                 retention_seconds=settings.retention_days * DAY,
                 listeners=[log_journal],
                 fence=partial(fence, switch, workspaces),
+                disk="" if settings.sandbox == "kubernetes" else disk,
             )
             engine = Engine(shared)
             triggers = TriggerHub(configuration, engine, journal, hub, shared.clock)

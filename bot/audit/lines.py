@@ -76,6 +76,8 @@ def describe(event: e.Event) -> str:
             return f"the channel's rules: {'; '.join(event.rules.in_words()) or 'none'}"
         case e.RunRecovered():
             return "recovered after a restart"
+        case e.DiskChosen(is_afresh=True):
+            return "the files start afresh, on another machine"
         case e.Compacted():
             return f"{event.context} was compacted"
         case e.Trimmed():

@@ -224,7 +224,7 @@ class Adapter(ABC):
         return Survey(await self.missed(since, channels))
 
     async def reactions(self, message_id: str) -> list[Reaction]:
-        """The reactions that people have on a message now."""
+        """The reactions that people have on a message now, and the bot's own 🛑."""
         return []
 
     async def download(self, file: Attachment) -> bytes:

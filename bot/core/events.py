@@ -488,6 +488,14 @@ class PullRequestOpened:
 
 
 @dataclass(frozen=True, slots=True)
+class DiskChosen:
+    """The thread's files are in this data folder, of several that share a database."""
+
+    disk: str
+    is_afresh: bool = False  # those that it had before stayed in another
+
+
+@dataclass(frozen=True, slots=True)
 class GrantsRevoked:
     grants: tuple[str, ...]
 
@@ -621,6 +629,7 @@ ThreadEvent: TypeAlias = (
     | ServicesRead
     | PullRequestOpened
     | GrantsRevoked
+    | DiskChosen
 )
 RunEvent: TypeAlias = (
     RunStarted

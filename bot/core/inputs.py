@@ -101,6 +101,7 @@ class Reaction:
     author: Person
     emoji: str  # Unicode, without a skin tone or variation selector
     at: float
+    is_ours: bool = False  # only for the bot's own 🛑, and only from `Adapter.reactions`
 
 
 @dataclass(frozen=True, slots=True)

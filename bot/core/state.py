@@ -322,6 +322,8 @@ class Thread:
     run: Run | None = None
     last_run: Run | None = None  # an undo does not count
     undo_points: list[UndoPoint] = field(default_factory=list)
+    disk: str = ""  # as in `DiskChosen`
+    has_own_files: bool = False  # a run may have changed one, or a person has attached one
     irreversible: list[str] = field(default_factory=list)
     urls: set[str] = field(default_factory=set)
     grants: set[str] = field(default_factory=set)

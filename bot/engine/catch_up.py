@@ -16,8 +16,7 @@ from bot.core.errors import Replaced, SteerbotError, StoreError
 from bot.core.events import CaughtUp
 from bot.core.inputs import UNPLACED, Message, Reaction, ThreadRef
 from bot.core.posts import APPROVING
-from bot.core.rules import prompts
-from bot.core.state import Thread
+from bot.core.rules import early_stops, prompts
 from bot.engine.gaps import Gaps
 from bot.engine.intake import Intake
 from bot.engine.shared import DAY, LoadThread, Shared
@@ -139,7 +138,7 @@ class CatchUp:
         urgency = Urgency.PROMPT if thread.state.run else Urgency.PROGRESS
         unread_since = [entry.at for entry in thread.state.inbox.values()]  # for their edits
         since = min([thread.state.cursor - CLOCK_SKEW, *unread_since])
-        reread = partial(self._client.adapter.reread, thread.ref, since, _watched(thread.state))
+        reread = partial(self._client.adapter.reread, thread.ref, since, early_stops.watched(thread.state))
         reading = await self._client.read("read", thread.ref, urgency, reread)
         await self._submit(reading.messages)
         await self._read_reactions(thread, urgency, reading.reactions)
@@ -148,9 +147,9 @@ class CatchUp:
     async def _read_reactions(
         self, thread: StoredThread, urgency: Urgency, known: Mapping[str, Sequence[Reaction]]
     ) -> None:
-        pages = _prompt_pages(thread.state)
+        pages = early_stops.prompt_pages(thread.state)
         reactions: list[Reaction] = []
-        for message_id in _watched(thread.state):
+        for message_id in early_stops.watched(thread.state):
             if message_id in known:
                 reactions += known[message_id]
                 continue
@@ -163,7 +162,9 @@ class CatchUp:
         for reaction in sorted(reactions, key=lambda reaction: reaction.emoji in APPROVING):
             # On an earlier page, an approval may have been given before the rest was there to read.
             is_on_last_page = reaction.message_id in pages[-1:]
-            if reaction.emoji not in APPROVING or is_on_last_page:
+            if reaction.is_ours:
+                await thread.transact(partial(early_stops.obey_sign, sign=reaction), durable=True)
+            elif reaction.emoji not in APPROVING or is_on_last_page:
                 await self._intake.submit(reaction)
 
     async def _submit(self, messages: Sequence[Message]) -> None:
@@ -223,15 +224,3 @@ async def despite_the_journal(work: Callable[[], Awaitable[T]]) -> T:
         except StoreError as error:
             log.warning("Cannot catch up yet. %s", error)
             await asyncio.sleep(_JOURNAL_RETRY_SECONDS)
-
-
-def _prompt_pages(thread: Thread) -> list[str]:
-    return list(thread.run.prompt.pages) if thread.run and thread.run.prompt else []
-
-
-def _watched(thread: Thread) -> list[str]:
-    """The messages on which a reaction would stop the run, or decide its prompt."""
-    if thread.run is None:
-        return []
-    task = next((entry.source for entry in thread.entries("task")), "")
-    return list(filter(None, (*_prompt_pages(thread), thread.run.card_id, task)))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from functools import partial
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from bot.core.inputs import Input, ThreadRef, place_marker
 from bot.core.masking import masked
 from bot.core.policy import Policy
 from bot.core.posts import Post
+from bot.core.rules import early_stops
 from bot.core.tenure import Tenure
 from bot.engine.cache import ThreadCache
 from bot.engine.catch_up import CatchUp, despite_the_journal
@@ -27,6 +29,7 @@ from bot.engine.runners import Runners
 from bot.engine.shared import Shared, notes_of
 from bot.engine.thread_chat import ThreadChat
 from bot.engine.triggering import NoTriggers, TriggerPort
+from bot.store.appending import if_slow
 from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
@@ -46,7 +49,11 @@ class Connection:
         self.client = ChatClient(adapter, shared.mask, self._tasks, tenure)
         self._deafness = Deafness(shared, self.client, self._tasks)
         self._outage = Outage(
-            journal=shared.journal, load=self.load, tasks=self._tasks, on_end=self._catch_up_after_outage
+            journal=shared.journal,
+            client=self.client,
+            load=self.load,
+            tasks=self._tasks,
+            on_end=self._catch_up_after_outage,
         )
         self._runners = Runners(shared, tenure)
         self.retention = Retention(shared=shared, platform=self.platform, load=self.load)
@@ -132,13 +139,24 @@ class Connection:
         return await self.client.adapter.open_thread(channel, masked(post, self._shared.mask), uuid4().hex[:24])
 
     async def submit(self, item: Input) -> Post | None:
+        is_at_risk = self.tenure.can_end and early_stops.may_stop(item)
+        hold_stop = partial(self._hold_stop, item)
         try:
-            return masked(await self._intake.submit(item), self._shared.mask)
+            with if_slow(hold_stop) if is_at_risk else nullcontext():
+                return masked(await self._intake.submit(item), self._shared.mask)
         except Exception as error:
             self._catch_up.hold_mark()  # the platform's retries may run out
             if isinstance(error, StoreError):
                 self._outage.missed(item)
+                if is_at_risk:
+                    hold_stop()
             raise
+
+    def _hold_stop(self, item: Input) -> None:
+        """A database that is away cannot even be asked which thread a stop is for."""
+        rule = partial(early_stops.try_on, item=masked(item, self._shared.mask))
+        for thread in self._threads.in_memory():
+            thread.stored.look_for_stop(rule)
 
     def _catch_up_after_outage(self, missed: Collection[ThreadRef]) -> None:
         self._gaps.rule_out_resuming()
@@ -152,7 +170,12 @@ class Connection:
         loaded = self._threads.peek(thread)
         if loaded and loaded.stored.state.since is not None:
             return True
+        if self.tenure.can_end and any(each.stored.ref.id == thread.id for each in self._working_under_alias()):
+            return True  # without the database, so that a stop reaches it during an outage
         return await self._shared.journal.has_thread(thread) or await self._stored_as(thread) is not None
+
+    def _working_under_alias(self) -> list[LiveThread]:
+        return [each for each in self._threads.in_memory() if each.stored.ref.alias and each.stored.state.run]
 
     async def _stored_as(self, thread: ThreadRef) -> ThreadRef | None:
         """For a thread that was in the journal before its platform had it."""

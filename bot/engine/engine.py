@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import get_args
 
 from bot.chat.adapter import Adapter
+from bot.core.errors import Replaced
 from bot.core.inputs import ThreadRef
 from bot.core.policy import Policy
 from bot.core.state import Status, Thread
@@ -55,7 +56,9 @@ class Engine:
         return await self._shared.journal.is_working()
 
     async def thread(self, ref: ThreadRef) -> ThreadHandle:
-        """Its platform must be attached."""
+        """Raises `Replaced` unless its platform is attached."""
+        if ref.platform not in self._connections:
+            raise Replaced(f"This process does not run {ref.platform} now.")
         return ThreadHandle(await self._connections[ref.platform].load(ref))
 
     async def erase(self, ref: ThreadRef) -> None:

@@ -4,11 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
+from bot.chat.adapter import Refused
+from bot.chat.client import ChatClient
+from bot.chat.rate_limits import Urgency
 from bot.concurrency import Tasks
 from bot.core.errors import StoreError
 from bot.core.events import StopRequested
 from bot.core.inputs import Input, Message, ThreadRef
+from bot.core.posts import Emoji
 from bot.engine.shared import LoadThread
 from bot.store.journal import Journal
 from bot.store.thread import StoredThread
@@ -19,10 +24,17 @@ _LOOK_EVERY = 1.0  # seconds
 
 class Outage:
     def __init__(
-        self, *, journal: Journal, load: LoadThread, tasks: Tasks, on_end: Callable[[Collection[ThreadRef]], None]
+        self,
+        *,
+        journal: Journal,
+        client: ChatClient,
+        load: LoadThread,
+        tasks: Tasks,
+        on_end: Callable[[Collection[ThreadRef]], None],
     ) -> None:
         """`on_end` is given the threads in which a message was not stored."""
         self._journal = journal
+        self._client = client
         self._load = load
         self._tasks = tasks
         self._on_end = on_end
@@ -52,6 +64,16 @@ class Outage:
         if thread.ref.key not in self._stopping:
             self._stopping.add(thread.ref.key)
             self._tasks.spawn(self._store_stop(thread))
+            if thread.tenure.can_end:
+                self._client.on_demand(partial(self._leave_sign, thread)).request()
+
+    async def _leave_sign(self, thread: StoredThread) -> None:
+        """The next leader may be on another machine, with only the platform to learn of the stop from."""
+        run = thread.state.run
+        if run and run.stop and run.card_id:
+            react = partial(self._client.adapter.react, run.card_id, Emoji.STOP)
+            with suppress(Refused):
+                await self._client.call("react", thread.ref, Urgency.PROMPT, react)
 
     async def _store_stop(self, thread: StoredThread) -> None:
         try:

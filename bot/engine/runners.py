@@ -12,6 +12,7 @@ from bot.core.tenure import Tenure
 from bot.core.text import count
 from bot.engine.shared import Shared
 from bot.run.chat import Chat
+from bot.run.disks import Disk
 from bot.run.runner import Runner
 from bot.store.thread import StoredThread
 
@@ -36,7 +37,8 @@ class Runners:
         if thread.ref.key in self._working or not _has_work(thread.state):
             return
         shared = self._shared
-        runner = Runner(thread, chat, shared.journal, shared.slots, shared.resolve, self._in_service)
+        disk = Disk(shared.disk, shared.workspaces)
+        runner = Runner(thread, chat, shared.journal, shared.slots, shared.resolve, self._in_service, disk)
         task = self._tasks.spawn(runner.work(recovering=recovering))
         self._working[thread.ref.key] = thread, task
         task.add_done_callback(partial(self._left, thread, chat))

@@ -31,6 +31,7 @@ class Shared:
     listeners: list[Listener] = field(default_factory=list)  # each hears every thread
     # Lasts from before a platform's first run until after its last, and kills their processes if the tenure ends.
     fence: Callable[[Tenure], AbstractAsyncContextManager[object]] = nullcontext
+    disk: str = ""  # that holds the threads' files, if other processes may have other disks
 
 
 def notes_of(platform: str, channel: str) -> ThreadRef:

@@ -65,6 +65,9 @@ async def _store_system_prompt(context: RunContext) -> None:
 
 
 async def undo(context: RunContext, job: UndoJob) -> Ending:
+    await context.losses.tell(MAIN)
+    if not any(point.run == job.run for point in context.state.undo_points):  # it went with the files
+        return Ending("completed", reason="There is nothing left to undo.")
     restored = await context.workspace.restore(job.run, backup=context.run.id)
     if restored.changed:
         rule = partial(undo_rules.finish, run=job.run, restored=restored)

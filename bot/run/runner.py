@@ -17,6 +17,7 @@ from bot.core.spec import RunSpec
 from bot.run import access
 from bot.run.chat import Chat
 from bot.run.context import Dormant, RunContext, RunOver
+from bot.run.disks import Disk, settle_on
 from bot.run.processes import owning_processes
 from bot.run.profile import Profile
 from bot.run.slots import Slot, Slots
@@ -46,6 +47,7 @@ class Runner:
     slots: Slots
     resolve: Resolver
     in_service: asyncio.Event
+    disk: Disk
 
     async def work(self, *, recovering: bool) -> None:
         """`recovering` is for a run that an earlier process was working on."""
@@ -102,6 +104,7 @@ class Runner:
         if recovering or context.state.acting_calls():
             await context.workspace.reap()
             await context.commit(calls.record_cut_short)
+        await settle_on(self.disk, context)
         await context.take_turn()
         async with context.stoppable():
             await access.recheck(self.thread, self.chat)

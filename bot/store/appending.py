@@ -1,13 +1,26 @@
 """Appends over a connection that can break. It ends with the outcome known, or else with the tenure over."""
 
 import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from bot.core.errors import OutcomeUnknown, PositionConflict, Replaced, StoreError
 from bot.core.tenure import Tenure
 from bot.store.journal import Append, Journal
 
+SLOW_SECONDS = 0.5
 _RETRY_SECONDS = 0.2
 _LONGEST_DOUBT_SECONDS = 60
+
+
+@contextmanager
+def if_slow(hold_stop: Callable[[], None]) -> Iterator[None]:
+    """A database across a network may not fail, but only stay silent, and a stop cannot wait for that."""
+    timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, hold_stop)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 async def append_for_certain(journal: Journal, append: Append, tenure: Tenure) -> None:

@@ -23,7 +23,7 @@ from bot.core.rules import runs
 from bot.core.state import Thread
 from bot.core.tenure import Tenure
 from bot.core.transaction import Transaction
-from bot.store.appending import append_for_certain
+from bot.store.appending import SLOW_SECONDS, append_for_certain, if_slow
 from bot.store.images import Images
 from bot.store.journal import Append, Journal
 
@@ -33,7 +33,6 @@ Listener: TypeAlias = Callable[[Thread, Sequence[Record]], None]
 Viewer: TypeAlias = Callable[[Delta], None]  # sees the reply that is being written, under the same rules
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
-_SLOW_SECONDS = 0.5
 
 
 class Interrupted(Exception):
@@ -85,7 +84,7 @@ class StoredThread:
     async def load(self) -> None:
         if self._position is not None:
             return
-        patience = _SLOW_SECONDS if self.state.run and self.tenure.can_end else None
+        patience = SLOW_SECONDS if self.state.run and self.tenure.can_end else None
         try:
             async with asyncio.timeout(patience), self._lock:
                 if self._position is None:
@@ -104,18 +103,9 @@ class StoredThread:
 
     async def transact(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
         """Raises `Replaced` once the tenure is over, even for a rule that only reads."""
-        with self._if_slow(partial(self._look_for_stop, rule)) if durable else nullcontext():
+        may_be_a_stop = durable and self.tenure.can_end
+        with if_slow(partial(self.look_for_stop, rule)) if may_be_a_stop else nullcontext():
             return await self._transact(rule, durable=durable)
-
-    @contextmanager
-    def _if_slow(self, hold_stop: Callable[[], None]) -> Iterator[None]:
-        """A database across a network may not fail, but only stay silent, and a stop cannot wait for that."""
-        timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, hold_stop) if self.tenure.can_end else None
-        try:
-            yield
-        finally:
-            if timer:
-                timer.cancel()
 
     async def _transact(self, rule: Callable[[Transaction], T], *, durable: bool) -> T:
         async with self._lock:
@@ -124,7 +114,7 @@ class StoredThread:
                 position = await self._replay() if self._position is None else self._position
             except StoreError:
                 if durable:  # as every stop is
-                    self._look_for_stop(rule)
+                    self.look_for_stop(rule)
                 raise
             tx = self._begin(self.state)
             try:
@@ -143,7 +133,7 @@ class StoredThread:
     def _begin(self, state: Thread) -> Transaction:
         return Transaction(state, self.policy, self.clock.now(), self.mask)
 
-    def _look_for_stop(self, rule: Callable[[Transaction], object]) -> None:
+    def look_for_stop(self, rule: Callable[[Transaction], object]) -> None:
         """For when the journal cannot even be read, so the rule is tried on a copy of what was last known."""
         if self.state.run and not self.held_stop:
             trial = self._begin(deepcopy(self.state))
@@ -190,7 +180,7 @@ class StoredThread:
         written = asyncio.ensure_future(self._append(append))
         self.check_conditions()  # a stop need not wait for the disk to start cancelling
         try:
-            with self._if_slow(partial(self.hold_stop, own_stop)) if own_stop else nullcontext():
+            with if_slow(partial(self.hold_stop, own_stop)) if own_stop and self.tenure.can_end else nullcontext():
                 await asyncio.shield(written)
         finally:
             while not written.done():  # cancelled, but the lock must be held until the write's outcome is known

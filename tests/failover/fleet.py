@@ -1,73 +1,22 @@
-"""Several `steerbot serve` on one PostgreSQL, each behind a relay that a test can blackhole."""
+"""Several `steerbot serve` on one PostgreSQL, each behind a wire that a test can silence."""
 
 import asyncio
 import re
 import signal
 import uuid
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 import aiohttp
 import psutil
-from yarl import URL
 
 from tests.fakes.postgres import sql
+from tests.fakes.wire import Wire
 from tests.proof.process import eventually
 from tests.rig import ServedByFork
 
 
-class Relay:
-    """Passes TCP on to a port of the loopback. While it is cut, it holds what it gets, and closes nothing."""
-
-    def __init__(self, port):
-        self._port = port
-        self._passing = asyncio.Event()
-        self._passing.set()
-        self._connections = set()
-
-    async def __aenter__(self):
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
-        self.port = self._server.sockets[0].getsockname()[1]
-        return self
-
-    async def __aexit__(self, *_):
-        self._server.close()
-        for task in self._connections:
-            task.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)
-
-    def cut(self):
-        self._passing.clear()
-
-    def heal(self):
-        self._passing.set()
-
-    def _accept(self, reader, writer):
-        task = asyncio.create_task(self._relay(reader, writer))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
-
-    async def _relay(self, reader, writer):
-        try:
-            with suppress(OSError):
-                await self._passing.wait()
-                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
-                await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
-        finally:
-            writer.close()
-
-    async def _pump(self, reader, writer):
-        try:
-            with suppress(OSError):
-                while data := await reader.read(2**16):
-                    await self._passing.wait()
-                    writer.write(data)
-            await self._passing.wait()
-        finally:
-            writer.close()
-
-
 class Server(ServedByFork):
-    relay = None
+    wire = None
 
     async def launch(self):
         """Unlike `start`, it does not wait for a connection to the platform."""
@@ -126,10 +75,9 @@ class Fleet:
     async def add(self, *, own_disk=False, env=None, **settings):
         folder = self.folder / f"server-{len(self.servers)}"
         folder.mkdir()
-        url = URL(self.database_url)
-        relay = await self._stack.enter_async_context(Relay(url.port))
-        server = Server(self.stage, self.model, folder, str(url.with_port(relay.port)))
-        server.relay = relay
+        wire = await self._stack.enter_async_context(Wire(self.database_url))
+        server = Server(self.stage, self.model, folder, wire.url)
+        server.wire = wire
         if self.servers and not own_disk:
             (folder / "data").symlink_to(self.servers[0].folder / "data")
         server.env |= self.env | (env or {})

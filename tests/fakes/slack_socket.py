@@ -25,6 +25,7 @@ class Sockets:
         self.speed, self.changed = speed, changed
         self.current = None
         self.connections = 0
+        self.rivals = 0  # sockets of other processes, as the greeting counts them
         self.unacked = {}
         self.answers_pings = True
         self.open_for_business = asyncio.Event()
@@ -45,7 +46,7 @@ class Sockets:
         self.current, self._transport = socket, request.transport
         self.connections += 1
         try:
-            await socket.send_json({"type": "hello", "num_connections": 1 + len(self._retiring)})
+            await socket.send_json({"type": "hello", "num_connections": 1 + len(self._retiring) + self.rivals})
             for envelope in [] if self._retiring else list(self.unacked):
                 await self._send(envelope)
             self.changed()

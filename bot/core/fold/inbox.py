@@ -27,6 +27,7 @@ def apply_to_inbox(thread: Thread, event: e.InboxEvent) -> None:
         case e.SteerRaised():
             thread.inbox[event.id].priority = SteeringPriority.INTERRUPT
         case e.FilesSaved():
+            thread.has_own_files = True
             thread.inbox[event.id].saved = event
         case _:
             assert_never(event)

@@ -40,6 +40,7 @@ def apply_to_run(thread: Thread, event: e.RunEvent, at: float) -> None:
             thread.live_run.recoveries += 1
         case e.Checkpointed():
             thread.live_run.checkpointed = True
+            thread.has_own_files = True
         case e.CapAnnounced():
             thread.live_run.cap_announced = True
         case e.StopRequested():

@@ -59,6 +59,8 @@ def apply_to_thread(thread: Thread, event: e.ThreadEvent, at: float) -> None:
             thread.pull_requests[event.pull_request.url] = event.pull_request
         case e.GrantsRevoked():
             thread.grants.difference_update(event.grants)
+        case e.DiskChosen():
+            _choose_disk(thread, event)
         case _:
             assert_never(event)
 
@@ -71,6 +73,14 @@ def _open(thread: Thread, event: e.ThreadOpened, at: float) -> None:
     # Where no thread can be made, the conversation is a whole channel, which did not begin with the task either.
     is_whole_channel = event.ref.id == event.ref.channel and not event.ref.direct
     thread.joined_later = event.has_earlier or is_whole_channel
+
+
+def _choose_disk(thread: Thread, event: e.DiskChosen) -> None:
+    thread.disk = event.disk
+    if event.is_afresh:
+        thread.has_own_files = False
+        thread.undo_points = []
+        thread.live_run.checkpointed = False
 
 
 def _clear_context(thread: Thread, event: e.ContextCleared) -> None:
