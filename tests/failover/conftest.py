@@ -18,7 +18,7 @@ def store():
 
 
 @pytest.fixture
-async def wire(bot):
+async def network(bot):
     """Between the bot in this process and its database. No lease runs out while it is silent."""
     async with Wire(bot.database_url) as wire:
         await bot.start(database_url=wire.url, lease_seconds=300)

@@ -21,9 +21,9 @@ async def busy(bot):
 
 
 @pytest.mark.parametrize("how", ["message", "button", "reaction", "slash command"])
-async def test_a_stop_kills_at_once_and_is_stored_when_the_database_returns(bot, wire, chat, how):
+async def test_a_stop_kills_at_once_and_is_stored_when_the_database_returns(bot, network, chat, how):
     thread, card = await busy(bot)
-    wire.go_silent()
+    network.go_silent()
     stop = {
         "message": lambda: chat.say(thread, "stop"),
         "button": lambda: chat.click(card, "Stop", wait=False),
@@ -34,22 +34,22 @@ async def test_a_stop_kills_at_once_and_is_stored_when_the_database_returns(bot,
     assert await eventually(lambda: bot.probes.killed) == ["build"]
     await bot.receipt(card, "🛑")
     assert not acknowledged.done() and not bot.said(thread, "Stopped")
-    wire.mend()
+    network.mend()
     await bot.post(thread, "Stopped by alice")
     await bot.idle(thread)
     acknowledged.cancel()
     assert len(bot.said(thread, "Stopped by")) == 1
 
 
-async def test_a_strangers_stop_kills_nothing_and_a_steer_is_stored_once(bot, wire, chat, model):
+async def test_a_strangers_stop_kills_nothing_and_a_steer_is_stored_once(bot, network, chat, model):
     thread, card = await busy(bot)
-    wire.go_silent()
+    network.go_silent()
     await chat.say(thread, "stop", "mallory", wait=False)
     steer = await chat.say(thread, "use staging", wait=False)
     other = await chat.mention("stop", "mallory", wait=False)
     await asyncio.sleep(1)  # twice as long as a stop waits for the database
     assert not bot.probes.killed and not steer.reactions and not card.reactions and not chat.posts(other.thread)
-    wire.mend()
+    network.mend()
     await bot.receipt(steer, "👀")
     bot.probes.let_finish("build")
     assert (await model.next()).text.count("use staging") == 1
