@@ -29,10 +29,11 @@ class Cargo:
         self.projects: Supply = self
         self.layout = ProjectLayout(layout.data_dir, "project")
         self._thread = layout
-        self._call = partial(wire.call, ask)
-        self._parts = wire.AskedParts(ask, wire.THREAD)
+        line = wire.Line(ask)
+        self._call = line.call
+        self._parts = wire.AskedParts(line, wire.THREAD)
         self._mask = mask
-        self._project = ProjectCopy(self.layout, ask)
+        self._project = ProjectCopy(self.layout, line)
         self._replica: Replica | None = None  # none while the project is being copied, or if that failed
         self._edition = ""
         self._busy = asyncio.Lock()
@@ -88,7 +89,7 @@ class Cargo:
     async def copy_to(self, place: Layout, since: float) -> None:
         async with self._busy:
             self._replica = self._saved = None
-            self._edition = await self._call("edition")
+            self._edition = await self._call("edition", self._next_turn())
             with explaining("copy the project", self._mask):
                 await haltable(lambda _: self._empty())
                 replica = Replica(self._thread.base, await self._bring_project())

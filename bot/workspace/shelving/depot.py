@@ -5,10 +5,11 @@ import itertools
 import os
 import secrets
 import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 from bot.concurrency import Tasks, in_own_thread, uninterrupted
 from bot.config.settings import Settings
@@ -36,18 +37,19 @@ class Depot:
         self._mask = mask
         self._catalogue = Catalogue(shelf)
         self._workshop = Workshop(self._catalogue, set_up, mask, Tasks(), disk_bytes=settings.sandbox_disk_mb << 20)
-        self._desks: WeakValueDictionary[str, Desk] = WeakValueDictionary()
+        self._desks: WeakKeyDictionary[Desk, None] = WeakKeyDictionary()  # the oldest first
         self._asked_at: dict[str, float] = {}  # for the facts of a project, by the scope of a thread that has no copy
         self._projects: dict[tuple[str, str], ShelvedProject] = {}
         self._scratch: tuple[Path, int] | None = None  # the folder, and the descriptor that holds its lock
         self._claiming = asyncio.Lock()
 
     def desk(self, scope: str, spec: WorkspaceSpec) -> Desk:
-        """For a new pod. The thread's earlier ones get no further answer."""
-        self._retire(scope)
+        """For a pod's connection, whether the pod is new or has brought its files already."""
         asked_at = self._asked_at.pop(scope, time.monotonic())
-        desk = Desk(scope, spec, workshop=self._workshop, find_project=self._project, asked_at=asked_at)
-        self._desks[scope] = desk
+        desk = Desk(
+            scope, spec, workshop=self._workshop, find_project=self._project, asked_at=asked_at, on_open=self._opened
+        )
+        self._desks[desk] = None
         return desk
 
     async def note(self, scope: str) -> bytes | None:
@@ -78,7 +80,7 @@ class Depot:
         return await inspect_push(spec, self._mask, url, push, scratch=scratch, upstream=upstream)
 
     async def remove(self, scope: str) -> None:
-        self._retire(scope)
+        _retire(self._desks, scope)
         with explaining("remove the thread's saved files", self._mask):
             await self._catalogue.thread(scope).clear()
 
@@ -99,9 +101,9 @@ class Depot:
             (folder, lock), self._scratch = self._scratch, None
             await uninterrupted(in_own_thread(partial(_give_up_folder, folder, lock)))
 
-    def _retire(self, scope: str) -> None:
-        if desk := self._desks.pop(scope, None):
-            desk.is_retired = True
+    def _opened(self, desk: Desk) -> None:
+        """A pod that was slow to start must not take the files from the one that replaced it."""
+        _retire(itertools.takewhile(lambda other: other is not desk, self._desks), desk.scope)
 
     async def _project(self, spec: WorkspaceSpec, key: str = "") -> ShelvedProject:
         """`key` is that of the project from which a thread was copied, whose settings may have changed since."""
@@ -120,6 +122,12 @@ class Depot:
                 parent = self._settings.data_dir.expanduser().absolute() / "scratch"
                 self._scratch = await uninterrupted(in_own_thread(partial(_claim_folder, parent)))
             return self._scratch[0]
+
+
+def _retire(desks: Iterable[Desk], scope: str) -> None:
+    for desk in desks:
+        if desk.scope == scope:
+            desk.is_retired = True
 
 
 def _claim_folder(parent: Path) -> tuple[Path, int]:

@@ -3,9 +3,9 @@
 import asyncio
 import json
 import re
-import secrets
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import msgpack
@@ -16,7 +16,7 @@ from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.shelving import wire
 from bot.workspace.shelving.heads import Head, Heads, Overtaken
 from bot.workspace.shelving.holdings import explaining
-from bot.workspace.shelving.parts import PART, Manifest
+from bot.workspace.shelving.parts import PART, Manifest, PartGone
 from bot.workspace.shelving.shelved_project import ShelvedProject, Workshop
 
 # In multiples of a thread's limit on disk, which leaves out its checkpoints. A bundle may also be part waste, and the
@@ -28,6 +28,7 @@ _LEAST_PART_BYTES = 2**14  # that a part counts for, which bounds their number
 _MOST_PARTS = 100_000
 _MOST_OPENINGS = 20
 _PART_NAME = re.compile(rf"{PART}[0-9a-f]{{16}}")
+_TOKEN = re.compile(r"[0-9a-f]{32}")
 _READABLE_NAME = re.compile(r"[a-z0-9-]{1,40}")
 
 FindProject = Callable[[WorkspaceSpec, str], Awaitable[ShelvedProject]]  # by its key, or else by the spec alone
@@ -39,63 +40,74 @@ class BadRequest(WorkspaceError):
 
 
 class Desk:
+    """For one connection. A pod outlives a bot, so a desk may also meet one that has brought its files already.
+
+    Each pod makes up a token, which it sends with every request. The pod that opened last has its token in the head,
+    and only that one can write.
+    """
+
     def __init__(
-        self, scope: str, spec: WorkspaceSpec, *, workshop: Workshop, find_project: FindProject, asked_at: float
+        self,
+        scope: str,
+        spec: WorkspaceSpec,
+        *,
+        workshop: Workshop,
+        find_project: FindProject,
+        asked_at: float,
+        on_open: Callable[["Desk"], None],
     ) -> None:
         """The thread's copy of its project will be at least as fresh as `asked_at`."""
-        self.is_retired = False  # this process has since made another desk for the thread, or removed it
-        self._scope = scope
+        self.scope = scope
+        self.is_retired = False  # a pod at a later desk has opened the thread, or the thread was removed
         self._spec = spec
         self._workshop = workshop
         self._catalogue = workshop.catalogue
         self._find_project = find_project
         self._asked_at: float | None = asked_at
+        self._on_open = on_open
         self._heads = self._catalogue.thread(scope)
-        self._head = Head()  # the last that this desk is known to have written
-        self._writer = secrets.token_hex(8)
+        self._head = Head()  # the last that the pod is known to have written
         self._writing = asyncio.Lock()
         self._turn = 0
         self._sizes: dict[str, int] = {}  # of the parts that the scope has, or is getting
         self._arriving: set[str] = set()
-        self._project = ""
-        self._edition = ""
 
     async def answer(self, request: bytes) -> bytes:
         """Every failure is a `WorkspaceError`."""
-        try:
-            asked = wire.unpack(request) if len(request) <= MAX_ITEM_BYTES else None
-        except (msgpack.UnpackException, ValueError, TypeError):
-            raise BadRequest from None
+        token, asked = _parse(request)
         if self.is_retired:
             raise Overtaken
-        if not self._head.number and asked != ("open",):
-            raise BadRequest
         with explaining("reach the thread's saved files", self._workshop.mask):
+            if asked == ["open"]:
+                return wire.pack(await self._exclusively(lambda: self._open(token)))
+            if not self._head.number:
+                await self._exclusively(lambda: self._catch_up(token))
+            if token != self._head.writer:
+                raise BadRequest
             return wire.pack(await self._route(asked))
 
-    def _route(self, asked: object) -> Awaitable[object]:
+    def _route(self, asked: list[object]) -> Awaitable[object]:
+        head = self._head
         match asked:
-            case ("open",):
-                return self._exclusively(self._open)
             case ("held", int(turn)):
                 return self._exclusively(lambda: self._held(turn))
             case ("put", str(name), bytes(data)) if _PART_NAME.fullmatch(name):
                 return self._put(name, data)
             case ("commit", int(turn), (base, delta, bundles), bytes(note), str(edition), bool(is_made)):
-                head = Head(0, self._writer, _manifest(base, delta, bundles), note, self._project, edition, is_made)
-                return self._exclusively(lambda: self._commit(turn, head))
-            case ("get", wire.EDITION, str(name)) if self._edition and _READABLE_NAME.fullmatch(name):
-                return self._catalogue.edition_part(self._project, self._edition, name)
+                save = Head(manifest=_manifest(base, delta, bundles), note=note, edition=edition, is_made=is_made)
+                return self._exclusively(lambda: self._commit(turn, save))
+            case ("get", wire.EDITION, str(name)) if head.edition and _READABLE_NAME.fullmatch(name):
+                return self._catalogue.edition_part(head.project, head.edition, name)
             case ("get", str(place), str(name)) if _PART_NAME.fullmatch(name):
                 return self._place(place).get(name)
             case ("manifest", wire.MIRROR | wire.PROJECT as place):
                 return self._manifest_of(place)
-            case ("edition_parts",) if self._edition:
-                return self._catalogue.edition_parts(self._project, self._edition)
+            case ("edition_parts",) if head.edition:
+                return self._catalogue.edition_parts(head.project, head.edition)
             case ("facts",) if self._spec.project:
                 return self._facts()
-            case ("edition",) if self._spec.project:
-                return self._give_edition()
+            case ("edition", int(turn)) if self._spec.project:
+                return self._give_edition(turn)
             case ("fetch",) if self._spec.project:
                 return self._fetch()
         raise BadRequest
@@ -106,32 +118,34 @@ class Desk:
 
     # The thread's own files
 
-    async def _open(self) -> object:
+    async def _open(self, token: str) -> object:
         """Follows the last save with a copy of it, after which no earlier pod can follow it."""
         if self._head.number:
             raise BadRequest
+        self._on_open(self)
         for tries_left in reversed(range(_MOST_OPENINGS)):
             last = await self._heads.latest()
             try:
-                self._head = await self._heads.follow(last, replace(last, writer=self._writer))
+                self._head = await self._heads.follow(last, replace(last, writer=token, turn=0))
                 break
             except Overtaken:  # the earlier pod has saved once more
                 if self.is_retired or not tries_left:
                     raise
-        head = self._head
-        self._project = head.project
-        self._edition = head.edition
         await self._count_parts()
-        return head.manifest, head.note, bool(head.project), head.edition
+        return self._head.manifest, self._head.note, bool(self._head.project), self._head.edition
+
+    async def _catch_up(self, token: str) -> list[str]:
+        """With what the pod has done at another desk, or what a failed write did. Returns the stored parts' names."""
+        last = await self._heads.latest()
+        if last.writer != token:
+            raise Overtaken
+        stored = await self._count_parts()
+        self._head = last
+        return stored
 
     async def _held(self, turn: int) -> list[str]:
-        """The names of the parts that are stored, once it is known how the last save ended."""
         self._take_turn(turn)
-        last = await self._heads.latest()
-        if last.writer != self._writer:
-            raise Overtaken
-        self._head = last
-        return await self._count_parts()
+        return await self._catch_up(self._head.writer)
 
     async def _count_parts(self) -> list[str]:
         arriving = {name: self._sizes[name] for name in self._arriving}
@@ -144,7 +158,7 @@ class Desk:
             if name in self._sizes:
                 raise BadRequest
             if self._is_over(SCOPE_LIMIT, [*self._sizes.values(), len(data)]):
-                await uninterrupted(self._follow(self._head))  # which gives the space back
+                await uninterrupted(self._follow(lambda head: head))  # which gives the space back
                 raise self._too_large()
             self._sizes[name] = len(data)
             self._arriving.add(name)
@@ -153,23 +167,39 @@ class Desk:
         finally:
             self._arriving.discard(name)
 
-    async def _commit(self, turn: int, head: Head) -> None:
+    async def _commit(self, turn: int, save: Head) -> None:
         self._take_turn(turn)
-        if head.edition not in ("", self._edition) or len(head.note or b"") > MAX_NOTE_BYTES:
+        if len(save.note or b"") > MAX_NOTE_BYTES:
             raise BadRequest
-        if self._is_over(SAVE_LIMIT, [self._sizes.get(name, 0) for name in head.manifest.names]):
-            await self._follow(self._head)
+        if self._is_over(SAVE_LIMIT, [self._sizes.get(name, 0) for name in save.manifest.names]):
+            await self._follow(lambda head: head)
             raise self._too_large()
-        await self._follow(head)
 
-    async def _follow(self, head: Head) -> None:
-        staying = head.manifest.names | self._arriving
-        self._head = await self._heads.follow(self._head, head)
-        self._sizes = {name: size for name, size in self._sizes.items() if name in staying}
+        def saved(head: Head) -> Head:
+            _require_later(turn, head.turn)
+            if save.edition not in ("", head.edition):
+                raise BadRequest
+            return replace(save, writer=head.writer, project=head.project, turn=turn)
+
+        try:
+            await self._follow(saved)
+        except PartGone:
+            raise WorkspaceError("A part of this save is missing, so the last one stays. Save again.") from None
+
+    async def _follow(self, change: Callable[[Head], Head], *, tidy: bool = True) -> None:
+        """With `tidy`, the parts that the new head does not name are removed."""
+        arriving = set(self._arriving)
+        try:
+            self._head = await self._heads.follow(self._head, change(self._head), tidy=tidy)
+        except Overtaken:
+            await self._catch_up(self._head.writer)
+            self._head = await self._heads.follow(self._head, change(self._head), tidy=tidy)
+        if tidy:
+            staying = self._head.manifest.names | arriving
+            self._sizes = {name: size for name, size in self._sizes.items() if name in staying}
 
     def _take_turn(self, turn: int) -> None:
-        if turn <= self._turn:
-            raise WorkspaceError("A later save has begun, so this one was dropped.")
+        _require_later(turn, self._turn)
         self._turn = turn
 
     def _is_over(self, multiple: int, sizes: list[int]) -> bool:
@@ -187,10 +217,10 @@ class Desk:
     def _place(self, place: str) -> Heads:
         if place == wire.THREAD:
             return self._heads
-        if place == wire.MIRROR and self._project:
-            return self._catalogue.mirror(self._project)
-        if place == wire.PROJECT and self._project:
-            return self._catalogue.project(self._project)
+        if place == wire.MIRROR and self._head.project:
+            return self._catalogue.mirror(self._head.project)
+        if place == wire.PROJECT and self._head.project:
+            return self._catalogue.project(self._head.project)
         raise BadRequest
 
     async def _manifest_of(self, place: str) -> Manifest:
@@ -201,25 +231,47 @@ class Desk:
         project = await self._find_project(self._spec, "")
         return json.dumps(await project.facts(self._asked_at))
 
-    async def _give_edition(self) -> str:
+    async def _give_edition(self, turn: int) -> str:
+        """The thread begins anew, with no files of its own."""
         since = self._asked_at or time.monotonic()
         self._asked_at = None
         project = await self._find_project(self._spec, "")
-        self._edition = await project.edition_for(self._scope, since)
-        self._project = project.layout.key
-        return self._edition
+        edition = await project.edition_for(self.scope, since)
+
+        def begun(head: Head) -> Head:
+            _require_later(turn, max(head.turn, self._turn))
+            return Head(writer=head.writer, note=head.note, project=project.layout.key, edition=edition, turn=turn)
+
+        await self._exclusively(lambda: self._follow(begun))
+        return edition
 
     async def _fetch(self) -> str:
         """Returns what git said, if it failed."""
-        project = await self._find_project(self._spec, self._project)
-        if not self._project:  # a clone from a release that kept no mirror
-            await self._catalogue.pin(project.layout.key, self._scope, edition="")
+        project = await self._find_project(self._spec, self._head.project)
+        key = project.layout.key
+        is_first = not self._head.project  # for a clone from a release that kept no mirror
+        if is_first:
+            await self._catalogue.pin(key, self.scope, edition="")
         try:
             await project.fetch_for_thread()
         except WorkspaceError as error:
             return str(error) or "git failed"
-        self._project = project.layout.key
+        if is_first:
+            await self._exclusively(lambda: self._follow(lambda head: replace(head, project=key), tidy=False))
         return ""
+
+
+def _parse(request: bytes) -> tuple[str, list[object]]:
+    with suppress(msgpack.UnpackException, ValueError, TypeError):
+        match wire.unpack(request) if len(request) <= MAX_ITEM_BYTES else None:
+            case (str(token), *asked) if _TOKEN.fullmatch(token):
+                return token, asked
+    raise BadRequest
+
+
+def _require_later(turn: int, last_turn: int) -> None:
+    if turn <= last_turn:
+        raise WorkspaceError("A later save has begun, so this one was dropped.")
 
 
 def _manifest(*groups: object) -> Manifest:

@@ -34,6 +34,7 @@ class Head:
     project: str = ""  # the key of a thread's project
     edition: str = ""  # the id of the edition that its listing differs from
     is_made: bool = False  # it has the ready mark
+    turn: int = 0  # its writer's count of requests, by which one that arrives late is known
 
 
 class Heads:
@@ -66,8 +67,8 @@ class Heads:
                 return _decode(data)
         raise Damaged("their last save cannot be found")
 
-    async def follow(self, previous: Head, head: Head) -> Head:
-        """Makes `head` the last save, and removes what only earlier ones need. Returns it with its number."""
+    async def follow(self, previous: Head, head: Head, *, tidy: bool = True) -> Head:
+        """Makes `head` the last save, and returns it with its number. `tidy` removes all that it does not name."""
         head = replace(head, number=previous.number + 1)
         before = await self.sizes()
         if _highest(before) != previous.number:
@@ -84,7 +85,8 @@ class Heads:
             await self._shelf.remove(self._scope, [_name(head.number)])
             raise Overtaken
         # Only what was there before, since another writer may already be sending the parts of the next.
-        if unneeded := {name for name in before if name.startswith((PART, _HEAD))} - head.manifest.names:
+        unneeded = {name for name in before if name.startswith((PART, _HEAD))} - head.manifest.names
+        if tidy and unneeded:
             await self._shelf.remove(self._scope, unneeded)
         return head
 

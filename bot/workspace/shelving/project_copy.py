@@ -20,15 +20,15 @@ _MOST_TRIES = 5
 
 
 class ProjectCopy:
-    def __init__(self, layout: ProjectLayout, ask: wire.Ask) -> None:
+    def __init__(self, layout: ProjectLayout, line: wire.Line) -> None:
         self._layout = layout
-        self._ask = ask
+        self._line = line
         self._mirror = Replica(layout.base)
         self._mirrored: Manifest | None = None
         self._updating = asyncio.Lock()
 
     async def facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = json.loads(await wire.call(self._ask, "facts"))
+        facts: dict[str, Any] = json.loads(await self._line.call("facts"))
         return facts
 
     async def update_mirror(self) -> None:
@@ -36,17 +36,17 @@ class ProjectCopy:
             await self._from_latest(wire.MIRROR, self._write_mirror)
 
     async def bring_edition(self, list_file: Path) -> Origin:
-        names = await wire.call(self._ask, "edition_parts")
-        origin = await transferring(wire.AskedParts(self._ask, wire.EDITION), partial(self._origin, names, list_file))
+        names = await self._line.call("edition_parts")
+        origin = await transferring(wire.AskedParts(self._line, wire.EDITION), partial(self._origin, names, list_file))
         await self._from_latest(wire.PROJECT, partial(self._write_pack, origin))
         return origin
 
     async def _from_latest(self, place: str, write: Callable[[Manifest, Transfer], None]) -> None:
         """A later save of a project has all that a thread needs of an earlier one."""
         for tries_left in reversed(range(_MOST_TRIES)):
-            manifest = Manifest(*await wire.call(self._ask, "manifest", place))
+            manifest = Manifest(*await self._line.call("manifest", place))
             try:
-                return await transferring(wire.AskedParts(self._ask, place), partial(write, manifest))
+                return await transferring(wire.AskedParts(self._line, place), partial(write, manifest))
             except PartGone:
                 if not tries_left:
                     raise

@@ -1,5 +1,6 @@
-"""How a pod's requests and the bot's answers are written. A request is a list: its name, then its arguments."""
+"""How a pod's requests and the bot's answers are written. A request is a list: the pod's token, a name, arguments."""
 
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -24,22 +25,29 @@ def unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, use_list=False, max_array_len=2**17, max_map_len=2**10)
 
 
-async def call(ask: Ask, name: str, *arguments: object) -> Any:
-    return unpack(await ask(pack((name, *arguments))))
+class Line:
+    """One pod's way to the bot, whichever bot that is."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.token = secrets.token_hex(16)
+        self._ask = ask
+
+    async def call(self, name: str, *arguments: object) -> Any:
+        return unpack(await self._ask(pack((self.token, name, *arguments))))
 
 
 class AskedParts:
     """The parts of one place, from inside a pod."""
 
-    def __init__(self, ask: Ask, place: str) -> None:
-        self._ask = ask
+    def __init__(self, line: Line, place: str) -> None:
+        self._line = line
         self._place = place
 
     async def get(self, name: str) -> bytes | None:
-        data: bytes | None = await call(self._ask, "get", self._place, name)
+        data: bytes | None = await self._line.call("get", self._place, name)
         return data
 
     async def put(self, name: str, data: bytes) -> None:
         if self._place != THREAD:
             raise WorkspaceError("A pod cannot change its project.")
-        await call(self._ask, "put", name, data)
+        await self._line.call("put", name, data)

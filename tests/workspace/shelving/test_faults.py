@@ -16,7 +16,7 @@ from bot.workspace.shelving import bundles, parts
 from bot.workspace.shelving.heads import Overtaken
 from tests.workspace.conftest import sh
 from tests.workspace.shelving.conftest import both_shelves
-from tests.workspace.shelving.pods import Site
+from tests.workspace.shelving.pods import NO_PROJECT, Site
 
 NAMES = ("a", "b", "c c", "\n", os.fsdecode(b"\xff"), "é" * 100)
 
@@ -292,3 +292,55 @@ async def test_the_last_request_of_a_save_that_was_given_up_cannot_undo_a_later_
     with pytest.raises(WorkspaceError, match="A later save has begun"):
         await answer(*delayed)
     assert await bare_site.depot.note("a") == b"later"
+
+
+async def test_a_pod_goes_on_with_the_next_bot_unless_another_pod_has_replaced_it(site, remote):
+    spec = WorkspaceSpec(str(remote))
+    pod = await site.pod("a", spec)
+    await sh(pod.workspace, "echo unsaved > notes")
+    await site.lose_bot()
+    pod.answer = site.depot.desk("a", NO_PROJECT).answer
+    await pod.save(b"rescued")
+    new = await site.pod("a", spec)
+    assert await sh(new.workspace, "cat app.py notes") == "print(1)\nunsaved\n"
+    pod.answer = site.depot.desk("a", spec).answer
+    with pytest.raises(Overtaken):
+        await pod.save(b"too late")
+    await new.save(b"newer")
+    assert await site.depot.note("a") == b"newer"
+
+
+async def test_a_save_that_waited_in_a_frozen_bot_cannot_undo_what_the_same_pod_saved_through_the_next(shelf, tmp_path):
+    watched = Watched(shelf)
+    leader = Site(tmp_path / "leader", shelf)
+    frozen = Site(tmp_path / "frozen", watched)
+    pod = await frozen.pod()
+    is_frozen, thawed = asyncio.Event(), asyncio.Event()
+
+    async def freeze():
+        is_frozen.set()
+        await thawed.wait()
+
+    async def lose_answer(request):
+        nonlocal waiting
+        waiting = asyncio.create_task(old_desk(request))
+        await is_frozen.wait()
+        raise WorkspaceError("The connection broke.")
+
+    for moment in range(6):
+        waiting = None
+        old_desk = pod.answer = frozen.depot.desk("a", NO_PROJECT).answer
+        await pod.save(b"first")
+        watched.at(moment, freeze)
+        pod.answer = lose_answer
+        with pytest.raises(WorkspaceError):
+            await pod.save(b"older")
+        pod.answer = leader.depot.desk("a", NO_PROJECT).answer
+        rewrite(pod, moment)
+        await pod.save(b"newer")
+        thawed.set()
+        await asyncio.gather(waiting, return_exceptions=True)
+        assert await leader.depot.note("a") == b"newer"
+        is_frozen.clear()
+        thawed.clear()
+    assert (await leader.pod()).picture() == pod.picture()

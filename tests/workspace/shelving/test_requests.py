@@ -10,6 +10,7 @@ from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.shelving import wire
 from bot.workspace.shelving.bundles import digest_of
 from bot.workspace.shelving.desk import BadRequest
+from bot.workspace.shelving.heads import Overtaken
 from bot.workspace.shelving.listing import Entry, Layer, encode
 from tests.workspace.shelving.pods import NO_PROJECT
 
@@ -19,8 +20,6 @@ EMPTY = ((), (), ())
 FILE = Entry(stat.S_IFREG | 0o644, 0, 1, chunks=((0, 1, digest_of(b"x")),))
 BAD_REQUESTS = [
     (),
-    7,
-    {"open": 1},
     ("open",),
     ("clear",),
     ("put", "head-9", b""),
@@ -32,7 +31,8 @@ BAD_REQUESTS = [
     ("get", "thread-b", PART),
     *((ask, place, PART)[: 2 + (ask == "get")] for ask in ("get", "manifest") for place in ("mirror", "project")),
     ("get", "edition", "facts"),
-    *((ask,) for ask in ("edition", "edition_parts", "facts", "fetch")),
+    *((ask,) for ask in ("edition_parts", "facts", "fetch")),
+    ("edition", 1),
     ("commit", 1, EMPTY, b"", "another's edition", True),
     ("commit", 2, EMPTY, bytes(2**17), "", True),
     ("commit", 3, (("head-1",), (), ()), b"", "", True),
@@ -44,28 +44,35 @@ BAD_REQUESTS = [
 
 async def test_a_bad_request_is_refused_and_changes_nothing(bare_site):
     desk = bare_site.depot.desk("a", NO_PROJECT)
-    with pytest.raises(BadRequest):
-        await wire.call(desk.answer, "put", PART, b"before it has opened")
-    await wire.call(desk.answer, "open")
+    line = wire.Line(desk.answer)
+    with pytest.raises(Overtaken):
+        await line.call("put", PART, b"before it has opened")
+    await line.call("open")
     before = await bare_site.shelf.sizes("thread-a")
     noise = [random.Random(seed).randbytes(seed) for seed in range(50)]
-    for request in (*map(wire.pack, BAD_REQUESTS), *noise, b"\x91" * 5000, b"\xdd\xff\xff\xff\xff", b"\x91\xa1\xff"):
+    asked = [(line.token, *request) for request in BAD_REQUESTS] + [
+        7,
+        {"open": 1},
+        ("", "held", 9),
+        ("0" * 32, "held", 9),
+    ]
+    for request in (*map(wire.pack, asked), *noise, b"\x91" * 5000, b"\xdd\xff\xff\xff\xff", b"\x91\xa1\xff"):
         with pytest.raises(BadRequest):
             await desk.answer(request)
     assert await bare_site.shelf.scopes("") == ["thread-a"] and await bare_site.shelf.sizes("thread-a") == before
 
 
 async def test_a_pod_can_neither_read_nor_claim_nor_replace_a_part_that_is_not_its_to_write(bare_site):
-    owner, other = (bare_site.depot.desk(scope, NO_PROJECT).answer for scope in "ab")
-    replaced = bare_site.another_bot().desk("a", NO_PROJECT).answer
-    for ask in (replaced, owner, other):
-        await wire.call(ask, "open")
-    await wire.call(owner, "put", PART, b"private")
-    assert await wire.call(other, "get", "thread", PART) is None
+    owner, other = (wire.Line(bare_site.depot.desk(scope, NO_PROJECT).answer) for scope in "ab")
+    replaced = wire.Line(bare_site.another_bot().desk("a", NO_PROJECT).answer)
+    for line in (replaced, owner, other):
+        await line.call("open")
+    await owner.call("put", PART, b"private")
+    assert await other.call("get", "thread", PART) is None
     with pytest.raises(WorkspaceError, match="missing"):
-        await wire.call(other, "commit", 1, ((), (), (PART,)), b"", "", True)
-    await wire.call(replaced, "put", PART, b"spoiled")
-    assert await wire.call(owner, "get", "thread", PART) == b"private"
+        await other.call("commit", 1, ((), (), (PART,)), b"", "", True)
+    await replaced.call("put", PART, b"spoiled")
+    assert await owner.call("get", "thread", PART) == b"private"
 
 
 @pytest.mark.parametrize("megabytes", [4, 12])
@@ -84,11 +91,11 @@ async def test_a_save_past_the_limit_is_refused_takes_no_room_and_a_smaller_one_
 
 
 async def test_a_pod_cannot_fill_the_shelf_with_empty_parts(bare_site):
-    ask = bare_site.another_bot(sandbox_disk_mb=1).desk("a", NO_PROJECT).answer
-    await wire.call(ask, "open")
+    line = wire.Line(bare_site.another_bot(sandbox_disk_mb=1).desk("a", NO_PROJECT).answer)
+    await line.call("open")
     with pytest.raises(WorkspaceError, match="too large"):
         for number in range(1000):
-            await wire.call(ask, "put", f"part-{number:016}", b"")
+            await line.call("put", f"part-{number:016}", b"")
     assert len(await bare_site.shelf.sizes("thread-a")) == 1
 
 
@@ -114,15 +121,15 @@ async def test_what_a_set_up_pod_lists_cannot_lead_out_of_the_build_folder_or_fi
 
     async def lie(pod):
         data = listed if isinstance(listed, bytes) else encode(Layer(listed, {OTHER_PART: ((digest_of(b"x"), 1),)}))
-        await wire.call(pod.answer, "put", PART, data)
-        await wire.call(pod.answer, "put", OTHER_PART, b"x")
         answer = pod.answer
 
         async def swap(request):
-            name, *arguments = wire.unpack(request)
+            token, name, *arguments = wire.unpack(request)
             if name == "commit":
+                await answer(wire.pack((token, "put", PART, data)))
+                await answer(wire.pack((token, "put", OTHER_PART, b"x")))
                 arguments[1] = ((PART,), (), (OTHER_PART,))
-            return await answer(wire.pack((name, *arguments)))
+            return await answer(wire.pack((token, name, *arguments)))
 
         pod.answer = swap
 
