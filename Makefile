@@ -2,8 +2,9 @@ PYTHON ?= python3
 # Without bytecode, each process of the tests would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 PIP = .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+POSTGRES = '/usr/lib/postgresql/*/bin/initdb:postgresql'
 
-.PHONY: run test test-packages test-real lint bench
+.PHONY: run test test-packages test-real test-programs test-cluster real-packages lint bench
 
 run: .venv/.run
 	@.venv/bin/steerbot $(ARGS)
@@ -12,13 +13,20 @@ test: .venv/.dev test-packages
 	.venv/bin/pytest --numprocesses=4 --dist=worksteal --quiet $(ARGS)
 
 test-packages:
-	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl rg:ripgrep redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap slirp4netns:slirp4netns /usr/sbin/ip:iproute2 openssl:openssl
+	@.ci/system-packages bwrap:bubblewrap podman:podman runc:runc curl:curl rg:ripgrep redis-server:redis-server /usr/bin/python3:python3 newuidmap:uidmap slirp4netns:slirp4netns /usr/sbin/ip:iproute2 openssl:openssl $(POSTGRES)
 	@.ci/apparmor
 
-test-real: .venv/.dev
-	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs chromium:chromium prometheus-alertmanager:prometheus-alertmanager
+test-real: test-programs test-cluster
+
+test-programs: .venv/.dev real-packages
+	.venv/bin/pytest --quiet tests/real -m 'not cluster' $(ARGS)
+
+test-cluster: .venv/.dev real-packages
+	.venv/bin/python -m tests.real.cluster run .venv/bin/pytest --quiet tests/real -m cluster $(ARGS)
+
+real-packages:
+	@.ci/system-packages bwrap:bubblewrap npm:npm gcc:gcc git-lfs:git-lfs chromium:chromium prometheus-alertmanager:prometheus-alertmanager $(POSTGRES)
 	@.ci/apparmor
-	.venv/bin/pytest --quiet tests/real $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -27,6 +35,7 @@ lint: .venv/.dev
 	.venv/bin/lint-imports
 
 bench: .venv/.dev
+	@.ci/system-packages $(POSTGRES)
 	.venv/bin/python -m benchmarks $(ARGS)
 
 .venv/bin/python:

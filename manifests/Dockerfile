@@ -21,7 +21,8 @@ RUN apt-get update \
 
 COPY . /usr/src/steerbot
 RUN python3 -m venv /opt/steerbot \
-    && /opt/steerbot/bin/pip install --no-cache-dir --constraint /usr/src/steerbot/constraints.txt '/usr/src/steerbot[acp]' \
+    && /opt/steerbot/bin/pip install --no-cache-dir --constraint /usr/src/steerbot/constraints.txt \
+        '/usr/src/steerbot[acp,kubernetes,otel,postgres]' \
     && ln -s /opt/steerbot/bin/steerbot /usr/local/bin/
 
 WORKDIR /etc/steerbot

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+
+from tests.real.cluster.cluster import VARIABLE, Cluster
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster: needs the test cluster; given to each test that uses its fixture")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("cluster")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if VARIABLE not in os.environ:
+        pytest.fail("This test needs a cluster. Run: python -m tests.real.cluster run pytest ...", pytrace=False)
+    return Cluster(os.environ[VARIABLE])
+
+
+@pytest.fixture(scope="session")
+def steerbot_image(cluster):
+    """The name of an image that holds the source as it is now."""
+    return cluster.load()
+
+
+@pytest.fixture
+def namespace(cluster):
+    with cluster.namespace() as name:
+        yield name
