@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from pathlib import Path
 
 from bot.acp.driver import ExternalDriver
 from bot.app.configuration import Configuration
@@ -15,7 +14,7 @@ from bot.cli.checks import guarded, report
 from bot.cli.database_check import check_database
 from bot.cli.mcp_check import check_mcp_servers
 from bot.cli.model_checks import check_models
-from bot.cli.sandbox_check import check_sandbox
+from bot.cli.sandbox_check import check_sandbox, trial_workspaces
 from bot.cli.service_checks import check_services
 from bot.config.file import Config, load_config
 from bot.config.secrets import Masker
@@ -24,7 +23,6 @@ from bot.core.errors import SetupError
 from bot.engine.deafness import deaf_since
 from bot.store.opening import has_journal, open_journal
 from bot.workspace.base import WorkspaceSpec
-from bot.workspace.manager import LocalWorkspaces
 
 MIN_FREE_BYTES = 100 * 2**20
 
@@ -115,12 +113,8 @@ async def _agents(configuration: Configuration) -> list[Check]:
 async def check_agent(agent: str, configuration: Configuration) -> str:
     """In a workspace of its own. Gives the agent's name, or raises `SteerbotError`."""
     driver = ExternalDriver(agent, (), configuration.settings, configuration.env)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        workspaces = await LocalWorkspaces.open(configuration.settings.model_copy(update={"data_dir": Path(folder)}))
-        try:
-            return await driver.check(workspaces.get("check", WorkspaceSpec()), configuration.mask)
-        finally:
-            await workspaces.close()
+    async with trial_workspaces(configuration.settings) as workspaces:
+        return await driver.check(workspaces.get("check", WorkspaceSpec(has_agent=True)), configuration.mask)
 
 
 def _allowed(settings: Settings, config: Config, platforms: list[Platform]) -> Check:

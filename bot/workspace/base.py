@@ -1,6 +1,7 @@
 """What a workspace is, wherever it runs. Paths are as its commands see them; none names a file of the bot's machine."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -50,6 +51,15 @@ class SandboxLost(WorkspaceError):
 
 class NoSandbox(SetupError):
     """None can be started, so the call did not begin, and no later one of the run would."""
+
+
+def branch_of(workspace_name: str) -> str:
+    return f"steerbot/{workspace_name.removeprefix('steerbot-')}"
+
+
+def name_for(text: str) -> str:
+    """Short, and fit for a folder or a label."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def check_command(command: str) -> None:
@@ -338,6 +348,7 @@ class Workspace(Protocol):
 
 class Workspaces(Protocol):
     finding: str  # which sandbox is in use, in a sentence
+    remedy: str  # for one that confines nothing, if any is known
     reach_services: bool  # whether commands can be given a `Gateway`
 
     def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:

@@ -21,7 +21,7 @@ from bot.workspace.folder import Folder
 from bot.workspace.halting import Check, haltable
 from bot.workspace.layout import Layout
 from bot.workspace.pack import data_extents
-from bot.workspace.process import Child
+from bot.workspace.process import Started
 from bot.workspace.reserve import ALLOWANCE, MB, WATCH_INTERVAL, space_at
 
 SHARE = 0.75  # of what is free above the reserve; the rest lets other threads go on
@@ -66,7 +66,7 @@ class DiskWatch:
         return None if is_elsewhere else self._share
 
     @contextmanager
-    def watching(self, child: Child) -> Iterator[None]:
+    def watching(self, child: Started) -> Iterator[None]:
         """It kills the child once that is over a limit. A command that ends at once pays only for a timer."""
         tasks: list[asyncio.Task[None]] = []
 
@@ -97,7 +97,7 @@ class DiskWatch:
             return self._volume_full()
         return await self._count() if self._may_be_over() else ""
 
-    async def _keep_looking(self, child: Child) -> None:
+    async def _keep_looking(self, child: Started) -> None:
         while not child.kill_reason:
             self._look()
             # There is no time left to find out whose writing it is.
@@ -110,7 +110,7 @@ class DiskWatch:
     def _interval(self) -> float:
         return WATCH_INTERVAL / 4 if self._space.room < 1024 * MB else WATCH_INTERVAL
 
-    async def _keep_counting(self, child: Child) -> None:
+    async def _keep_counting(self, child: Started) -> None:
         due = time.monotonic() + RECOUNT_SECONDS
         while not child.kill_reason:
             await asyncio.sleep(WATCH_INTERVAL)

@@ -16,10 +16,15 @@ import select
 import signal
 import struct
 
+TYPE_CHECKING = False  # importing `typing` would slow its start too
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
 HEADER = struct.Struct("!BII")  # the kind of frame, the command's number, and the length of what follows
 START, KILL, READY, OUTPUT, EXIT = range(5)
 MAX_CHUNK = 2**16
-_CANNOT_START = 126
+CANNOT_START = 126
+_NAME = b"sandbox"
 _PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
@@ -36,7 +41,7 @@ class Shell:
         try:
             self.pid = os.fork()
             if not self.pid:
-                _become_shell(script, written)
+                become(lambda: os.execv("/bin/sh", ["sh", "-s"]), (script, written, written))
         except OSError:
             self.close()
             raise
@@ -58,25 +63,51 @@ class Shell:
         os.close(self.output)
 
 
-def _become_shell(script: int, output: int) -> None:
+def become(execute: Callable[[], object], streams: Sequence[int]) -> None:
+    """In a new child, which leads a session and adopts its own orphans."""
     try:
         os.setsid()
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        for stream, source in enumerate((script, output, output)):
+        for stream, source in enumerate(streams):
             os.dup2(source, stream)
-        os.execv("/bin/sh", ["sh", "-s"])
+        execute()
     finally:
-        os._exit(_CANNOT_START)
+        os._exit(CANNOT_START)
 
 
 def _prctl(*arguments: int | bytes) -> None:
     _libc.prctl(*arguments, 0, 0, 0)
 
 
-def _has_ended(child: int) -> bool:
+def has_ended(child: int) -> bool:
     return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def take_charge() -> int:
+    """Of every orphan. Returns a descriptor that is readable when a child has died."""
+    _prctl(_PR_SET_DUMPABLE, 0)  # so no command can trace it, or open its streams
+    _prctl(_PR_SET_NAME, _NAME)  # so `pkill python` spares it
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    deaths, on_death = os.pipe()
+    os.set_blocking(on_death, False)
+    signal.set_wakeup_fd(on_death, warn_on_full_buffer=False)
+    for caught in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+        signal.signal(caught, lambda *_: None)
+    return deaths
+
+
+def finish(child: int, spared: Iterable[int]) -> int:
+    """Kills and reaps it, and every other child that is not spared. Returns its exit code, as a shell would."""
+    kill(child)
+    status = os.waitpid(child, 0)[1]
+    while strays := _children().difference(spared):
+        for stray in strays:
+            kill(stray)
+        for stray in strays:
+            os.waitpid(stray, 0)
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
 class Executor:
@@ -86,14 +117,7 @@ class Executor:
         self._spare: Shell | None = None
 
     def serve(self) -> None:
-        _prctl(_PR_SET_DUMPABLE, 0)  # so no command can trace it, or open its streams
-        _prctl(_PR_SET_NAME, b"sandbox")  # so `pkill python` spares it
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-        deaths, on_death = os.pipe()
-        os.set_blocking(on_death, False)
-        signal.set_wakeup_fd(on_death, warn_on_full_buffer=False)
-        for caught in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
-            signal.signal(caught, lambda *_: None)
+        deaths = take_charge()
         _send(READY, 0)
         self._make_spare()
         while True:
@@ -113,16 +137,16 @@ class Executor:
             self._start(number, _receive(length))
             return
         for shell in [shell for shell, known in self._shells.items() if known == number]:
-            _kill(shell)
+            kill(shell)
 
     def _start(self, number: int, script: bytes) -> None:
-        if self._spare and _has_ended(self._spare.pid):
+        if self._spare and has_ended(self._spare.pid):
             self._drop_spare()
         try:
             shell = self._spare or Shell()
         except OSError as error:
             _send(OUTPUT, number, f"Cannot start a shell: {error}. Kill a background process.".encode())
-            _send(EXIT, number, b"%d" % _CANNOT_START)
+            _send(EXIT, number, b"%d" % CANNOT_START)
             return
         self._spare = None
         self._shells[shell.pid] = number
@@ -154,29 +178,22 @@ class Executor:
         return bool(chunk)
 
     def _finish_those_that_ended(self) -> None:
-        for shell in [shell for shell in self._shells if _has_ended(shell)]:
+        for shell in [shell for shell in self._shells if has_ended(shell)]:
             self._drop_spare()  # the command may have stopped or traced it
             self._finish(shell)
             self._make_spare()
 
     def _finish(self, shell: int) -> None:
-        _kill(shell)
-        status = os.waitpid(shell, 0)[1]
         number = self._shells.pop(shell)
-        while strays := _children() - self._shells.keys():
-            for stray in strays:
-                _kill(stray)
-            for stray in strays:
-                os.waitpid(stray, 0)
+        code = finish(shell, spared=self._shells.keys())
         while number in self._pipes and self._pass_on(number):
             pass
         if number in self._pipes:  # another command has it open
             os.close(self._pipes.pop(number))
-        code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         _send(EXIT, number, b"%d" % code)
 
 
-def _kill(child: int) -> None:
+def kill(child: int) -> None:
     """With the group that it leads, if any. It has not been reaped, so its id is no other process's."""
     os.kill(child, signal.SIGKILL)
     if os.getpgid(child) == child:
@@ -225,8 +242,16 @@ def _kill_everything() -> None:
         return
 
 
+def _is_in_a_sandbox() -> bool:
+    """Only a sandbox hides a process's parent from it, or has one like this as its first process."""
+    if os.getppid() == 1:
+        with open("/proc/1/comm", "rb") as name:
+            return name.read().strip() == _NAME
+    return not os.getppid()
+
+
 if __name__ == "__main__":
-    if os.getppid():  # only a sandbox hides a process's parent from it
+    if not _is_in_a_sandbox():
         raise SystemExit("This kills every process that it can see, so it runs only in a sandbox.")
     try:
         Executor().serve()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bot.workspace.base import WorkspaceError
 from bot.workspace.inodes import inodes
-from bot.workspace.process import Child
+from bot.workspace.process import Started
 from bot.workspace.sandbox import Mount
 
 PLACEHOLDER_MODE = stat.S_ISVTX | 0o705  # by which a placeholder is known, after a crash too
@@ -124,7 +124,7 @@ def _remove_if_placeholder(path: Path) -> None:
             path.unlink()
 
 
-async def kill_when_replaced(child: Child, watched: dict[Path, int]) -> None:
+async def kill_when_replaced(child: Started, watched: dict[Path, int]) -> None:
     """A mount holds on to a file, not its name, so it comes off when the host saves the file by renaming another."""
     while True:
         present = inodes(list(watched))

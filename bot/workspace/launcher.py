@@ -23,7 +23,7 @@ from bot.workspace.inodes import held_inodes
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.networking import Networking
 from bot.workspace.output import Output
-from bot.workspace.process import CAPTURED, INHERITED, Child, Stdio, collect
+from bot.workspace.process import CAPTURED, INHERITED, Started, Stdio, collect
 from bot.workspace.proxy import Proxy
 from bot.workspace.restrictions import Restrictions, git_controls, git_folders
 from bot.workspace.rights import Rights, Setup
@@ -35,7 +35,7 @@ BASH_OR_SH = ("/bin/sh", "-c", 'command -v bash >/dev/null && exec bash "$@"; ex
 
 
 class Launched(NamedTuple):
-    child: Child
+    child: Started
     proxy: Proxy | None
     disk: DiskWatch
 

@@ -32,6 +32,7 @@ from bot.workspace.base import (
     Process,
     Skill,
     WorkspaceError,
+    branch_of,
 )
 from bot.workspace.checkpoints import Checkpoints
 from bot.workspace.commands import Commands
@@ -68,7 +69,7 @@ class LocalWorkspace:
         self.root = launcher.root
         self.inside = launcher.inside
         self.location = str(self.root)
-        self.branch = f"steerbot/{self.name.removeprefix('steerbot-')}"
+        self.branch = branch_of(self.name)
         self.command_timeout = launcher.sandbox.settings.command_timeout
         self._launcher = launcher
         self._mask = launcher.mask
@@ -144,7 +145,7 @@ class LocalWorkspace:
     async def skills(self) -> list[Skill]:
         def find() -> list[Skill]:
             if self.spec.project and not self._residence.is_made:
-                found = [Skill(**skill) for skill in self.facts.get("skills", ())]
+                found = list(skills.in_facts(self.facts))
             else:
                 found = skills.project_skills(self.folder, self._mask)
             return skills.first_of_each_name([*found, *skills.operators_skills(self._reach.skills, self._mask)])

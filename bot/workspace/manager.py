@@ -1,7 +1,6 @@
 """Hands out workspaces on this machine. It remembers nothing about any thread."""
 
 import asyncio
-import hashlib
 import re
 from contextlib import suppress
 from functools import partial
@@ -11,7 +10,7 @@ from bot.concurrency import in_own_thread, uninterrupted
 from bot.config.settings import Settings
 from bot.core.masking import Mask
 from bot.workspace import folding
-from bot.workspace.base import WorkspaceError, WorkspaceSpec
+from bot.workspace.base import WorkspaceError, WorkspaceSpec, name_for
 from bot.workspace.folder import remove_tree
 from bot.workspace.halting import haltable
 from bot.workspace.launcher import Launcher
@@ -26,6 +25,7 @@ class LocalWorkspaces:
     def __init__(self, sandbox: Sandbox, mask: Mask = str) -> None:
         self.sandbox = sandbox
         self.finding = sandbox.finding
+        self.remedy = sandbox.remedy
         self.reach_services = sandbox.has_proxy
         self._mask = mask
         self._data_dir = sandbox.settings.data_dir.expanduser().resolve()
@@ -68,21 +68,17 @@ class LocalWorkspaces:
         await self.sandbox.close()
 
     def _layout(self, key: str) -> Layout:
-        return Layout(self._data_dir, _digest(key))
+        return Layout(self._data_dir, name_for(key))
 
 
 def _sandbox_name(spec: WorkspaceSpec, layout: Layout) -> str:
     if spec.name:
         return re.sub(r"[^A-Za-z0-9_.-]", "-", spec.name)
     # Sandboxes' names are shared by the whole host, and two bots may have a thread of the same key.
-    return f"steerbot-{_digest(str(layout.base))}"
+    return f"steerbot-{name_for(str(layout.base))}"
 
 
 def _remove_files(layout: Layout) -> None:
     # First, so that what an interrupted removal leaves is not taken for a prepared workspace.
     layout.ready_file.unlink(missing_ok=True)
     remove_tree(layout.base)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -33,9 +33,7 @@ class Networking:
             raise WorkspaceError(
                 f"A sandbox needs a Linux host to reach {', '.join(rights.hosts)}. Run the bot on one."
             )
-        allowed = expand_hosts((*self.allowed_hosts, *rights.hosts))
-        if rights.outside and (host := project.web_host(self.project)):
-            allowed += (f"{host[0]}:{host[1]}",)  # the operator has listed it, as the project
+        allowed = hosts_for(rights, self.project, self.allowed_hosts)
         if rights.network or not self.sandbox.confined:
             setup.network = "host"
             if rights.gateway:
@@ -64,12 +62,19 @@ class Networking:
     async def _add_file(self, setup: Setup, data: bytes, place: str) -> str:
         """Returns where the process finds it."""
         file = self.layout.base / Path(place).name  # the same each time, or a warm container could not be kept
-        await asyncio.to_thread(_put, file, data)
+        await asyncio.to_thread(put, file, data)
         setup.mounts.append(Mount(file, target=place))
         return place if self.sandbox.confined else str(file)
 
 
-def _put(file: Path, data: bytes) -> None:
+def hosts_for(rights: Rights, project_url: str, allowed_hosts: tuple[str, ...]) -> tuple[str, ...]:
+    allowed = expand_hosts((*allowed_hosts, *rights.hosts))
+    if rights.outside and (host := project.web_host(project_url)):
+        allowed += (f"{host[0]}:{host[1]}",)  # the operator has listed it, as the project
+    return allowed
+
+
+def put(file: Path, data: bytes) -> None:
     """In place, since a mount holds on to the file, and only if it differs, since a process may be reading it."""
     if not file.exists() or file.read_bytes() != data:
         file.write_bytes(data)

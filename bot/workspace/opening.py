@@ -1,6 +1,11 @@
-"""Opens the workspaces that the settings ask for."""
+"""Opens the workspaces that the settings ask for. What a pod needs is imported only if pods are used."""
+
+import asyncio
+from importlib import import_module
+from importlib.util import find_spec
 
 from bot.config.settings import Settings
+from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.core.shelf import Shelf
 from bot.workspace.base import Workspaces
@@ -8,4 +13,11 @@ from bot.workspace.manager import LocalWorkspaces
 
 
 async def open_workspaces(settings: Settings, mask: Mask, shelf: Shelf) -> Workspaces:
-    return await LocalWorkspaces.open(settings, mask)
+    if settings.sandbox != "kubernetes":
+        return await LocalWorkspaces.open(settings, mask)
+    if not (find_spec("kubernetes_asyncio") and find_spec("msgpack")):
+        raise SetupError("Pods need the kubernetes extra. Run `pip install '.[kubernetes]'` in the checkout.")
+    await asyncio.to_thread(import_module, "bot.workspace.kubernetes.manager")  # the client is slow to load
+    from bot.workspace.kubernetes.manager import PodWorkspaces
+
+    return await PodWorkspaces.open(settings, mask, shelf)

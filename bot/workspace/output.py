@@ -37,8 +37,12 @@ class Output:
         self._reading = asyncio.Lock()
 
     @property
+    def unread_bytes(self) -> int:
+        return len(self._data)
+
+    @property
     def is_full(self) -> bool:
-        return len(self._data) > self._limit
+        return self.unread_bytes > self._limit
 
     @property
     def kill_reason(self) -> str:

@@ -25,6 +25,7 @@ MAX_CONNECTIONS = 128
 MAX_REFUSALS = 20
 CONNECT_TIMEOUT = 30
 FIRST_UNPRIVILEGED_PORT = 1024
+_LOOPBACK_NAMES = "localhost,127.0.0.1,::1"
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -56,12 +57,17 @@ class Proxy:
         self._tasks = Tasks()
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
 
+    @property
+    def loopback_ports(self) -> list[int]:
+        """On which it answers inside a sandbox, besides its own."""
+        ports = {*_loopback_ports(self._allowed), *(self._gateway.loopback_ports if self._gateway else ())}
+        return sorted(port for port in ports - {PORT} if port >= FIRST_UNPRIVILEGED_PORT)
+
     @asynccontextmanager
     async def serving_inside(self, folder: Path) -> AsyncIterator[Handover]:
         """For one command with a network of its own, whose command line the handover must wrap."""
-        ports = {*_loopback_ports(self._allowed), *(self._gateway.loopback_ports if self._gateway else ())}
-        handover = Handover([PORT, *sorted(port for port in ports - {PORT} if port >= FIRST_UNPRIVILEGED_PORT)])
-        self.variables = _variables(f"http://127.0.0.1:{PORT}", direct="localhost,127.0.0.1,::1")
+        handover = Handover([PORT, *self.loopback_ports])
+        self.variables = _variables(f"http://127.0.0.1:{PORT}", direct=_LOOPBACK_NAMES)
         with ExitStack() as stack:
             self._tasks.spawn(self._take_over(handover, stack.enter_context(handover.listening(folder)), stack))
             try:
@@ -72,15 +78,27 @@ class Proxy:
     @asynccontextmanager
     async def serving_on_host(self) -> AsyncIterator[None]:
         """Every user of the host can connect there, so it takes a password."""
-        login = f"steerbot:{secrets.token_hex(16)}"
-        self._login = base64.b64encode(login.encode())
         with socket.create_server(("127.0.0.1", 0), backlog=MAX_CONNECTIONS) as listener:
-            self.variables = _variables(f"http://{login}@127.0.0.1:{listener.getsockname()[1]}", direct="")
+            self._require_password(listener.getsockname()[1], direct="")
             self._tasks.spawn(self._accept(listener, PORT))
             try:
                 yield
             finally:
                 await uninterrupted(self._tasks.close())
+
+    def listen_elsewhere(self, port: int) -> None:
+        """In a pod, whose containers share a loopback. Its keeper listens on `port`, and passes connections on."""
+        self._require_password(port, direct=_LOOPBACK_NAMES)
+
+    async def serve_from_elsewhere(self, client: socket.socket, port: int) -> None:
+        """`port` is `PORT`, or one of `loopback_ports`."""
+        async with self._slots:
+            await self._serve(client, port if port in self.loopback_ports else PORT)
+
+    def _require_password(self, port: int, *, direct: str) -> None:
+        login = f"steerbot:{secrets.token_hex(16)}"
+        self._login = base64.b64encode(login.encode())
+        self.variables = _variables(f"http://{login}@127.0.0.1:{port}", direct=direct)
 
     async def _take_over(self, handover: Handover, door: socket.socket, stack: ExitStack) -> None:
         handed = await handover.receive(door, stack)

@@ -19,10 +19,7 @@ class Reach:
 
     @cached_property
     def skills(self) -> list[Folder]:
-        return [
-            Folder(folder, f"{skills.SHOWN_AT}/{name}" if self._tmp else str(folder))
-            for name, folder in skills.operators_skill_folders(self._skill_folders).items()
-        ]
+        return skill_folders(self._skill_folders, in_sandbox=self._tmp is not None)
 
     def folder_of(self, path: str, *, writing: bool = False) -> Folder:
         """The workspace refuses a path that is in none of them."""
@@ -33,6 +30,13 @@ class Reach:
         if writing:
             return self._files
         return next((folder for folder in self.skills if _is_in(path, folder.inside)), self._files)
+
+
+def skill_folders(folders: tuple[Path, ...], *, in_sandbox: bool) -> list[Folder]:
+    return [
+        Folder(folder, f"{skills.SHOWN_AT}/{name}" if in_sandbox else str(folder))
+        for name, folder in skills.operators_skill_folders(folders).items()
+    ]
 
 
 def _is_in(path: str, place: str) -> bool:

@@ -17,7 +17,7 @@ import psutil
 from bot.config.settings import Settings
 from bot.workspace import handover
 from bot.workspace.lifeline import lifeline_script
-from bot.workspace.process import Child, Stdio, call, supervised
+from bot.workspace.process import Child, Started, Stdio, call, supervised
 from bot.workspace.toolchains import find_toolchains
 
 Network: TypeAlias = Literal["none", "host", "engine"]  # the last is a container engine's private one
@@ -76,7 +76,7 @@ class Sandbox(ABC):
         return not self.confined or (self.can_share and handover.is_available())
 
     @abstractmethod
-    def start(self, execution: Execution, stdio: Stdio) -> AbstractAsyncContextManager[Child]: ...
+    def start(self, execution: Execution, stdio: Stdio) -> AbstractAsyncContextManager[Started]: ...
 
     async def reap(self, workspace_name: str) -> None:
         """Kill all that runs for a workspace."""

@@ -14,7 +14,7 @@ from bot.workspace.base import WorkspaceError
 from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher
 from bot.workspace.output import Output
-from bot.workspace.process import PIPED, Child
+from bot.workspace.process import PIPED, Started
 from bot.workspace.residence import Residence
 from bot.workspace.rights import Rights
 from bot.workspace.running import RunningCommand
@@ -109,7 +109,7 @@ class Session:
             process.refused_hosts.clear()
             await disk.finish()
 
-    async def _until_dead(self, command: _Command, sandbox: Child) -> None:
+    async def _until_dead(self, command: _Command, sandbox: Started) -> None:
         try:
             async with asyncio.timeout(KILL_TIMEOUT):
                 await command.ended.wait()

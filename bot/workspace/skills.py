@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -40,6 +41,11 @@ def project_skill_files(files: Folder) -> list[str]:
 
 def project_skills(files: Folder, mask: Mask) -> list[Skill]:
     return [skill for path in project_skill_files(files) if (skill := read_skill(files, path, path, mask))]
+
+
+def in_facts(facts: Mapping[str, Any]) -> tuple[Skill, ...]:
+    """Those of a project's edition."""
+    return tuple(Skill(**skill) for skill in facts.get("skills", ()))
 
 
 def operators_skill_folders(folders: Iterable[Path]) -> dict[str, Path]:

@@ -7,12 +7,12 @@ from typing import IO
 
 from bot.concurrency import uninterrupted
 from bot.workspace.output import MAX_OUTPUT_BYTES
-from bot.workspace.process import Child
+from bot.workspace.process import Started
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LocalProcess:
-    child: Child
+    child: Started
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
     stderr: asyncio.StreamReader
@@ -23,17 +23,17 @@ class LocalProcess:
         return await self.child.kill()
 
 
-async def connect(child: Child, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
+async def connect(child: Started, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
     """The streams stay open until `pipes` is closed."""
     return await uninterrupted(_connect(child, refused_hosts, pipes))  # or a pipe would be left with no owner
 
 
-async def _connect(child: Child, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
+async def _connect(child: Started, refused_hosts: list[str], pipes: ExitStack) -> LocalProcess:
     return LocalProcess(
         child=child,
-        stdout=await _reader(child.popen.stdout, pipes),
-        stderr=await _reader(child.popen.stderr, pipes),
-        stdin=await _writer(child.popen.stdin, pipes),
+        stdout=await _reader(child.stdout, pipes),
+        stderr=await _reader(child.stderr, pipes),
+        stdin=await _writer(child.stdin, pipes),
         refused_hosts=refused_hosts,
     )
 

@@ -1,0 +1,1 @@
+"""Workspaces in pods. This is the bot's side; `keeper` is what runs in each pod."""

@@ -1,0 +1,42 @@
+"""What a pod can tell the bot about its own confinement. All its containers have the same network and rights."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+
+from bot.workspace.kubernetes.contract import Inspection
+
+_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
+
+
+async def reaches(host: str, port: int, seconds: float) -> bool:
+    try:
+        async with asyncio.timeout(seconds):
+            _, writer = await asyncio.open_connection(host, port)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def listen() -> int:
+    """For another pod to try. Returns the port."""
+    server = await asyncio.start_server(lambda _, writer: writer.close(), os.environ["POD_IP"])
+    return int(server.sockets[0].getsockname()[1])
+
+
+async def inspect() -> Inspection:
+    """A cluster's admission rules can change a pod from what was asked for."""
+    status = await asyncio.to_thread(Path("/proc/self/status").read_text)
+    rights = {
+        "root's rights": os.getuid() == 0,
+        "capabilities": not re.search(r"^CapEff:\s+0+$", status, re.MULTILINE),
+        "a service account's token": await asyncio.to_thread(_TOKEN.exists),
+    }
+    return Inspection(
+        pod_address=os.environ["POD_IP"],
+        node_address=os.environ["NODE_IP"],
+        api_service=(os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])),
+        rights=[name for name, is_held in rights.items() if is_held],
+    )
