@@ -20,6 +20,7 @@ from benchmarks import (
     footprint,
     models,
     peer,
+    postgres,
     recall,
     reloading,
     report,
@@ -70,6 +71,8 @@ ON_REQUEST = {
     fetches.fetches: _CHAT,
     search.search: _ONCE,
     recall.recall: _ONCE,
+    postgres.postgres: _CHAT,
+    postgres.postgres_load: _ONCE,
 }
 IMPORT_THE_BOT = (
     details.details,

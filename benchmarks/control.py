@@ -32,18 +32,21 @@ async def _steer(bot, run, request, after):
     return request.at - sent, request
 
 
+async def steer_once(bot):
+    """In a run of its own. Gives the wall and CPU time until the model is asked again."""
+    run = await bot.begin()
+    request = await run.next()
+    await asyncio.sleep(_SETTLE)
+    before = bot.cpu()
+    seconds, request = await _steer(bot, run, request, 0)
+    cpu = bot.cpu() - before
+    await bot.finish(run, request)
+    return seconds, cpu
+
+
 async def steer(bench):
-    times, cpu = [], []
     async with bench.running() as bot:
-        for _ in range(bench.size(20, 2)):
-            run = await bot.begin()
-            request = await run.next()
-            await asyncio.sleep(_SETTLE)
-            before = bot.cpu()
-            seconds, request = await _steer(bot, run, request, 0)
-            cpu.append(bot.cpu() - before)
-            times.append(seconds)
-            await bot.finish(run, request)
+        times, cpu = zip(*[await steer_once(bot) for _ in range(bench.size(20, 2))], strict=True)
     yield Figure("Steer to model request, while generating", median(times), "ms", 0.035, 0.5, median(cpu))
 
 

@@ -15,7 +15,7 @@ from benchmarks.report import Figure
 _SANDBOXED = "A shell step, with bubblewrap on in every column"
 
 
-async def _steps(bot, tool, count):
+async def steps(bot, tool, count):
     """One run on an instant model. Gives the wall and CPU time from each of its answers to the next request."""
     run, times = await bot.begin(), []
     files = f"for n in $(seq {count}); do yes line-$n-of-{run.number} | head -n 100 > {run.number}.$n.txt; done"
@@ -32,20 +32,20 @@ async def _steps(bot, tool, count):
     return times
 
 
-async def _in_turn(bench, bots, tool):
+async def in_turn(bench, bots, tool):
     """The median wall and CPU time of a step for each bot. They take turns, so that noise falls on all alike."""
     times = [[] for _ in bots]
     for _ in range(bench.size(5, 1)):
         for bot, own in zip(bots, times, strict=True):
-            own += await _steps(bot, tool, bench.size(30, 3))
+            own += await steps(bot, tool, bench.size(30, 3))
     return [tuple(map(median, zip(*own, strict=True))) for own in times]
 
 
 async def step(bench):
     if bench.kind is Nanobot:
         async with bench.running() as bot, bench.running(sandbox="bwrap") as confined:
-            [read] = await _in_turn(bench, [bot], "read")
-            shell, sandboxed = await _in_turn(bench, [bot, confined], "shell")
+            [read] = await in_turn(bench, [bot], "read")
+            shell, sandboxed = await in_turn(bench, [bot, confined], "shell")
         for label, (wall, cpu) in {"A read step": read, "A shell step": shell, _SANDBOXED: sandboxed}.items():
             yield Figure(label, wall, "ms", cpu=cpu)
         return
@@ -54,7 +54,7 @@ async def step(bench):
         await bare.launch()
         await bare.warm_up()
         for tool in ("read", "shell"):
-            (wall, cpu), (floor, floor_cpu) = await _in_turn(bench, [bot, bare], tool)
+            (wall, cpu), (floor, floor_cpu) = await in_turn(bench, [bot, bare], tool)
             yield Figure(f"A {tool} step", wall, "ms", of_peer=0.5, cpu=cpu)
             yield Figure(f"A {tool} step of a bare LiteLLM loop", floor, "ms", cpu=floor_cpu)
             if tool == "read":
@@ -126,7 +126,7 @@ async def journal(bench):
         for rows in sizes:
             bots.append(bot := await stack.enter_async_context(bench.running()))
             await asyncio.to_thread(_fill_database, bot, rows)
-        times = await _in_turn(bench, bots, "read")
+        times = await in_turn(bench, bots, "read")
     for rows, (wall, cpu) in zip(sizes, times, strict=True):
         yield Figure(f"A read step with {rows:,} journal rows", wall, "ms", cpu=cpu)
     yield Figure("The larger journal's step over the smaller's", times[1][0] / times[0][0], "×", 1.2)
@@ -140,7 +140,7 @@ async def storage(bench):
     async with bench.running(max_steps=1000) as bot:
         for count in (20, bench.size(200, 40)):
             before = size()
-            await _steps(bot, "read", count)
+            await steps(bot, "read", count)
             each.append((size() - before) / count)
             yield Figure(f"Database growth a step, in a run of {count}", each[-1], "kB")
     yield Figure("The longer run's growth a step over the shorter's", each[1] / each[0], "×", 1.2)

@@ -125,9 +125,12 @@ class Postgres:
     def thaw(self):
         self._signal(signal.SIGCONT)
 
-    def _signal(self, number):
+    def processes(self):
         main = psutil.Process(self._process.pid)
-        processes = [main, *main.children()]
+        return [main, *main.children()]
+
+    def _signal(self, number):
+        processes = self.processes()
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)

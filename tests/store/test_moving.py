@@ -95,6 +95,15 @@ async def test_format_1_is_moved_with_its_search_and_usage_and_stays_format_1(ol
         assert await journal.next_deadline("slack", 0) == await original.next_deadline("slack", 0) > 0
 
 
+async def test_a_start_on_an_empty_database_points_to_the_move_until_it_is_done(old, move, database_url, caplog):
+    write_format_1(old)
+    async with opened(old, database_url):
+        assert caplog.text.count("run `steerbot move-data`") == 1
+    await move()
+    async with opened(old, database_url):
+        assert caplog.text.count("run `steerbot move-data`") == 1
+
+
 async def test_format_2_is_moved_with_its_inline_image(old, move, moved):
     write_format_2(old)
     await move()

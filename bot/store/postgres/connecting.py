@@ -16,11 +16,13 @@ SETTING = "STEERBOT_DATABASE_URL"
 CONNECT_SECONDS = 4.0
 OLDEST_SERVER = 14
 _PRIMARY: Any = "read-write"  # of the URL's hosts; the driver's stubs want a private type here
-# The server drops a client that has vanished, and ends a statement that nobody waits for.
+# The server drops a client that has vanished, and ends a statement that nobody waits for. It plans each search
+# for its own words, since a plan that suits a common word reads the whole table for a rare one.
 _SESSION = """
     SELECT pid, backend_start, set_config('jit', 'off', false), set_config('statement_timeout', '120s', false),
         set_config('idle_in_transaction_session_timeout', '30s', false), set_config('extra_float_digits', '1', false),
         set_config('default_transaction_isolation', 'read committed', false),
+        set_config('plan_cache_mode', 'force_custom_plan', false),
         set_config('tcp_keepalives_idle', '5', false), set_config('tcp_keepalives_interval', '1', false),
         set_config('tcp_keepalives_count', '5', false), set_config('tcp_user_timeout', '10000', false)
     FROM pg_stat_activity WHERE pid = pg_backend_pid()

@@ -7,6 +7,7 @@ from records that the server had lost.
 import asyncio
 import hashlib
 import json
+import logging
 import os
 import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from bot.core.policy import Spending
 from bot.core.posts import Upload
 from bot.core.recall import Recalled
 from bot.core.tenure import Tenure
-from bot.store import loading, stop_notes, uploads
+from bot.store import folders, loading, stop_notes, uploads
 from bot.store.base import Pending, SqlJournal
 from bot.store.journal import Append, Candidacy, ValueLost
 from bot.store.ledger import Selection, Usage
@@ -32,11 +33,14 @@ from bot.store.postgres.database import SECONDS, Database
 from bot.store.postgres.fencing import Epochs, Fence
 from bot.store.postgres.lease import Leases
 
-_LONG_SECONDS = 60  # for what grows with a thread's length, and that no stop waits for
+log = logging.getLogger(__name__)
+_LONG_SECONDS = 60  # for what grows with a thread or with the whole database
+_LOAD_SECONDS = 20
 _BYTES_A_SECOND = 2**20  # a large append is given longer, as if the network were this slow
 _OUTLINES = """SELECT coalesce(json_agg(json_build_array(
                    seq, at, run, kind, coalesce(outline, event), outline IS NOT NULL
                )), '[]')::text FROM journal WHERE thread = $1"""
+_ANY_THREAD = "SELECT FROM threads LIMIT 1"
 _WHOLE = "SELECT seq, at, run, kind, event FROM journal"
 _PROBE = "INSERT INTO probe VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET ballast = excluded.ballast"
 _ADVANCE_MARK = "INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET at = greatest(marks.at, $2)"
@@ -63,6 +67,8 @@ class PostgresJournal(SqlJournal[appends.Row]):
             await migrating.migrate(database)
             await migrating.require_no_move(database)
             await asyncio.to_thread(_prepare, data_dir)
+            if await asyncio.to_thread(folders.has_sqlite, data_dir) and not await database.query(_ANY_THREAD):
+                log.warning("The database is empty. To keep the threads in %s, run `steerbot move-data`.", data_dir)
             journal = cls(database, data_dir, lease_seconds)
             try:
                 yield journal
@@ -109,7 +115,7 @@ class PostgresJournal(SqlJournal[appends.Row]):
         await self._change((), _PROBE, os.urandom(65_536))  # it holds no data, and a standby must be able to ask
 
     async def _outlines(self, thread_key: str) -> str:
-        [(rows,)] = await self._query(_OUTLINES, thread_key)
+        [(rows,)] = await self._query(_OUTLINES, thread_key, seconds=_LOAD_SECONDS)
         return str(rows)
 
     async def _whole_rows(self, numbers: Collection[int]) -> list[loading.Row]:

@@ -141,7 +141,7 @@ _APPEND = f"""
     END $$;
 
     -- Any number of transactions in one round trip. One that is here already, by its token, is passed over.
-    CREATE FUNCTION append(appends new_append[]) RETURNS void LANGUAGE plpgsql AS $$
+    CREATE FUNCTION append(appends new_append[]) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = auto AS $$
     DECLARE
         a new_append;
         r new_record;
