@@ -16,6 +16,7 @@ from bot.core.effects import Effect
 from bot.core.inputs import ThreadRef
 from bot.tools.base import Plan, Result, Tool
 from tests.fakes.forks import fork_steerbot
+from tests.fakes.postgres import program as postgres_program
 
 STEERBOT = str(Path(sys.executable).with_name("steerbot"))
 
@@ -83,6 +84,15 @@ class Scene:
         except TimeoutError:
             shown = "\n---\n".join(post.text for post in self.stage.posts(thread)) if thread else ""
             raise AssertionError(f"It never happened. The thread shows:\n{shown}") from None
+
+    async def all_that_is_stored(self):
+        """The database's bytes."""
+        if not self.database_url:
+            return b"".join(path.read_bytes() for path in (self.folder / "data").glob("steerbot.db*"))
+        dump = await asyncio.create_subprocess_exec(
+            postgres_program("pg_dump"), self.database_url, stdout=asyncio.subprocess.PIPE
+        )
+        return (await dump.communicate())[0]
 
     def workspace(self):
         """The folder of the only thread."""

@@ -1,12 +1,15 @@
 """`steerbot move-data`: from a data folder into PostgreSQL."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.core.text import count
 from bot.store.opening import database_url
+
+_KINDS = ("thread", "run", "record", "file", "workspace")
 
 
 async def move_data(settings: Settings, folder: Path | None) -> int:
@@ -16,12 +19,21 @@ async def move_data(settings: Settings, folder: Path | None) -> int:
     from bot.store.postgres.moving import moving
 
     folder = folder or settings.data_dir
+    has_pods = settings.sandbox == "kubernetes"
+    if has_pods and not find_spec("msgpack"):
+        raise SetupError("Moving files for pods needs an extra. Install it: pip install 'steerbot[kubernetes]'")
     async with moving(folder, url, settings.lease_seconds) as move:
         await move.copy(_show_progress)
-    moved = ", ".join(count(move.moved[kind], kind) for kind in ("thread", "run", "record", "file"))
+        if has_pods and not await move.source.shelf.scopes(""):  # if pods have used the folder, that had their files
+            from bot.workspace.shelving.moving import move_workspaces
+
+            move.moved["workspace"] = await move_workspaces(folder, move.target.shelf)
+    moved = ", ".join(count(move.moved[kind], kind) for kind in _KINDS if move.moved[kind]) or "no threads"
     print(f"Moved and checked {moved}.")
     for thread in dict.fromkeys(move.damaged):
         print(f"Left out: an image or held request of {thread}, which was already damaged.")
+    if not has_pods:
+        print("Threads' workspaces stay in the folder, so keep it as STEERBOT_DATA_DIR.")
     print(f"{folder} is as it was. Start the bot with STEERBOT_DATABASE_URL set.")
     return 0
 

@@ -118,7 +118,7 @@ async def test_a_message_that_is_edited_into_a_note_is_remembered_without_its_se
     request.say(f"It is dpl-0123456789, or {model.key}")
     await bot.idle(thread)
     assert "alice: use [secret]" in (await bot.begin())[1].system
-    stored = b"".join(path.read_bytes() for path in (bot.folder / "data").glob("steerbot.db*"))
+    stored = await bot.all_that_is_stored()
     assert b"use [secret]" in stored and b"dpl-0123" not in stored and model.key.encode() not in stored
 
 

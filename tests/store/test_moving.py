@@ -81,6 +81,18 @@ async def test_an_open_approval_and_a_held_request_work_after_the_move(
     assert len(service.received) == 1 and bot.probes.finished == ["prod"]
 
 
+async def test_workspaces_are_moved_if_pods_are_to_use_them(bot, model, steerbot, database_url, moved):
+    _, request = await bot.begin()
+    request.call("write_file", path="kept", content="x")
+    await model.next()
+    await bot.stop()
+    bot.configure(database_url=database_url, sandbox="kubernetes", kubernetes_image="steerbot")
+    code, output, _ = await steerbot("move-data")
+    assert code == 0 and "1 workspace." in output
+    async with moved() as journal:
+        assert len(await journal.shelf.scopes("thread-")) == 1
+
+
 async def test_format_1_is_moved_with_its_search_and_usage_and_stays_format_1(old, move, moved):
     write_format_1(old)
     before = everything_in(old)

@@ -46,6 +46,14 @@ async def until_waiting(url, statements):
             await asyncio.sleep(0.01)
 
 
+async def as_its_owner(postgres, url, limit=""):
+    """The URL for a new user with no other rights."""
+    name = url.rpartition("/")[2]
+    await sql(url, f"CREATE ROLE {name} LOGIN {limit} PASSWORD '{PASSWORD}'")
+    await sql(url, f"ALTER DATABASE {name} OWNER TO {name}")
+    return postgres.url(name, user=name)
+
+
 @pytest.fixture
 async def wire(database_url):
     async with Wire(database_url) as wire:
@@ -103,13 +111,16 @@ async def test_the_default_set_up_does_not_import_the_driver():
 
 
 async def test_an_owner_without_other_rights_can_use_it(postgres, database_url, tmp_path):
-    name = database_url.rpartition("/")[2]
-    await sql(database_url, f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
-    await sql(database_url, f"ALTER DATABASE {name} OWNER TO {name}")
-    async with Wire(postgres.url(name, user=name)) as wire, opened(tmp_path, wire.url) as journal:
+    async with Wire(await as_its_owner(postgres, database_url)) as wire, opened(tmp_path, wire.url) as journal:
         wire.lose_answer("first")
         await journal.append(note("first"))
         assert await notes(journal) == ["first"]
+
+
+async def test_calls_share_the_one_connection_that_the_server_allows(postgres, database_url, tmp_path):
+    async with opened(tmp_path, await as_its_owner(postgres, database_url, "CONNECTION LIMIT 1")) as journal:
+        slow = [journal.database.query("SELECT 1 FROM pg_sleep(0.05)") for _ in range(6)]
+        assert await asyncio.gather(*slow, journal.append(note("first"))) == [*[[(1,)]] * 6, None]
 
 
 async def test_processes_that_start_at_once_run_each_migration_once(database_url, tmp_path, monkeypatch):

@@ -45,8 +45,10 @@ class Database:
         self._idle: list[Session] = []
         self._abandoned: list[Session] = []
         self._room = asyncio.Semaphore(_AT_ONCE)
-        self._is_away = False
-        self._mending: asyncio.Task[None] | None = None
+        self._busy = 0
+        self._opening: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()  # a connection has come free, or a try to open one has ended
+        self._cannot_connect = False
         self._last_failure = Unreachable("Cannot reach PostgreSQL: it did not answer in time. Check the server.")
         self._calls: set[asyncio.Task[Any]] = set()
         self._is_closed = False
@@ -64,7 +66,7 @@ class Database:
 
     async def _close(self) -> None:
         self._is_closed = True
-        running = [*self._calls, *filter(None, [self._mending])]
+        running = [*self._calls, *filter(None, [self._opening])]
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
@@ -109,6 +111,7 @@ class Database:
             raise OutcomeUnknown(str(error)) from None
 
     async def _send(self, session: Session, sql: str, parameters: tuple[object, ...]) -> list[Any]:
+        self._busy += 1
         try:
             rows = await session.connection.fetch(sql, *parameters)
         except FAILURES as error:
@@ -120,62 +123,73 @@ class Database:
         except BaseException:
             self._abandon(session)
             raise
+        finally:
+            self._busy -= 1
+            self._changed.set()
         self._idle.append(session)
         return [tuple(map(text.restored, row)) for row in rows]
 
     def _abandon(self, session: Session) -> None:
         session.connection.terminate()
         self._abandoned.append(session)
-        self._is_away = True
         self._drop_idle()  # whatever broke this one has probably broken them
 
     def _drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().connection.terminate()
 
+    @property
+    def _is_away(self) -> bool:
+        """A server that only refuses one more connection is not."""
+        return bool(self._abandoned) or (self._cannot_connect and not self._idle and not self._busy)
+
     async def _take(self) -> Session:
-        if self._is_away:
-            await self._wait_until_mended()
-        while self._idle:
-            session = self._idle.pop()
-            if not session.connection.is_closed():
-                return session
-        return await self._connect()
+        """Whichever comes first: a new connection, or one that another call has finished with."""
+        has_asked = False
+        while True:
+            if self._is_away:
+                await asyncio.wait([self._open_another()], timeout=_PATIENCE_SECONDS)
+                if self._is_away:
+                    raise Unreachable(str(self._last_failure))
+            while self._idle:
+                session = self._idle.pop()
+                if not session.connection.is_closed():
+                    return session
+            if not (has_asked and self._cannot_connect and self._busy):
+                self._open_another()
+                has_asked = True
+            self._changed.clear()
+            await self._changed.wait()
 
-    async def _connect(self) -> Session:
+    def _open_another(self) -> asyncio.Task[None]:
+        if self._opening is None or self._opening.done():
+            self._opening = asyncio.create_task(self._open())
+            self._opening.add_done_callback(lambda _: self._changed.set())
+        return self._opening
+
+    async def _open(self) -> None:
         try:
-            return await connecting.connect(self.url)
+            session = await connecting.connect(self.url)
         except (SetupError, Unreachable) as error:  # a password that worked at the start may work again
-            self._is_away = True
+            self._cannot_connect = True
             self._last_failure = Unreachable(str(error))
-            raise Unreachable(str(error)) from None
-
-    async def _wait_until_mended(self) -> None:
-        if self._mending is None or self._mending.done():
-            self._mending = asyncio.create_task(self._mend())
-        await asyncio.wait([self._mending], timeout=_PATIENCE_SECONDS)
-        if self._is_away:
-            raise Unreachable(str(self._last_failure))
-
-    async def _mend(self) -> None:
-        with suppress(SteerbotError, TimeoutError, _NoAnswer):
-            session = await self._connect()
+            return
+        self._cannot_connect = False
+        try:
             async with asyncio.timeout(SECONDS):
                 await self._end_abandoned(session)
-
-    async def _end_abandoned(self, session: Session) -> None:
-        try:
-            while ending := self._abandoned[:]:
-                names = [each.pid for each in ending], [each.began for each in ending]
-                if await session.connection.fetchval(_END_SESSIONS, *names):
-                    del self._abandoned[: len(ending)]
         except BaseException as error:
             session.connection.terminate()
-            if isinstance(error, FAILURES):
-                raise _NoAnswer from None
-            raise
-        self._idle.append(session)
-        self._is_away = False
+            if not isinstance(error, FAILURES):
+                raise
+        else:
+            self._idle.append(session)
+
+    async def _end_abandoned(self, session: Session) -> None:
+        while ending := self._abandoned[:]:
+            names = [each.pid for each in ending], [each.began for each in ending]
+            if await session.connection.fetchval(_END_SESSIONS, *names):
+                del self._abandoned[: len(ending)]
 
 
 def _is_an_answer(error: Exception) -> bool:
