@@ -66,10 +66,11 @@ class Cluster:
         listing = self._pods.list_namespaced_pod(self.namespace, label_selector=selector, _preload_content=False)
         return list((await self._reply(listing) or {}).get("items", ()))
 
-    async def delete(self, name: str) -> None:
-        """At once, since a node that is gone would never confirm it."""
+    async def delete(self, name: str, *, at_once: bool = False) -> None:
+        """`at_once` is for a node that would never confirm it. A live one must, or its room is given away too soon."""
+        grace = 0 if at_once else 1
         await self._reply(
-            self._pods.delete_namespaced_pod(name, self.namespace, grace_period_seconds=0, _preload_content=False)
+            self._pods.delete_namespaced_pod(name, self.namespace, grace_period_seconds=grace, _preload_content=False)
         )
 
     @asynccontextmanager

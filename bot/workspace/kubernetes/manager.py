@@ -14,7 +14,7 @@ from bot.core.errors import SetupError, SteerbotError
 from bot.core.masking import Mask
 from bot.core.shelf import Shelf
 from bot.workspace.base import WorkspaceSpec, name_for
-from bot.workspace.kubernetes import manifest, probe
+from bot.workspace.kubernetes import manifest, probe, progress
 from bot.workspace.kubernetes.api import Cluster
 from bot.workspace.kubernetes.contract import Guard
 from bot.workspace.kubernetes.manifest import OWNER_LABEL, Manifest
@@ -27,6 +27,7 @@ from bot.workspace.shelving.depot import Depot
 
 log = logging.getLogger(__name__)
 COLLECT_SECONDS = 15
+_DELETION_SECONDS = 20
 _PROBE_AGE_SECONDS = 60  # beyond the time for a start, after which a probe's pod is an orphan
 
 
@@ -123,7 +124,9 @@ class PodWorkspaces:
         site = self._site
         for platform in list(filter(site.leads, self._platforms)):
             found = await site.cluster.find({OWNER_LABEL: await site.owner(platform)})
-            orphans = {pod["metadata"]["annotations"][manifest.SCOPE] for pod in found}
+            await self._remove_stuck(found)
+            staying = (pod for pod in found if not progress.is_being_deleted(pod))
+            orphans = {pod["metadata"]["annotations"][manifest.SCOPE] for pod in staying}
             outcomes = await asyncio.gather(
                 *(self._rescue(scope, platform) for scope in orphans), return_exceptions=True
             )
@@ -131,8 +134,14 @@ class PodWorkspaces:
                 log.warning("Cannot collect a thread's pod. %s", error)
         limit = site.settings.kubernetes_start_timeout + _PROBE_AGE_SECONDS
         for pod in await site.cluster.find({OWNER_LABEL: probe.OWNER}):
-            if _age_of(pod) > limit:
-                await site.cluster.delete(pod["metadata"]["name"])
+            if _seconds_since(pod["metadata"]["creationTimestamp"]) > limit:
+                await site.cluster.delete(pod["metadata"]["name"], at_once=True)
+
+    async def _remove_stuck(self, pods: Sequence[Manifest]) -> None:
+        """Those whose node failed while they were being deleted."""
+        for pod in filter(progress.is_being_deleted, pods):
+            if _seconds_since(pod["metadata"]["deletionTimestamp"]) > _DELETION_SECONDS:
+                await self._site.cluster.delete(pod["metadata"]["name"], at_once=True)
 
     async def _rescue(self, scope: str, platform: str) -> None:
         if not self._site.lock_of(scope).locked():
@@ -162,5 +171,5 @@ def _log_wait(activity: str) -> None:
         log.warning("Kubernetes: %s", activity)
 
 
-def _age_of(pod: Manifest) -> float:
-    return (datetime.now(UTC) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])).total_seconds()
+def _seconds_since(timestamp: str) -> float:
+    return (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()

@@ -29,6 +29,7 @@ class Pod:
         self._site = site
         self._platform = platform
         self._connection: Connection | None = None
+        self._is_silent = False
 
     @property
     def link(self) -> Link:
@@ -89,6 +90,8 @@ class Pod:
         described = await self._site.cluster.read(self.name)
         if described is None:
             raise Unavailable("it was deleted while it started")
+        if why := progress.why_removed(described):
+            raise Unavailable(why)
         self.described = described
         now = time.monotonic()
         limit = self._site.settings.kubernetes_start_timeout
@@ -109,6 +112,7 @@ class Pod:
             on_wait("starting its pod")
 
     def _shun_its_node(self) -> None:
+        self._is_silent = True
         if node := self.described["spec"].get("nodeName"):
             self._site.shun(node)
 
@@ -120,5 +124,5 @@ class Pod:
         """Unless another process has taken over, and may be using it. One that is left is collected later."""
         with suppress(Unavailable):
             if self._site.leads(self._platform):
-                await self._site.cluster.delete(self.name)
+                await self._site.cluster.delete(self.name, at_once=self._is_silent)
         await self.disconnect()

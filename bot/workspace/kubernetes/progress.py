@@ -28,15 +28,25 @@ def obstacle_of(pod: Manifest) -> Obstacle | None:
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         if obstacle := _of_container(container):
             return obstacle
-    if has_ended(pod):
-        return Obstacle(f"it ended ({_said(status)})", "Ask again.", patience=0)
     return None
+
+
+def why_removed(pod: Manifest) -> str:
+    """For one that was deleted, evicted or turned away by its node, in whose place another may do."""
+    if is_being_deleted(pod):
+        return "it was deleted while it started"
+    is_disrupted = any(each["type"] == "DisruptionTarget" for each in pod["status"].get("conditions", ()))
+    return f"its node gave it up ({_said(pod['status'])})" if is_disrupted or "reason" in pod["status"] else ""
+
+
+def is_being_deleted(pod: Manifest) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
 
 
 def has_ended(pod: Manifest) -> bool:
     statuses = (*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ()))
     is_keeper_dead = any(each["name"] == KEEPER and "terminated" in each["state"] for each in statuses)
-    return is_keeper_dead or "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] in ("Failed", "Succeeded")
+    return is_keeper_dead or is_being_deleted(pod) or pod["status"]["phase"] in ("Failed", "Succeeded")
 
 
 def silent_node_of(pod: Manifest) -> str:

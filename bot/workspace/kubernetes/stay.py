@@ -14,7 +14,7 @@ from bot.concurrency import uninterrupted
 from bot.core.errors import SteerbotError
 from bot.core.rules.losses import Loss
 from bot.workspace.base import SandboxLost, WorkspaceError, WorkspaceSpec, name_for
-from bot.workspace.kubernetes import manifest
+from bot.workspace.kubernetes import manifest, progress
 from bot.workspace.kubernetes.account import Account
 from bot.workspace.kubernetes.api import Unavailable
 from bot.workspace.kubernetes.contract import Guard
@@ -173,7 +173,7 @@ class Stay:
     async def _earlier_pods(self) -> list[Pod]:
         """The newest first."""
         labels = {OWNER_LABEL: await self._site.owner(self._platform), THREAD_LABEL: name_for(self._scope)}
-        found = await self._site.cluster.find(labels)
+        found = [pod for pod in await self._site.cluster.find(labels) if not progress.is_being_deleted(pod)]
         found.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
         return [Pod(self._site, pod, self._platform) for pod in found]
 

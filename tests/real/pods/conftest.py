@@ -28,8 +28,10 @@ class Pods:
     def __init__(self, cluster, namespace):
         self.cluster, self.namespace = cluster, namespace
 
-    async def all(self):
-        return await asyncio.to_thread(self.cluster.items, "pods", self.namespace, "--selector=steerbot/owner!=probe")
+    async def all(self, *, leaving=False):
+        """Without those that are being deleted, unless they are asked for."""
+        found = await asyncio.to_thread(self.cluster.items, "pods", self.namespace, "--selector=steerbot/owner!=probe")
+        return [pod for pod in found if leaving or "deletionTimestamp" not in pod["metadata"]]
 
     async def only(self):
         (pod,) = await self.all()
@@ -37,7 +39,7 @@ class Pods:
 
     async def until_none(self):
         async with asyncio.timeout(60):
-            while await self.all():
+            while await self.all(leaving=True):
                 await asyncio.sleep(0.1)
 
     async def delete(self):

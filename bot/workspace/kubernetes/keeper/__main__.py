@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import socket
 import sys
 from contextlib import ExitStack, closing
@@ -67,4 +68,6 @@ async def _serve(bridge: socket.socket, kept: Kept) -> None:
 
 
 if __name__ == "__main__":
+    # A container's first process ignores a signal that it has no handler for. The ushers follow it out.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     asyncio.run(keep(sys.argv[1]))
