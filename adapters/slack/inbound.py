@@ -88,6 +88,7 @@ class Inbound:
         app.action(anything)(self._on_click)
         app.command(anything)(self._on_command)
         app.shortcut({"type": "message_action", "callback_id": anything})(self._on_shortcut)
+        app.error(_log_failure)
         return app
 
     async def _on_event(self, event: Json) -> None:
@@ -295,3 +296,9 @@ HANDLERS = {
     "reaction_added": Inbound._on_reaction,
     "agent_session_stopped": Inbound._on_native_stop,
 }
+
+
+async def _log_failure(error: Exception) -> None:
+    """The request stays unacknowledged."""
+    is_unexpected = not isinstance(error, SteerbotError)
+    log.error("Could not take a request from Slack. %s", error, exc_info=error if is_unexpected else None)

@@ -156,7 +156,8 @@ class Connection:
         """A database that is away cannot even be asked which thread a stop is for."""
         rule = partial(early_stops.try_on, item=masked(item, self._shared.mask))
         for thread in self._threads.in_memory():
-            thread.stored.look_for_stop(rule)
+            if early_stops.is_meant_for(thread.stored.state, item):
+                thread.stored.look_for_stop(rule)
 
     def _catch_up_after_outage(self, missed: Collection[ThreadRef]) -> None:
         self._gaps.rule_out_resuming()

@@ -1,7 +1,7 @@
 """The only way into a thread for a caller that is no adapter. Each method is one rule, stored before it returns."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from bot.core.priority import SteeringPriority
 from bot.core.rules import firings, parking, prompts, requests
 from bot.core.spec import RunSpec, SequenceTask
 from bot.core.state import Prompt, Thread
+from bot.store.appending import if_slow
 from bot.store.thread import Listener, StoredThread, Viewer
 
 T = TypeVar("T")
@@ -70,7 +71,9 @@ class ThreadHandle:
 
     async def stop(self, *, by: Person | None) -> bool:
         """Whether there was a run. It has not ended yet."""
-        return await self._thread.commit(partial(requests.stop, by=by), durable=True)
+        stop = partial(requests.stop, by=by)
+        with if_slow(partial(self._thread.look_for_stop, stop)) if self._thread.tenure.can_end else nullcontext():
+            return await self._thread.commit(stop, durable=True)
 
     async def fail(self, reason: str) -> None:
         """As `stop`, but the run ends as failed."""

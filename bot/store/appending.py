@@ -40,17 +40,19 @@ async def _repeat_until_known(journal: Journal, append: Append, tenure: Tenure) 
     now = asyncio.get_running_loop().time
     give_up_at = now() + _LONGEST_DOUBT_SECONDS
     while now() < give_up_at:
-        await asyncio.sleep(_RETRY_SECONDS)
+        tenure.check()
         try:
             return await _try(journal, append)
         except (PositionConflict, Replaced):
             raise
         except StoreError:  # it says nothing of the first try
-            continue
+            await asyncio.sleep(_RETRY_SECONDS)
     # The next tenure's epoch shuts out a try that is still on its way.
     tenure.end("the database would not say whether it had stored a write")
     return tenure.check()
 
 
 async def _try(journal: Journal, append: Append) -> None:
-    await asyncio.shield(journal.append(append))  # other threads' appends may share its write
+    written = asyncio.ensure_future(journal.append(append))
+    written.add_done_callback(lambda _: written.cancelled() or written.exception())  # nobody may be waiting by then
+    await asyncio.shield(written)  # other threads' appends may share its write

@@ -103,11 +103,6 @@ class StoredThread:
 
     async def transact(self, rule: Callable[[Transaction], T], *, durable: bool = False) -> T:
         """Raises `Replaced` once the tenure is over, even for a rule that only reads."""
-        may_be_a_stop = durable and self.tenure.can_end
-        with if_slow(partial(self.look_for_stop, rule)) if may_be_a_stop else nullcontext():
-            return await self._transact(rule, durable=durable)
-
-    async def _transact(self, rule: Callable[[Transaction], T], *, durable: bool) -> T:
         async with self._lock:
             self.tenure.check()
             try:

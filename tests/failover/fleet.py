@@ -4,7 +4,7 @@ import asyncio
 import re
 import signal
 import uuid
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import aiohttp
 import psutil
@@ -13,6 +13,12 @@ from tests.fakes.postgres import sql
 from tests.fakes.wire import Wire
 from tests.proof.process import eventually
 from tests.rig import ServedByFork
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class Server(ServedByFork):
@@ -43,6 +49,10 @@ class Server(ServedByFork):
     @property
     def hooks_url(self):
         return f"http://127.0.0.1:{re.findall(r'Taking webhooks on .*?, port ([0-9]+)', self.log)[-1]}/hooks"
+
+    def descendants(self):
+        everyone = psutil.Process(self.process.pid).children(recursive=True)
+        return [each for each in everyone if is_alive(each)]
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
@@ -89,8 +99,7 @@ class Fleet:
         server = await self.add(**options)
         await server.logs("Connected to")
         # A first start catches up on nothing, so people wait for it.
-        while not await self.sql("SELECT 1 FROM marks"):
-            await asyncio.sleep(0.01)
+        await self.until_found("SELECT 1 FROM marks")
         return server
 
     async def standby(self, **options):
@@ -103,6 +112,21 @@ class Fleet:
 
     async def sql(self, statement):
         return await sql(self.database_url, statement)
+
+    def strike(self, server, fault):
+        faults = {"shutdown": server.process.terminate, "crash": server.process.kill, "freeze": server.freeze}
+        (faults | {"partition": server.wire.go_silent})[fault]()
+
+    async def until_led_by(self, server):
+        await self.until_found(f"SELECT 1 FROM leases WHERE holder LIKE '%:{server.process.pid}:%'")
+
+    async def until_quiet(self):
+        await self.until_found("SELECT 1 WHERE NOT EXISTS (SELECT FROM threads WHERE status = 'live')")
+
+    async def until_found(self, query):
+        async with asyncio.timeout(60):
+            while not await self.sql(query):
+                await asyncio.sleep(0.02)
 
     async def expire_leases(self):
         """Spares a test the wait."""

@@ -1,7 +1,7 @@
 """What a process does when it wakes from a freeze with its lease gone, before any timer has told it so."""
 
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import psutil
 import pytest
@@ -16,6 +16,7 @@ from bot.services.upstream import Upstream
 from bot.tools.mcp import McpServers
 from bot.workspace.dead_mans_switch import DeadMansSwitch
 from tests.acp.conftest import alive
+from tests.failover.fleet import is_alive
 from tests.fakes.postgres import sql
 from tests.proof.process import eventually
 from tests.services.conftest import begin
@@ -31,12 +32,6 @@ async def take_over(bot):
     await bot.stop()
     await sql(bot.database_url, "UPDATE leases SET renewed_at = renewed_at - interval '1 hour'")
     await bot.start()
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def frozen_until(condition):

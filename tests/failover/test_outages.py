@@ -62,6 +62,7 @@ async def test_a_click_on_stop_reaches_the_next_leader_though_no_database_or_dis
     standby = await fleet.standby(own_disk=True)
     thread = await fleet.begin_endless_command(leader)
     card = await leader.card(thread, button="Stop")
+    await fleet.until_found("SELECT 1 FROM journal WHERE kind = 'CardPosted'")
     leader.wire.go_silent()
     clicking = asyncio.create_task(chat.click(card, "Stop"))
     await leader.receipt(card, "🛑")

@@ -14,7 +14,7 @@ from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usag
 from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool
 from bot.tools.teamwork import propose_note, update_plan
-from bot.workspace.base import Changes, CommandResult, Confinement, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import Changes, CommandResult, Confinement, SandboxLost, WorkspaceError, WorkspaceSpec
 from tests.proof.controls import STEP_COST
 
 EFFECTS = {"look": Effect.READ, "change": Effect.REVERSIBLE, "deploy": Effect.IRREVERSIBLE}
@@ -78,7 +78,6 @@ class Agent:
     spec = WorkspaceSpec()
     confinement = Confinement()
     doubt = ""
-    may_have_lost_files = False
 
     def __init__(self, life):
         self._life, self._world, self._promises = life, life.world, life.world.promises
@@ -133,6 +132,7 @@ class Agent:
         return Plan(EFFECTS[tool], arguments["what"], run, runs_alone=tool == "deploy")
 
     async def _run(self, tool, what, scene):
+        self._life.attempts("a call")
         if self._life.dead:
             raise WorkspaceError("The process is dead.")
         action = self._promises.tool_started(tool, what)
@@ -143,6 +143,10 @@ class Agent:
             if tool == "serve" and len(scene.background.running) < MAX_RUNNING:
                 await scene.background.start(what)
             await (scene.services.command(what) if tool == "post" else asyncio.sleep(self._world.duration()))
+            if tool in ("change", "deploy") and self._world.fails("sandbox"):
+                outcome = "reaped"
+                self._world.lose_files()
+                raise SandboxLost("Its node stopped answering.")
             outcome = "finished"
         except asyncio.CancelledError:
             await self._world.lag()
@@ -152,6 +156,20 @@ class Agent:
                 action.state = outcome
         self._life.reach("after", "tool")
         return Result(f"did {what}")
+
+    @property
+    def may_have_lost_files(self):
+        return self._world.lost_files is not None
+
+    async def loss(self):
+        await self._world.lag()
+        return self._world.lost_files
+
+    async def forget_loss(self):
+        if not self._life.dead:
+            self._world.lost_files = None
+            self._world.seen["losses told"] += 1
+            self._promises.loss_told()
 
     def one_sandbox(self, gateway):
         return nullcontext()

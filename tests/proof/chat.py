@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bot.chat.adapter import Adapter, Limits, Rate, RateLimited, Refused, Sent, ShutOut, Unreachable
-from bot.core.inputs import Person, ThreadRef
+from bot.core.inputs import Person, Reaction, ThreadRef
 from bot.core.posts import Post
 
 THREAD = ThreadRef("memory", "thread", "channel")
@@ -12,6 +12,7 @@ PEOPLE = {name: Person(name, name) for name in ("alice", "bob", "carol", "mallor
 ALLOWED = ("alice", "bob", "carol")
 SECRET = "hunter2-token"
 MAX_SIZE = 2_500
+_THE_BOT = Person("bot", "", bot=True)
 _SCARCE = {operation: Rate(per_second=2, burst=2) for operation in ("send", "react")}
 
 
@@ -68,6 +69,7 @@ class MemoryAdapter(Adapter):
 
     async def send(self, thread, post, key):
         world = self._world
+        self._life.attempts("a post")
         self._life.reach("before", "send")
         await self._travel("send")
         if world.fails("rate"):
@@ -88,12 +90,16 @@ class MemoryAdapter(Adapter):
         return Sent(shown.id, shown.at)
 
     async def edit(self, thread, message_id, post):
+        self._life.attempts("an edit")
         await self._travel("edit")
         next(shown for shown in self._chat.shown if shown.id == message_id).post = post
         self._chat.buttons += [button for button in post.buttons if button not in self._chat.buttons]
 
     async def react(self, message_id, emoji):
+        self._life.attempts("a reaction")
         await self._travel("edit")
+        if emoji == "🛑":
+            self._chat.reactions.append(Reaction(message_id, _THE_BOT, emoji, self._world.now, is_ours=True))
 
     async def whisper(self, message, text):
         await self._travel("edit")

@@ -3,6 +3,7 @@
 The journal says only what is stored, and when. No check calls one of the engine's rules.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ class Promises:
         self._stopped, self._stop_sent, self._restart_sent = {}, 0, 0
         self.unstored_stops = 0
         self.reads_together = 0
+        self._files_lost_at = math.inf  # while the model has not been told
+        self._knows_of_losses_from = 0  # the number of the first request since it was
         self._overtaken = set()  # waiting messages that a stop was meant for too
         self._withheld = {}  # long answers that were unsent at a stop, and when that was stored
 
@@ -80,6 +83,14 @@ class Promises:
             yield
         finally:
             self._background.remove(process)
+
+    def files_lost(self):
+        self._files_lost_at = self._world.now
+
+    def loss_told(self):
+        told = any("has gone. Its files are as" in event.text for event in self._ledger.of_kind(e.Told))
+        self.need(6, told, "a loss of files was forgotten untold")
+        self._files_lost_at, self._knows_of_losses_from = math.inf, len(self.requests)
 
     def written(self, message):
         words = WORD.findall(message.text)
@@ -278,6 +289,10 @@ class Promises:
         self.need(3 if tool in ("deploy", "request") else 5, what not in self.actions, f"{what} ran twice")
         self.need(4, run and run not in self._stopped, f"{what} began after a stop")
         self._may_work(what)
+        if tool != "request":  # whose bytes are stored
+            is_unaware = self._planned_by[what] < self._knows_of_losses_from
+            is_late = self._files_lost_at < world.now - IN_FLIGHT and not world.trouble_since(self._files_lost_at)
+            self.need(3, not (is_unaware or is_late), f"{what} was planned on files that are gone")
         gated = tool == "deploy" or (tool != "look" and run not in self.checkpoints)
         if tool == "request":
             gated = not self._requests[what]

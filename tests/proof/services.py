@@ -50,6 +50,7 @@ class Services:
                 return
 
     async def send(self, write, data, approver):
+        self._life.attempts("a request")
         if self._life.dead:
             raise Refusal("The process is dead.")
         action = self._promises.request_sent(data.decode())

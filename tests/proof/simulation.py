@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
+from contextlib import asynccontextmanager
 
-from bot.core.errors import StoreError
+from bot.core.errors import OutcomeUnknown, StoreError
 from bot.store.sqlite import SqliteJournal
 
 _EPOCH = 1_800_000_000
@@ -47,6 +48,32 @@ class MortalJournal(SqliteJournal):
     def __init__(self, db, life):
         super().__init__(Disk(db, life), life.world.folder)
         self._life = life
+        self._unanswered = []  # appends that were stored
+
+    @asynccontextmanager
+    async def own(self, platform, candidacy=None):
+        async with super().own(platform):
+            yield self._life.tenure
+
+    def append(self, append):
+        self._life.attempts("a write")
+        return self._append_across_a_network(append) if self._life.world.is_shared else super().append(append)
+
+    async def _append_across_a_network(self, append):
+        world = self._life.world
+        if any(append is each for each in self._unanswered):
+            return
+        if self._connection_breaks():
+            raise OutcomeUnknown("The connection broke.")
+        await super().append(append)
+        if self._connection_breaks():
+            self._unanswered.append(append)
+            world.seen["lost replies"] += 1
+            raise OutcomeUnknown("The connection broke.")
+
+    def _connection_breaks(self):
+        world = self._life.world
+        return not world.calm and world.chance.random() < 0.01
 
     async def _in_folder(self, *arguments):
         if self._life.dead:
@@ -66,13 +93,13 @@ class Disk:
         commit = sql.startswith("INSERT INTO writes")
         if commit:
             life.reach("before", "commit")
-        if life.dead or (sql.startswith("INSERT") and world.fails("write")):
+        if life.has_crashed or (sql.startswith("INSERT") and world.fails("write")):
             raise sqlite3.OperationalError("database or disk is full")
         rows = self._db.execute(sql, values).fetchall()
         if commit:
             world.ledger.read(self._db)
             life.reach("after", "commit")
         await world.lag()
-        if life.dead:
+        if life.has_crashed:
             raise sqlite3.OperationalError("the process is dead")
         return rows

@@ -4,14 +4,17 @@ import asyncio
 from unittest.mock import patch
 
 from bot.chat.client import ChatClient
+from bot.core.errors import StoreError
 from bot.core.events import MessageMoved
 from bot.core.policy import Policy
 from bot.core.rules import budget, calls, hearing, parking, pausing, prompts, protection, runs, withholding, writes
+from bot.core.tenure import Tenure
 from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
+from bot.run.losses import Losses
 from bot.run.slots import Slot
-from bot.store import stop_notes
+from bot.store import appending, stop_notes
 from bot.store.thread import StoredThread
 from bot.tools.background import Background
 from tests.proof.promises import Broken
@@ -25,6 +28,10 @@ def _drop_unread(tx, entries):
 
 async def _find_nothing(*arguments):
     return None
+
+
+async def _give_up(*arguments):
+    raise StoreError("No reply.")
 
 
 def _nothing(*arguments, **options):
@@ -121,6 +128,9 @@ BREAKS = [
     (5, "a doubtful post is not looked up", ChatClient, "look_up", _find_nothing),
     (5, "tools do not wait for catch-up", connection, "ThreadChat", _NeverBehind),
     (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),
+    (5, "a leader goes on without its lease", Tenure, "check", _nothing),
+    (5, "a write that got no reply is decided again", appending, "_repeat_until_known", _give_up),
+    (3, "a call starts on files that are gone", Losses, "hold", _find_nothing),
     (6, "a run's end leaves calls without results", calls, "abandon", _nothing),
     (6, "a run keeps its slot", Slot, "give_back", _nothing),
 ]

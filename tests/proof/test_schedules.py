@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from bot.core.inputs import Closure, SlashCommand
 from tests.proof.chat import PEOPLE, SECRET, THREAD
@@ -29,7 +29,7 @@ CONTROLS += ["!unprotect a", "!unprotect a", "!details"]
 RULES = [{"approvals": 2}, {"protect": ("b",)}, {"allowed_hosts": ("example.com",)}, {"max_daily_cost": 0.03}]
 REVISITS = ["{}", "{}", "!now {}", "!later {}", "stop", "!remember it", "", "delete", "delete", "repeat"]
 FAULTS = ["write", "write", "send", "send's reply", "send's reply", "read", "edit", "rate", "refusal", "checkpoint"]
-FAULTS += ["refusal", "shut out"]
+FAULTS += ["refusal", "shut out", "sandbox"]
 
 
 def recent(items, ago):
@@ -51,10 +51,13 @@ class Schedule(RuleBasedStateMachine):
         rules=one_of([{}, {}, RULES[0], *RULES]),
         joined_later=one_of([False, False, True]),
         is_paced=st.booleans(),
+        is_shared=st.booleans(),
         then=THEN,
     )
-    def begin(self, chance, mode, approver, rules, joined_later, is_paced, then):
-        self.world = World(chance, mode, approver, joined_later=joined_later, is_paced=is_paced, **rules)
+    def begin(self, chance, mode, approver, rules, joined_later, is_paced, is_shared, then):
+        self.world = World(
+            chance, mode, approver, joined_later=joined_later, is_paced=is_paced, is_shared=is_shared, **rules
+        )
         self.world.say("{}", names_bot=True)
         self.world.run(*then)
 
@@ -210,11 +213,33 @@ class Schedule(RuleBasedStateMachine):
     def crash(self, point, ahead, downtime, then):
         world = self.world
         world.downtime = max(downtime, world.downtime if world.life.dead else 0)
+        world.disaster = world.crash
         if point:
             world.doom = (*point, world.points[point] + ahead)
         else:
             world.crash()
         world.run(*then)
+
+    @precondition(lambda self: self.world.is_shared)
+    @rule(point=one_of(POINTS), ahead=one_of([1, 1, 2, 3]), tool=one_of(["", "deploy", "post"]), then=THEN)
+    def lose_lease(self, point, ahead, tool, then):
+        world = self.world
+        if tool:
+            world.next_tool = tool
+            self.mention("{}", (3,))
+        world.disaster, world.doom = world.lose_lease, (*point, world.points[point] + ahead)
+        world.cooperate()
+        world.run(1)
+        world.run(*then)
+
+    @rule(before_an_approval=st.booleans(), then=THEN)
+    def lose_files(self, before_an_approval, then):
+        if before_an_approval:
+            self.world.next_tool = "deploy"
+            self.mention("{}", (3,))
+        self.world.lose_files()
+        self.world.run(0.3)
+        self.cooperate(1, then)
 
     @rule(text=WORK, then=THEN)
     def correct_at_once(self, text, then):
@@ -252,6 +277,7 @@ class Schedule(RuleBasedStateMachine):
         self.seen.update(
             schedules=1, crashes=world.crashes, shutdowns=world.shutdowns, messages=len(world.promises.words)
         )
+        self.seen.update(world.seen)
         self.seen["stops on a full disk"] += world.promises.unstored_stops
         self.seen["reads together"] += world.promises.reads_together
         self.seen.update(action.tool for action in world.promises.actions.values())
@@ -286,6 +312,9 @@ def test_the_six_promises_hold_in_shuffled_schedules():
         "request",
         "crashes",
         "shutdowns",
+        "lost leases",
+        "lost replies",
+        "losses told",
         "stops on a full disk",
         "reads together",
         "PlanShown",

@@ -22,7 +22,9 @@ from bot.core.events import PostDropped
 from bot.core.firings import Firing, Report
 from bot.core.inputs import PREVIEW, Click, Deletion, Message, Person, Previews, Quote, Reaction, Shortcut
 from bot.core.policy import Budget, Policy
+from bot.core.rules.losses import Loss
 from bot.core.spec import RunSpec, UndoJob
+from bot.core.tenure import Tenure
 from bot.engine.engine import Engine
 from bot.engine.shared import DAY, Shared
 from bot.run import jobs
@@ -45,6 +47,8 @@ SHUTDOWN_SECONDS = 25
 _POLICY = Policy(max_steers=3, max_waiting=6, wait_timeout=WAIT_TIMEOUT, budget=Budget(steps=15, daily_cost=100))
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 _REDELIVERY_SECONDS = 3
+_FAR_AHEAD = 10**9
+_UNNOTICED = 0.5  # seconds for which only the clock says that a lease is lost
 _PATIENCE = 60  # the engine's, with a connection that is down
 
 
@@ -71,6 +75,8 @@ class Life:
         self.world = world
         self.born = world.now
         self.dead = False
+        self.replaced_at = None
+        self.tenure = Tenure(THREAD.platform, _FAR_AHEAD if world.is_shared else math.inf, world.loop.time)
         self.shut_down_at = None
         self.engine = None
         self.connection = None
@@ -97,6 +103,16 @@ class Life:
             with suppress(SteerbotError):
                 async with self.engine.attach(MemoryAdapter(self), self.policy()) as port:
                     await self._serve(port)
+        if self.replaced_at:
+            world.promises.need(5, world.now < self.replaced_at + _UNNOTICED + 1, "a replaced leader lingered")
+
+    @property
+    def has_crashed(self):
+        """A leader that has lost its lease can still reach the database, until the next one begins."""
+        return self.dead and self.replaced_at is None
+
+    def attempts(self, what):
+        self.world.promises.need(5, self.replaced_at is None, f"a leader that had lost its lease began {what}")
 
     def policy(self):
         """Where the channel has rules of its own, only they keep strangers out."""
@@ -112,9 +128,11 @@ class Life:
         await connection.run()
         await self.world.lag()
         self.world.connect()
-        await self._terminated.wait()
+        async with self.tenure.lasting():
+            await self._terminated.wait()
         self.shut_down_at = self.world.now
         await self.engine.shut_down(SHUTDOWN_SECONDS)
+        self.tenure.check()
         self.world.promises.shut_down(self.shut_down_at, SHUTDOWN_SECONDS)
         self.world.shutdowns += 1
         self.world.end_life()
@@ -147,7 +165,20 @@ class Life:
 class World:
     """People's actions take effect `late` seconds afterwards, and time passes only in `run`."""
 
-    def __init__(self, seed=0, mode="steer", approver=None, script=None, joined_later=False, is_paced=False, **rules):
+    def __init__(
+        self,
+        seed=0,
+        mode="steer",
+        approver=None,
+        script=None,
+        joined_later=False,
+        is_paced=False,
+        is_shared=False,
+        **rules,
+    ):
+        self.is_shared = is_shared  # the database is across a network, and the lease can be lost
+        self.lost_files = None  # until the engine has told of it
+        self.seen = Counter()
         self.is_paced = is_paced
         self.next_tool = ""  # if set, the next reply calls it
         self.answer_lines = 0  # if set, the next reply is an answer of that length
@@ -246,6 +277,22 @@ class World:
             self.crashes += 1
             self.end_life()
             self.life.task.cancel()
+
+    def lose_lease(self):
+        """As after a freeze: the process goes on where it was, and no timer has told it yet."""
+        life = self.life
+        if not life.dead:
+            self.note("LEASE LOST")
+            self.seen["lost leases"] += 1
+            life.tenure.until, life.replaced_at = 0, self.now
+            self.loop.call_later(_UNNOTICED, lambda: life.tenure.holds)
+            self.end_life()
+
+    def lose_files(self):
+        self.note("files lost")
+        if not self.lost_files:
+            self.lost_files = Loss(f"{self.name('node')} has gone.", since=self.now)
+            self.promises.files_lost()
 
     def fill_disk(self, seconds):
         """No write succeeds for that long, in this process or the next."""

@@ -22,34 +22,33 @@ def may_stop(item: Input) -> bool:
     return command is not None and command.name == "stop"
 
 
-def try_on(tx: Transaction, item: Input) -> None:
-    """On a copy of any live thread. It does what the input would do there, which is mostly nothing."""
+def is_meant_for(thread: Thread, item: Input) -> bool:
     match item:
-        case Message():
-            _message(tx, item)
+        case Message(thread=ref) | SlashCommand(thread=ThreadRef() as ref):
+            return ref.id in _ids_of(thread.ref)
         case SlashCommand():
-            _slash_command(tx, item)
-        case Click() if (action := Action.parse(item.action)).thread_id in _ids_of(tx.thread.ref):
-            controls.click(tx, action, item)
-        case Reaction() if destinations.is_meaningful(item) and item.message_id in watched(tx.thread):
+            is_theirs = thread.run is not None and thread.run.requester.id == item.author.id
+            return is_theirs and item.channel == thread.ref.channel
+        case Click():
+            return Action.parse(item.action).thread_id in _ids_of(thread.ref)
+    return isinstance(item, Reaction) and item.message_id in watched(thread)
+
+
+def try_on(tx: Transaction, item: Input) -> None:
+    """Does what the input would do, on a copy of a thread that it is meant for."""
+    match item:
+        case Message() if destinations.screen(item, tx.policy, in_our_thread=True) == "taken":
+            routing.route_unless_for_channel(tx, item, parse_command(item.text))
+        case SlashCommand() if tx.policy.allows(item.author):
+            command, received = destinations.read_slash(item)
+            if item.thread:
+                routing.route_slash(tx, item.thread, command, received)
+            else:
+                channel.stop_own_run(tx, command, received, is_live=True)
+        case Click():
+            controls.click(tx, Action.parse(item.action), item)
+        case Reaction() if destinations.is_meaningful(item):
             controls.react(tx, item)
-
-
-def _message(tx: Transaction, message: Message) -> None:
-    is_here = message.thread.id in _ids_of(tx.thread.ref)
-    is_taken = destinations.screen(message, tx.policy, in_our_thread=is_here) == "taken"
-    if is_here and is_taken:
-        routing.route_unless_for_channel(tx, message, parse_command(message.text))
-
-
-def _slash_command(tx: Transaction, slash: SlashCommand) -> None:
-    command, received = destinations.read_slash(slash)
-    if slash.channel != tx.thread.ref.channel or not tx.policy.allows(slash.author):
-        return
-    if slash.thread is None:
-        channel.stop_own_run(tx, command, received, is_live=True)
-    elif slash.thread.id in _ids_of(tx.thread.ref):
-        routing.route_slash(tx, slash.thread, command, received)
 
 
 def _ids_of(ref: ThreadRef) -> tuple[str, ...]:
