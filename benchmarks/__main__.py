@@ -27,6 +27,7 @@ from benchmarks import (
     report,
     search,
     services,
+    shelving,
     speed,
     streaming,
     triggers,
@@ -70,6 +71,7 @@ ON_REQUEST = {
     models.models: _ONCE,
     reloading.reloading: _ONCE,
     workspace.workspace: _ONCE,
+    shelving.shelving: _ONCE,
     fetches.fetches: _CHAT,
     search.search: _ONCE,
     recall.recall: _ONCE,
@@ -81,6 +83,7 @@ IMPORT_THE_BOT = (
     models.models,
     reloading.reloading,
     workspace.workspace,
+    shelving.shelving,
     search.search,
     recall.recall,
 )  # so each checkout runs its own copy, in a process of its own

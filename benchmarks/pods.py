@@ -8,12 +8,12 @@ from statistics import median
 from time import perf_counter, time
 
 import psutil
-from tests.real.cluster.cluster import VARIABLE, Cluster
 
 from benchmarks.bots import expect, poll
 from benchmarks.report import Figure
 from benchmarks.speed import in_turn
 from bot.workspace.process import dead
+from tests.real.cluster.cluster import VARIABLE, Cluster
 from tests.real.pods.conftest import Pods, deny_all, keeper_of
 from tests.workspace.conftest import nap
 

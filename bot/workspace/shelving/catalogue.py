@@ -4,6 +4,7 @@ The names of scopes and items are stored, so they outlast a version.
 """
 
 import asyncio
+import hashlib
 import json
 import time
 from pathlib import Path
@@ -24,6 +25,11 @@ _PIN = "pin."
 _USED = "used"
 _FACTS = "facts"
 _LIST = "list-"
+
+
+def setup_scope(key: str) -> str:
+    """The thread in which a project's set-up runs. It is always the same, so what a bot that died left is replaced."""
+    return hashlib.sha256(f"set-up of {key}".encode()).hexdigest()[:16]
 
 
 class Catalogue:
@@ -79,8 +85,9 @@ class Catalogue:
         """The project and that edition stay for as long as the thread has a save, which it must have already."""
         await self.shelf.add(self.users(key), _pin_name(scope, edition), b"")
 
-    async def end_setup(self, key: str, scope: str, checkout: str) -> None:
+    async def end_setup(self, key: str, checkout: str) -> None:
         """Removes the thread in which set-up ran, unless another process has begun its own there, and its edition."""
+        scope = setup_scope(key)
         if (await self.thread(scope).latest()).edition == checkout:
             await self.thread(scope).clear()
         await self.shelf.remove(self.users(key), [_pin_name(scope, checkout)])
@@ -98,7 +105,8 @@ class Catalogue:
             needed = {edition for scope, edition in pins[key].values() if scope in threads}
             if stale := [name for name, (scope, _) in pins[key].items() if scope not in threads]:
                 await self.shelf.remove(self.users(key), stale)
-            if needed or await self._was_used_lately(key):
+            has_threads = any(scope in threads and scope != setup_scope(key) for scope, _ in pins[key].values())
+            if has_threads or await self._was_used_lately(key):
                 staying.append(key)
                 unneeded += await self._editions_besides(key, needed)
             else:
@@ -130,6 +138,7 @@ class Catalogue:
 
     async def _remove_project(self, key: str) -> None:
         """In this order, so that what an interrupted removal leaves is whole, and is found again."""
+        await self.thread(setup_scope(key)).clear()
         await self.project(key).clear()
         await self.mirror(key).clear()
         for scope in await self.shelf.scopes(_edition_scope(key, "")):

@@ -26,6 +26,7 @@ from bot.workspace.push_reports import inspect_push
 from bot.workspace.shelving.catalogue import Catalogue
 from bot.workspace.shelving.desk import Desk
 from bot.workspace.shelving.holdings import empty_folder, explaining
+from bot.workspace.shelving.part_cache import PartCache
 from bot.workspace.shelving.shelved_project import SetUp, ShelvedProject, Workshop
 
 
@@ -36,7 +37,8 @@ class Depot:
         self._settings = settings
         self._mask = mask
         self._catalogue = Catalogue(shelf)
-        self._workshop = Workshop(self._catalogue, set_up, mask, Tasks(), disk_bytes=settings.sandbox_disk_mb << 20)
+        cache = PartCache(self._scratch_folder)
+        self._workshop = Workshop(self._catalogue, cache, set_up, mask, Tasks(), settings.sandbox_disk_mb << 20)
         self._desks: WeakKeyDictionary[Desk, None] = WeakKeyDictionary()  # the oldest first
         self._asked_at: dict[str, float] = {}  # for the facts of a project, by the scope of a thread that has no copy
         self._projects: dict[tuple[str, str], ShelvedProject] = {}

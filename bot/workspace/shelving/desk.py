@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import msgpack
 
@@ -24,8 +25,7 @@ from bot.workspace.shelving.shelved_project import ShelvedProject, Workshop
 SAVE_LIMIT = 3
 SCOPE_LIMIT = 5
 MAX_NOTE_BYTES = 2**16
-_LEAST_PART_BYTES = 2**14  # that a part counts for, which bounds their number
-_MOST_PARTS = 100_000
+_SMALL_PARTS = 100  # a scope may have so many, and one more for each MB of its limit
 _MOST_OPENINGS = 20
 _PART_NAME = re.compile(rf"{PART}[0-9a-f]{{16}}")
 _TOKEN = re.compile(r"[0-9a-f]{32}")
@@ -98,8 +98,11 @@ class Desk:
                 return self._exclusively(lambda: self._commit(turn, save))
             case ("get", wire.EDITION, str(name)) if head.edition and _READABLE_NAME.fullmatch(name):
                 return self._catalogue.edition_part(head.project, head.edition, name)
-            case ("get", str(place), str(name)) if _PART_NAME.fullmatch(name):
-                return self._place(place).get(name)
+            case ("get", wire.THREAD, str(name)) if _PART_NAME.fullmatch(name):
+                return self._heads.get(name)
+            case ("get", wire.MIRROR | wire.PROJECT as place, str(name)) if _PART_NAME.fullmatch(name):
+                load = partial(self._place(place).get, name)
+                return self._workshop.cache.get(f"{place} {head.project} {name}", load)
             case ("manifest", wire.MIRROR | wire.PROJECT as place):
                 return self._manifest_of(place)
             case ("edition_parts",) if head.edition:
@@ -203,8 +206,8 @@ class Desk:
         self._turn = turn
 
     def _is_over(self, multiple: int, sizes: list[int]) -> bool:
-        counted = sum(max(size, _LEAST_PART_BYTES) for size in sizes)
-        return counted > multiple * self._workshop.disk_bytes or len(sizes) > _MOST_PARTS
+        limit = multiple * self._workshop.disk_bytes
+        return sum(sizes) > limit or len(sizes) > _SMALL_PARTS + (limit >> 20)
 
     def _too_large(self) -> WorkspaceError:
         return WorkspaceError(
@@ -215,13 +218,10 @@ class Desk:
     # Its project
 
     def _place(self, place: str) -> Heads:
-        if place == wire.THREAD:
-            return self._heads
-        if place == wire.MIRROR and self._head.project:
-            return self._catalogue.mirror(self._head.project)
-        if place == wire.PROJECT and self._head.project:
-            return self._catalogue.project(self._head.project)
-        raise BadRequest
+        key = self._head.project
+        if not key:
+            raise BadRequest
+        return self._catalogue.mirror(key) if place == wire.MIRROR else self._catalogue.project(key)
 
     async def _manifest_of(self, place: str) -> Manifest:
         return (await self._place(place).latest()).manifest

@@ -15,7 +15,7 @@ Table = tuple[tuple[bytes, int], ...]  # the digest and length of each chunk in 
 
 FORMAT = 1
 _ROWS_AT_A_TIME = 500  # one call that encoded a large tree would hold the interpreter, and the event loop with it
-_MAX_BYTES = 2**29
+MAX_LISTING_BYTES = 2**29
 _NAMES = "surrogateescape"  # a file's name need not be text
 
 
@@ -74,7 +74,7 @@ def _records(layer: Layer) -> Iterator[tuple[Any, ...]]:
 
 def decode(parts: Iterable[bytes]) -> Layer:
     layer = Layer({}, {})
-    unpacker = msgpack.Unpacker(use_list=False, unicode_errors=_NAMES, max_buffer_size=_MAX_BYTES)
+    unpacker = msgpack.Unpacker(use_list=False, unicode_errors=_NAMES, max_buffer_size=MAX_LISTING_BYTES)
     try:
         unpacker.feed(_inflate(b"".join(parts)))
         for record in unpacker:
@@ -92,7 +92,7 @@ def decode(parts: Iterable[bytes]) -> Layer:
 
 def _inflate(data: bytes) -> bytes:
     decompressor = zlib.decompressobj()
-    plain = decompressor.decompress(data, _MAX_BYTES)
+    plain = decompressor.decompress(data, MAX_LISTING_BYTES)
     if data and not decompressor.eof:
         raise ValueError("cut short, or too long")
     return plain

@@ -2,11 +2,12 @@
 
 import stat
 
+from bot.core.shelf import MAX_ITEM_BYTES
 from bot.workspace.areas import Areas
 from bot.workspace.base import WorkspaceError
 from bot.workspace.layout import ProjectLayout
 from bot.workspace.scan import MAX_ENTRIES
-from bot.workspace.shelving.listing import Entry, Listing, parent_of, within
+from bot.workspace.shelving.listing import MAX_LISTING_BYTES, Entry, Listing, parent_of, within
 from bot.workspace.shelving.origin import Origin
 from bot.workspace.shelving.parts import Damaged, Manifest, Transfer
 from bot.workspace.shelving.replica import Replica
@@ -23,6 +24,8 @@ def write_setup_result(project: ProjectLayout, limit: int, manifest: Manifest, t
     origin = Origin(load_or_empty(project.checkout_list).tree, project.pack)
     replica = Replica(build.base, origin)
     tops = {folder.root.name for folder in Areas.of(build).by_prefix().values()}
+    if (len(manifest.base) + len(manifest.delta)) * MAX_ITEM_BYTES > MAX_LISTING_BYTES:
+        raise Damaged("their listing is too long")
     try:
         made = within(replica.load(manifest, transfer), tops)
         if len(made) > MAX_ENTRIES or sum(map(disk_size, made.values())) > limit:

@@ -5,7 +5,6 @@ in the pack means the same to every bot process and every pod.
 """
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -21,9 +20,10 @@ from bot.workspace.folder import remove_tree
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.mirror import UpstreamState
 from bot.workspace.prepared import PreparedProject
-from bot.workspace.shelving.catalogue import Catalogue
+from bot.workspace.shelving.catalogue import Catalogue, setup_scope
 from bot.workspace.shelving.heads import Head, Overtaken
 from bot.workspace.shelving.holdings import explaining
+from bot.workspace.shelving.part_cache import PartCache
 from bot.workspace.shelving.parts import PartGone, transferring
 from bot.workspace.shelving.setup_result import write_setup_result
 from bot.workspace.shelving.shared_folder import SharedFolder
@@ -41,6 +41,7 @@ class Workshop:
     """What all of a bot's projects use."""
 
     catalogue: Catalogue
+    cache: PartCache
     set_up: SetUp
     mask: Mask
     tasks: Tasks
@@ -85,13 +86,14 @@ class ShelvedProject(PreparedProject):
     async def fetch_for_thread(self) -> None:
         async def fetch() -> None:
             await super(ShelvedProject, self).fetch_for_thread()
-            await self._push_large_files()
+            await self._push_mirror()
 
         await _until_not_overtaken(fetch)
 
-    async def _push_large_files(self) -> None:
+    async def _push_mirror(self) -> None:
+        """Files in Git LFS come into it apart from a fetch."""
         async with self._fetching:
-            if self.has_mirror and await asyncio.to_thread(self._mirror.large_files.exists):
+            if self.has_mirror:
                 await self._shared_mirror.push()
 
     async def _update_mirror(self) -> UpstreamState:
@@ -121,7 +123,7 @@ class ShelvedProject(PreparedProject):
                 raise Overtaken
             await super()._build_edition(upstream)
             with suppress(Overtaken):  # the edition has their contents, and a thread's fetch asks for them again
-                await self._push_large_files()
+                await self._push_mirror()
             await self._publish()
 
     async def _publish(self) -> None:
@@ -133,8 +135,7 @@ class ShelvedProject(PreparedProject):
     async def _run_setup(self, build: Layout) -> None:
         """As in a thread whose edition is the bare checkout."""
         layout = self.layout
-        # Always the same, so that what a bot that died has left is replaced.
-        scope = hashlib.sha256(f"set-up of {layout.key}".encode()).hexdigest()[:16]
+        scope = setup_scope(layout.key)
         heads = self._catalogue.thread(scope)
         checkout = secrets.token_hex(8)
         await self._publish()
@@ -150,7 +151,7 @@ class ShelvedProject(PreparedProject):
                 raise WorkspaceError("The pod that ran the set-up command did not save what it made. Ask again.")
             await transferring(heads, partial(write_setup_result, layout, self._workshop.disk_bytes, made.manifest))
         finally:
-            await uninterrupted(self._catalogue.end_setup(layout.key, scope, checkout))
+            await uninterrupted(self._catalogue.end_setup(layout.key, checkout))
 
 
 async def _until_not_overtaken(attempt: Callable[[], Awaitable[T]]) -> T:

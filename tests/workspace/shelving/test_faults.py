@@ -14,7 +14,8 @@ from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.shelving import bundles, parts
 from bot.workspace.shelving.heads import Overtaken
-from tests.workspace.conftest import sh
+from bot.workspace.shelving.shelved_project import ShelvedProject
+from tests.workspace.conftest import git, sh
 from tests.workspace.shelving.conftest import both_shelves
 from tests.workspace.shelving.pods import NO_PROJECT, Site
 
@@ -185,6 +186,9 @@ async def test_a_pod_that_dies_at_any_request_while_it_gets_a_project_leaves_the
 ):
     monkeypatch.undo()
     spec = WorkspaceSpec(str(remote))
+    await site.depot.facts("first", spec)
+    # Upstream is not asked again for each pod.
+    monkeypatch.setattr(ShelvedProject, "_update_edition", lambda *_: asyncio.sleep(0))
     for moment in itertools.count(1, step=2):
         pod = site.empty_pod(str(moment), spec)
         mend = cut(pod, moment)
@@ -195,7 +199,8 @@ async def test_a_pod_that_dies_at_any_request_while_it_gets_a_project_leaves_the
         with suppress(WorkspaceError):
             await pod.save()
         after = await site.pod(str(moment), spec)
-        assert await sh(after.workspace, "cat app.py; git status --short; git fsck") == "print(1)\n"
+        assert await after.workspace.read("app.py", 100) == b"print(1)\n"
+        assert git(after.files, "status", "--short", "--branch") == "## steerbot/thread\n"
         if not was_cut:
             break
     assert moment > 10

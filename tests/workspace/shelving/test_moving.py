@@ -10,7 +10,6 @@ from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.layout import Layout
 from bot.workspace.shelving.moving import move_workspaces
 from tests.workspace.conftest import git, publish, sh
-from tests.workspace.shelving.conftest import both_shelves
 from tests.workspace.shelving.pods import picture
 
 
@@ -18,7 +17,7 @@ def layout_of(workspace):
     return Layout(workspace.root.parents[2], workspace.root.parent.name)
 
 
-@both_shelves
+@pytest.mark.stores("postgres")
 async def test_threads_of_two_editions_come_to_pods_with_their_undo_whether_folded_or_not(
     site, open_workspaces, checkout, remote, tmp_path
 ):

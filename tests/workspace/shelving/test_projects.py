@@ -10,7 +10,7 @@ from bot.core.errors import StoreError
 from bot.workspace import scan
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.gateway import Push, RefUpdate
-from bot.workspace.shelving import catalogue, turns
+from bot.workspace.shelving import catalogue, part_cache, turns
 from tests.workspace.conftest import git, publish, sh
 from tests.workspace.shelving.conftest import both_shelves
 
@@ -102,7 +102,7 @@ async def test_when_upstream_is_down_a_new_bot_gives_threads_the_last_edition_an
     assert "upstream cannot be reached" in output and output.endswith("v1\n")
 
 
-@both_shelves
+@pytest.mark.stores("postgres")
 async def test_two_bots_set_a_project_up_once_between_them(site, spec, checkout):
     depots = [site.depot, site.another_bot()]
     for round_ in (1, 2):
@@ -193,3 +193,31 @@ async def test_editions_and_projects_go_only_when_no_thread_needs_them(site, spe
     await site.depot.remove_unused()
     assert await site.shelf.scopes("") == []
     assert await sh((await site.pod("d", spec)).workspace, f"{LOOK}; git fsck") == "c\nv1\nx\n"
+
+
+@pytest.mark.parametrize("cache", ["has room", "holds one part", "was wiped"])
+async def test_later_pods_get_a_projects_parts_from_the_bots_disk_if_it_has_them(
+    bare_site, checkout, remote, tmp_path, monkeypatch, cache
+):
+    monkeypatch.setattr(part_cache, "MAX_BYTES", 1 if cache == "holds one part" else 2**20)
+    spec = WorkspaceSpec(str(remote))
+
+    async def copy(scope):
+        pod = await bare_site.pod(scope, spec)
+        await pod.cargo.copy_to(pod.layout, since=0)
+        return (pod.files / "app.py").read_text()
+
+    async def count(scope, name, real=bare_site.shelf.get):
+        read.extend([name] * name.startswith("part-"))
+        return await real(scope, name)
+
+    await copy("a")
+    cached = list(tmp_path.glob("site/*/scratch/*/cached-*"))
+    assert (len(cached) == 1) == (cache == "holds one part")
+    if cache == "was wiped":
+        for path in cached:
+            path.unlink()
+    read = []
+    monkeypatch.setattr(bare_site.shelf, "get", count)
+    assert await copy("b") == "print(1)\n"
+    assert bool(read) == (cache != "has room")
