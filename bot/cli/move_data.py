@@ -32,6 +32,8 @@ async def move_data(settings: Settings, folder: Path | None) -> int:
     print(f"Moved and checked {moved}.")
     for thread in dict.fromkeys(move.damaged):
         print(f"Left out: an image or held request of {thread}, which was already damaged.")
+    for thread in sorted(move.unreadable):
+        print(f"Left out: the thread {thread}, whose records were already damaged.")
     if not has_pods:
         print("Threads' workspaces stay in the folder, so keep it as STEERBOT_DATA_DIR.")
     print(f"{folder} is as it was. Start the bot with STEERBOT_DATABASE_URL set.")

@@ -9,6 +9,7 @@ import pytest
 from bot.cli.move_data import move_data
 from bot.config.settings import Settings
 from bot.core.errors import SetupError, SteerbotError
+from bot.core.events import StopRequested
 from bot.core.inputs import ThreadRef
 from bot.store.ledger import Selection
 from bot.store.postgres.journal import PostgresJournal
@@ -17,7 +18,7 @@ from tests.cli.test_mcp_login import McpServers, call, configure, log_in, own_fi
 from tests.fakes.postgres import sql
 from tests.services.conftest import begin, service  # noqa: F401
 from tests.services.test_gate import post
-from tests.store.conftest import REF, on_sqlite, opened, stored
+from tests.store.conftest import REF, change, on_sqlite, opened, stored
 from tests.store.test_journal import write_format_1
 from tests.store.test_values import DM, MAIN, urls_in, write_format_2
 
@@ -146,6 +147,26 @@ async def test_what_belongs_to_no_event_is_moved_even_from_a_crashed_bot(old, mo
         assert await journal.entry("schedules", "morning", max_age=600) == "é" and await journal.mark("mark") == 5
         assert await journal.shelf.get("scope", "name") == b"files"
         assert await journal.get_upload(kept, upload) == b"upload"
+
+
+async def test_a_thread_that_cannot_be_read_is_named_and_holds_back_no_other(old, move, moved, capsys):
+    write_format_1(old)
+    async with opened(old) as journal:
+        (live,), (kept,) = await journal.threads("slack", "live"), await journal.threads("slack", "kept")
+    await change(old, None, "UPDATE journal SET event = '{}' WHERE kind = 'RunStarted'")
+    await move()
+    assert f"Left out: the thread {live.key}" in capsys.readouterr().out
+    async with moved() as journal:
+        assert await journal.has_thread(kept) and not await journal.has_thread(live)
+
+
+async def test_a_stop_that_is_only_noted_is_not_left_behind(old, move):
+    write_format_1(old)
+    async with opened(old) as journal:
+        (live,) = await journal.threads("slack", "live")
+        await journal.note_stop(live, StopRequested(None, 1))
+    with pytest.raises(SetupError, match="has a stop that"):
+        await move()
 
 
 async def test_a_login_to_an_mcp_server_is_moved_and_can_be_renewed(remote, configure, log_in, move, database_url):

@@ -69,6 +69,7 @@ async def test_each_mistake_in_the_url_is_named_and_no_password_shown(postgres, 
         postgres.url(password=f"{wrong}/{wrong}").replace("steerbot", "127.0.0.1"): "percent-encode",
         f"{postgres.url()}?sslmode=surely": "check the options",
         f"{postgres.url()}?sslmode=require": "rejected SSL",
+        f"{postgres.url()}?sslmode=verify-full&sslrootcert={tmp_path}/none.pem": "certificate .* is missing",
         f"{postgres.url()}?colour=red": 'parameter "colour"',
         f"{postgres.url()}?default_transaction_read_only=on": "takes no writes",
     }

@@ -58,7 +58,7 @@ async def connect(url: str) -> Session:
                 connection.terminate()
                 raise
     except (*FAILURES, ValueError, IndexError, OverflowError) as error:
-        raise _explained(error) from None
+        raise _explained(error, url) from None
 
 
 async def _begin(connection: asyncpg.Connection) -> Session:
@@ -75,7 +75,7 @@ async def _begin(connection: asyncpg.Connection) -> Session:
     return Session(connection, pid, began)
 
 
-def _explained(error: Exception) -> SetupError | Unreachable:
+def _explained(error: Exception, url: str) -> SetupError | Unreachable:
     match error:
         case asyncpg.InvalidPasswordError():
             return SetupError(f"PostgreSQL refused the user or password in {SETTING}. Correct them.")
@@ -86,6 +86,13 @@ def _explained(error: Exception) -> SetupError | Unreachable:
         case ssl.SSLCertVerificationError():
             why = error.verify_message
             return SetupError(f"PostgreSQL's certificate is not trusted: {why}. Check `sslrootcert` in {SETTING}.")
+        case FileNotFoundError() | PermissionError() | asyncpg.ClientConfigurationError() if _is_about_files(
+            error, url
+        ):
+            return SetupError(
+                f"A certificate for {SETTING} is missing or cannot be read. "
+                "To verify the server, add sslrootcert=/path/to/its/authority.pem to the URL."
+            )
         case asyncpg.ClientConfigurationError() | ValueError() | IndexError() | OverflowError():
             # The driver's words would quote the part that it cannot read, which is often half a password.
             return SetupError(
@@ -93,6 +100,13 @@ def _explained(error: Exception) -> SetupError | Unreachable:
                 "percent-encode any of @ : / ? # % in the password, and check the options after the `?`."
             )
     return Unreachable(f"Cannot reach PostgreSQL: {reason(error)}. Check the server, and {SETTING}.")
+
+
+def _is_about_files(error: Exception, url: str) -> bool:
+    """A server's socket is a file too, which is missing while the server is down."""
+    if isinstance(error, OSError):
+        return any(f"{option}=" in url for option in ("sslrootcert", "sslcert", "sslkey"))
+    return "root certificate" in str(error)
 
 
 def reason(error: BaseException) -> str:

@@ -45,30 +45,37 @@ class Move:
         self.target = target
         self.moved: Counter[str] = Counter()  # how many of each kind of thing
         self.damaged: list[str] = []  # the keys of threads that had lost a value before the move
+        self.unreadable: set[str] = set()  # the keys of threads that no bot could load, which are left out
 
     async def copy(self, on_progress: Callable[[int, int], None]) -> None:
         """`on_progress` hears how many threads are done, and of how many."""
         threads = await self.source.threads()
         for done, thread in enumerate(threads, 1):
-            await self._copy_records(thread)
-            await self._copy_files(thread)
+            if await self._copy_records(thread):
+                await self._copy_files(thread)
             on_progress(done, len(threads))
-        await self._copy_ledger(len(threads))
+        await self._copy_ledger(len(threads) - len(self.unreadable))
         await self._copy_entries()
         await self._copy_shelf()
         await self._copy_logins()
 
-    async def _copy_records(self, thread: OldThread) -> None:
+    async def _copy_records(self, thread: OldThread) -> bool:
         ref = thread.ref
-        records = await self.source.journal.records(ref.key)
+        try:
+            records = await self.source.journal.records(ref.key)
+            loaded = await self.source.journal.load(ref)
+        except (ValueError, LookupError):  # one such thread must not hold back all the others
+            self.unreadable.add(ref.key)
+            return False
         position = 0
         for some in _in_appends(records):
             await self.target.append(Append(ref, position, some, thread.summary))
             position += len(some)
         await self.change("UPDATE threads SET touched = $2 WHERE key = $1", ref.key, thread.touched)
         _require(await self.target.records(ref.key) == records, f"the records of {ref.key}")
-        _require(await self.target.load(ref) == await self.source.journal.load(ref), f"the state of {ref.key}")
+        _require(await self.target.load(ref) == loaded, f"the state of {ref.key}")
         self.moved.update(thread=1, record=len(records))
+        return True
 
     async def _copy_files(self, thread: OldThread) -> None:
         ref = thread.ref
@@ -96,7 +103,7 @@ class Move:
         old, new, now = self.source.journal, self.target, time.time()
         _require(set(await new.usage(Selection())) == set(await old.usage(Selection())), "the usage")
         _require(await new.spent_today(now) == await old.spent_today(now), "today's spending")
-        runs = await old.runs("", 2**62)
+        runs = [(run, ref) for run, ref in await old.runs("", 2**62) if ref.key not in self.unreadable]
         _require(Counter(await new.runs("", 2**62)) == Counter(runs), "the runs")
         _require(await new.database.query("SELECT count(*) FROM threads") == [(threads,)], "the threads")
         self.moved["run"] = len(runs)

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +15,7 @@ from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
 from bot.core.posts import Upload
 from bot.core.state import Summary
-from bot.store import folders, uploads, values
+from bot.store import folders, stop_notes, uploads, values
 from bot.store.shelves import FolderShelf
 from bot.store.sqlite import SqliteJournal
 
@@ -51,7 +51,9 @@ class Source:
                 journal = await stack.enter_async_context(SqliteJournal.open(copy, temporary=True))
             except SetupError as error:
                 raise SetupError(str(error).replace(str(copy), str(folder))) from None
-            yield cls(folder, copy, journal)
+            source = cls(folder, copy, journal)
+            await _require_no_noted_stop(folder, await source.threads())
+            yield source
 
     async def threads(self) -> list[OldThread]:
         return [OldThread(ThreadRef(*row[:3]), Summary(*row[3:6]), row[6]) for row in await self.rows(_THREADS)]
@@ -82,6 +84,17 @@ class Source:
     async def uploads(self, thread: ThreadRef) -> AsyncIterator[tuple[Upload, bytes]]:
         for path in await asyncio.to_thread(uploads.paths, self.folder, thread):
             yield Upload(path.name, str(path)), await asyncio.to_thread(path.read_bytes)
+
+
+async def _require_no_noted_stop(folder: Path, threads: list[OldThread]) -> None:
+    """On another machine, its run would resume."""
+    live = [thread.ref for thread in threads if thread.summary.status == "live"]
+    with suppress(FileNotFoundError):  # the oldest releases kept no such notes
+        if await asyncio.to_thread(stop_notes.read, folder, live):
+            raise SetupError(
+                f"{folder} has a stop that its database could not take. "
+                "Start the bot once without STEERBOT_DATABASE_URL, so that it stores the stop."
+            )
 
 
 @contextmanager
