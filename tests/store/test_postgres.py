@@ -5,6 +5,7 @@ import sys
 
 import asyncpg
 import pytest
+from yarl import URL
 
 from bot.core import events as e
 from bot.core.errors import OutcomeUnknown, PositionConflict, RecordRefused, Replaced, SetupError, StoreError
@@ -52,6 +53,11 @@ async def as_its_owner(postgres, url, limit=""):
     await sql(url, f"CREATE ROLE {name} LOGIN {limit} PASSWORD '{PASSWORD}'")
     await sql(url, f"ALTER DATABASE {name} OWNER TO {name}")
     return postgres.url(name, user=name)
+
+
+@pytest.fixture(autouse=True)
+def time_to_connect_on_a_busy_machine(monkeypatch):
+    monkeypatch.setattr(database, "_PATIENCE_SECONDS", 4)
 
 
 @pytest.fixture
@@ -300,6 +306,17 @@ async def test_in_a_silent_partition_every_call_fails_and_closing_ends(wire, tmp
             await working(journal)
             assert await notes(journal) == []
         wire.go_silent()
+
+
+async def test_of_several_hosts_the_one_that_answers_is_used(wire, database_url, tmp_path):
+    async with Wire(database_url) as second:
+        both = wire.url.replace("@", f"@127.0.0.1:{URL(second.url).port},")
+        second.go_silent()
+        async with opened(tmp_path, both) as journal:
+            second.mend()
+            wire.lose_answer("first", stays_down=True)
+            await journal.append(note("first"))
+            assert wire.struck.is_set() and await notes(journal) == ["first"]
 
 
 async def test_a_crash_of_the_server_loses_no_append_though_it_is_set_to_flush_late(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import ssl
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from bot.core.errors import SetupError, StoreError
 SETTING = "STEERBOT_DATABASE_URL"
 CONNECT_SECONDS = 4.0
 OLDEST_SERVER = 14
+_SEVERAL_HOSTS = re.compile(r"(\w+://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)([/?][^@]*)?")
 _PRIMARY: Any = "read-write"  # of the URL's hosts; the driver's stubs want a private type here
 # The server drops a client that has vanished, and ends a statement that nobody waits for. It plans each search
 # for its own words, since a plan that suits a common word reads the whole table for a rare one.
@@ -43,7 +45,31 @@ class Session:
 
 
 async def connect(url: str) -> Session:
-    """Raises `Unreachable`, or `SetupError` where trying again cannot help."""
+    """Raises `Unreachable`, or `SetupError` where trying again cannot help.
+
+    Several hosts are tried at once. The driver would try them in turn, and never get past one that is silent.
+    """
+    parts = _SEVERAL_HOSTS.fullmatch(url)
+    if not parts:
+        return await _connect_to(url)
+    tries = [asyncio.create_task(_connect_to(parts[1] + host + (parts[3] or ""))) for host in parts[2].split(",")]
+    failures: list[SetupError | Unreachable] = []
+    chosen = None
+    try:
+        for attempt in asyncio.as_completed(tries):
+            try:
+                chosen = await attempt
+                return chosen
+            except (SetupError, Unreachable) as failure:
+                failures.append(failure)
+        raise max(failures, key=lambda failure: isinstance(failure, SetupError))
+    finally:
+        for task in tries:
+            if not task.cancel() and not task.cancelled() and not task.exception() and task.result() is not chosen:
+                task.result().connection.terminate()
+
+
+async def _connect_to(url: str) -> Session:
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
             connection = await asyncpg.connect(
