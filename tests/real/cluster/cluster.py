@@ -19,6 +19,7 @@ from tests.real.cluster.enforcer import IGNORED
 
 VARIABLE = "TEST_CLUSTER"  # names the folder of the cluster that a process is in
 HOST = "10.77.0.1"  # where pods reach the servers of a test
+LOOPBACK = "10.77.0.2"  # where they reach those that listen on 127.0.0.1
 NODES = ("node1", "node2")
 SHARED = programs.CACHE / "shared"
 

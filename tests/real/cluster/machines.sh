@@ -53,12 +53,14 @@ sandbox_image = "$PAUSE_IMAGE"
 restrict_oom_score_adj = true
 cni = { bin_dir = "$PWD/plugins", conf_dir = "$PWD/cni" }
 END
+  # Without cgroups for pods, a kubelet that can resize them panics when one is deleted by force.
   cat >kubelet.yaml <<END
 ---
 {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, cgroupDriver: cgroupfs, cgroupsPerQOS: false,
  enforceNodeAllocatable: [], failSwapOn: false, oomScoreAdj: 0, makeIPTablesUtilChains: false, evictionHard: {},
  imageGCHighThresholdPercent: 100, resolvConf: "", volumePluginDir: /var/lib/plugins,
  containerRuntimeEndpoint: "unix://$PWD/containerd.sock", authorization: {mode: AlwaysAllow},
+ featureGates: {InPlacePodVerticalScaling: false},
  authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}}
 END
 }
@@ -86,7 +88,9 @@ node() {
   containerd -c containerd.toml >>containerd.log 2>&1 &
   await ctr --address containerd.sock version
   touch started
-  kubelet --kubeconfig ../kubeconfig --config kubelet.yaml --node-ip "10.77.0.1$n" >>kubelet.log 2>&1
+  until kubelet --kubeconfig ../kubeconfig --config kubelet.yaml --node-ip "10.77.0.1$n" >>kubelet.log 2>&1; do
+    sleep 1
+  done
 }
 
 start_node() {
@@ -107,6 +111,18 @@ kill_node() {
   kill -9 "$(cat "node$1/pid")"
 }
 
+# So that pods can use the tests' fakes, which listen on the loopback of the cluster's own network.
+lead_to_loopback() {
+  ip addr add "$1/24" dev lan
+  echo 1 >/proc/sys/net/ipv4/conf/lan/route_localnet
+  nft --file - <<END
+table ip loopback {
+  chain arriving { type nat hook prerouting priority -100; ip daddr $1 tcp dport 32768-65535 dnat to 127.0.0.1; }
+  chain own { type nat hook output priority -100; ip daddr $1 tcp dport 32768-65535 dnat to 127.0.0.1; }
+}
+END
+}
+
 control() {
   local n
   ip link set lo up
@@ -114,6 +130,7 @@ control() {
   ip addr add 10.77.0.1/24 dev lan
   ip addr add 10.96.0.1/32 dev lo # nothing routes Services, so the API server listens at its Service's own address
   ip link set lan up
+  lead_to_loopback 10.77.0.2
   openssl genrsa -out accounts.key 2048 2>/dev/null
   echo 'test,admin,1,system:masters' >tokens.csv
   cat >kubeconfig <<END
