@@ -21,6 +21,7 @@ from benchmarks import (
     footprint,
     models,
     peer,
+    pods,
     postgres,
     recall,
     reloading,
@@ -75,6 +76,8 @@ ON_REQUEST = {
     fetches.fetches: _CHAT,
     search.search: _ONCE,
     recall.recall: _ONCE,
+    pods.pods: _ONCE,
+    pods.many_pods: _ONCE,
     postgres.postgres: _CHAT,
     postgres.postgres_load: _ONCE,
 }

@@ -21,7 +21,7 @@ class Restored:
 
     changed: bool
     left: Sequence[str] = ()  # what is still not as it was, each with the reason
-    lost: Sequence[str] = ()  # what it replaced and could keep no copy of
+    lost: tuple[str, ...] = ()  # what it replaced and could keep no copy of
     has_backup: bool = True
 
     def shortfall(self) -> str:

@@ -57,13 +57,23 @@ async def test_a_command_reaches_no_checkpoint_other_thread_or_part_of_the_clust
     other.call("shell", command="echo theirs > theirs; python3 -m http.server 8000", background=True)
     other = await sh(model, await model.next(), "until curl -sf localhost:8000/theirs; do sleep 0.05; done")
     assert other.last == "theirs"
+    await asyncio.to_thread(
+        pods.cluster.kubectl,
+        "wait",
+        "--namespace",
+        pods.namespace,
+        "--for=condition=Ready",
+        "pods",
+        "--selector=steerbot/owner!=probe",
+    )
     theirs = (await pods.only())["status"]
     port, seen = await serve(host="10.77.0.1")
     places = [f"{theirs['podIP']}:8000", f"{theirs['hostIP']}:10250", "10.77.0.1:443", f"10.77.0.1:{port}"]
     dials = " ".join(f"(curl -sS -m 2 -o /dev/null {place} 2>&1 | grep -v -e '(28)' -e '(7)') &" for place in places)
     look = "find / -name proc -prune -o -print | grep -E '/(theirs|keeper.socket|serviceaccount|checkpoints)$'"
-    request = await sh(model, (await bot.begin())[1], f"{dials} wait; ({look}) 2>&-; env | grep KUBERNETES; echo end")
-    assert request.last == "end" and not seen
+    rights = "env | grep -e KUBERNETES -e SLACK; find / /usr /etc -maxdepth 0 -writable; grep CapEff /proc/self/status"
+    request = await sh(model, (await bot.begin())[1], f"{dials} wait; ({look}) 2>&-; {rights}")
+    assert request.last == "CapEff:\t0000000000000000" and not seen
 
 
 async def test_where_no_policy_is_enforced_the_bot_says_why_and_every_command_asks(bot, chat, model, cluster):
@@ -92,7 +102,7 @@ async def test_protected_paths_hold_from_the_next_command_until_they_are_lifted(
     thread, request = await bot.begin()
     request = await sh(model, request, "mkdir -p db/migrations; echo 1 > db/migrations/a; echo 1 > '$(HOME)'")
     await chat.say(thread, "!protect db/migrations absent/file '$(HOME)'")
-    await bot.post(thread, "rotected")
+    request = await model.next()
     tries = ("echo 2 > db/migrations/a", "mv db gone", "rm -rf db/migrations", "echo 2 > absent/file", "rm '$(HOME)'")
     command = "; ".join(f"({each}) 2>&- && echo CHANGED" for each in tries) + "; echo 1 > db/b; cat db/*/a db/b"
     request = await sh(model, request, command)
@@ -104,7 +114,7 @@ async def test_protected_paths_hold_from_the_next_command_until_they_are_lifted(
     assert request.last == "1\n1"
 
     await chat.say(thread, "!unprotect db/migrations absent/file '$(HOME)'")
-    await bot.post(thread, "no longer")
+    request = await model.next()
     assert (await sh(model, request, "echo 2 > db/migrations/a; ls -A; cat db/*/a")).last == "$(HOME)\ndb\n2"
 
 
@@ -132,6 +142,13 @@ async def test_an_approved_command_has_its_credential_and_nothing_that_earlier_o
     assert (await model.next()).last == "shown\n12"
 
 
+async def test_a_file_is_edited_in_its_pod(bot, model):
+    await bot.start()
+    request = await sh(model, (await bot.begin())[1], r"printf 'one\r\ntwo\r\n' > a; chmod 755 a")
+    request.call("edit_file", path="a", edits=[{"old": "two", "new": "three"}])
+    assert (await sh(model, await model.next(), "stat -c %a a; cat -A a")).last == "755\none^M$\nthree^M$"
+
+
 async def test_secrets_in_files_are_masked_before_any_cut_or_match(bot, model):
     await bot.start()
     token = bot.env["SLACK_BOT_TOKEN"]
@@ -152,7 +169,7 @@ async def test_a_channel_has_its_own_image_and_node_and_the_operators_skills(bot
     )
     await bot.start(f"[defaults]\n{channel}")
     _, request = await bot.begin()
-    assert "/skills/release/SKILL.md" in request.text
+    assert "/skills/release/SKILL.md" in request.system
     request = await sh(model, request, "cat by-setup; tail -n 1 /skills/release/SKILL.md; [ ! -e /opt/steerbot ]")
     assert request.last == "made\nTag it." and (await pods.only())["spec"]["nodeName"] == "node2"
 

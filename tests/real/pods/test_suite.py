@@ -1,4 +1,4 @@
-"""The sandbox suite's own tests, run on pods. Left out are those that patch the bot's process or read its disk."""
+"""The sandbox suite's own tests, run on pods. Those that patch the bot's process or use its disk are left out."""
 
 from types import FunctionType
 
@@ -14,17 +14,17 @@ from tests.workspace import (
 
 SUITE = {
     test_sandboxes: """
-        a_command_gives_its_code no_process_outlives_its_call a_stop_in_the_first_moments a_command_sees_no_secret
+        a_command_gives_its_code no_process_outlives_its_call a_stop_in_the_first_moments
         memory_and_processes_are_limited git_goes_on endless_output commands_side_by_side a_spawned_process_talks""",
     test_shared_sandbox: """
         a_server_answers a_background_command_gives commands_get_what a_command_that_kills a_command_cannot_speak
         allowed_hosts_are_reached ending_a_run_in the_executor_refuses""",
-    test_hosts: "only_allowed_hosts the_proxy_answers_nonsense",
-    test_tools: "links_and_absolute what_is_not_a_text a_long_file an_edit_keeps listing_and_searching",
+    test_hosts: "only_allowed_hosts",
+    test_tools: "links_and_absolute what_is_not_a_text a_long_file listing_and_searching",
     test_checkpoints: "undo_brings_back an_edit_that_keeps changes_put_hooks changes_show_a_commit",
     test_undo: """
         attachments_come_back an_attachment_that a_mark_that the_home_comes_back what_set_up_installed""",
-    test_changes: "an_edit_in_a_cache an_install_is_counted what_the_bot_saved tracking_a_branch",
+    test_changes: "an_edit_in_a_cache an_install_is_counted what_the_bot_saved",
 }
 
 

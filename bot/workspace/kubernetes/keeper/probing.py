@@ -3,20 +3,21 @@
 import asyncio
 import os
 import re
+import socket
 from pathlib import Path
 
+from bot.concurrency import in_own_thread
 from bot.workspace.kubernetes.contract import Inspection
 
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 
 
 async def reaches(host: str, port: int, seconds: float) -> bool:
+    """In a thread, since a busy event loop would take an answer that it saw late for none."""
     try:
-        async with asyncio.timeout(seconds):
-            _, writer = await asyncio.open_connection(host, port)
+        (await in_own_thread(lambda: socket.create_connection((host, port), seconds))).close()
     except OSError:
         return False
-    writer.close()
     return True
 
 
