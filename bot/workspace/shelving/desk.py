@@ -24,7 +24,7 @@ from bot.workspace.shelving.shelved_project import ShelvedProject, Workshop
 # last save stays until the next is whole.
 SAVE_LIMIT = 3
 SCOPE_LIMIT = 5
-MAX_NOTE_BYTES = 2**16
+MAX_NOTE_BYTES = 2**22
 _SMALL_PARTS = 100  # a scope may have so many, and one more for each MB of its limit
 _MOST_OPENINGS = 20
 _PART_NAME = re.compile(rf"{PART}[0-9a-f]{{16}}")

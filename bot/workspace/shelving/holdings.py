@@ -17,6 +17,10 @@ from bot.workspace.shelving.reading import Reader
 from bot.workspace.shelving.replica import Replica
 
 
+class ShelfFailed(WorkspaceError, StoreError):
+    """So a caller that waits for the database can try again."""
+
+
 def changeable_folders(layout: Layout) -> tuple[Path, ...]:
     return layout.files, layout.command_home, layout.agent_home, layout.tmp
 
@@ -57,6 +61,6 @@ def explaining(doing: str, mask: Mask) -> Iterator[None]:
         where = f"{printable(mask(str(error.filename))[:200])}: " if error.filename else ""
         raise WorkspaceError(f"Cannot {doing}: {where}{error.strerror or error}.") from None
     except StoreError as error:
-        raise WorkspaceError(f"Cannot {doing}. {error}") from error
+        raise ShelfFailed(f"Cannot {doing}. {error}") from None
     except EOFError:
         raise WorkspaceError(f"Cannot {doing}: a list of files is cut short.") from None

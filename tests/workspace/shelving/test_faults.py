@@ -349,3 +349,14 @@ async def test_a_save_that_waited_in_a_frozen_bot_cannot_undo_what_the_same_pod_
         is_frozen.clear()
         thawed.clear()
     assert (await leader.pod()).picture() == pod.picture()
+
+
+async def test_a_store_that_is_down_is_known_as_such_so_that_a_caller_can_wait_for_it(shelf, tmp_path):
+    async def fail():
+        raise StoreError("The database is down.")
+
+    watched = Watched(shelf)
+    watched.at(0, fail)
+    with pytest.raises(StoreError, match=r"saved files\. The database is down") as raised:
+        await Site(tmp_path, watched).depot.note("a")
+    assert isinstance(raised.value, WorkspaceError)

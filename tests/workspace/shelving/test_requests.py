@@ -9,7 +9,7 @@ from bot.core.shelf import MAX_ITEM_BYTES
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.shelving import wire
 from bot.workspace.shelving.bundles import digest_of
-from bot.workspace.shelving.desk import BadRequest
+from bot.workspace.shelving.desk import MAX_NOTE_BYTES, BadRequest
 from bot.workspace.shelving.heads import Overtaken
 from bot.workspace.shelving.listing import Entry, Layer, encode
 from tests.workspace.shelving.pods import NO_PROJECT
@@ -34,7 +34,7 @@ BAD_REQUESTS = [
     *((ask,) for ask in ("edition_parts", "facts", "fetch")),
     ("edition", 1),
     ("commit", 1, EMPTY, b"", "another's edition", True),
-    ("commit", 2, EMPTY, bytes(2**17), "", True),
+    ("commit", 2, EMPTY, bytes(MAX_NOTE_BYTES + 1), "", True),
     ("commit", 3, (("head-1",), (), ()), b"", "", True),
     ("commit", 4, ((PART, PART), (), ()), b"", "", True),
     ("commit", 5, (7, (), ()), b"", "", True),
