@@ -20,7 +20,7 @@ class Restored:
     """What an undo did to the files."""
 
     changed: bool
-    left: Sequence[str] = ()  # what is still not as it was, each with the reason
+    left: tuple[str, ...] = ()  # what is still not as it was, each with the reason
     lost: tuple[str, ...] = ()  # what it replaced and could keep no copy of
     has_backup: bool = True
 

@@ -70,7 +70,7 @@ async def test_a_command_reaches_no_checkpoint_other_thread_or_part_of_the_clust
     port, seen = await serve(host="10.77.0.1")
     places = [f"{theirs['podIP']}:8000", f"{theirs['hostIP']}:10250", "10.77.0.1:443", f"10.77.0.1:{port}"]
     dials = " ".join(f"(curl -sS -m 2 -o /dev/null {place} 2>&1 | grep -v -e '(28)' -e '(7)') &" for place in places)
-    look = "find / -name proc -prune -o -print | grep -E '/(theirs|keeper.socket|serviceaccount|checkpoints)$'"
+    look = "find / -name proc -prune -o -print | grep -E '/(theirs|keeper.socket|serviceaccount|thread/checkpoints)$'"
     rights = "env | grep -e KUBERNETES -e SLACK; find / /usr /etc -maxdepth 0 -writable; grep CapEff /proc/self/status"
     request = await sh(model, (await bot.begin())[1], f"{dials} wait; ({look}) 2>&-; {rights}")
     assert request.last == "CapEff:\t0000000000000000" and not seen

@@ -7,12 +7,14 @@ import pytest
 
 from bot.workspace.base import WorkspaceSpec
 from bot.workspace.kubernetes import progress
-from tests.real.cluster.images import PAUSE
+from tests.real.cluster import images
 from tests.real.pods.conftest import keeper_of
 from tests.real.pods.test_runs import outcomes
 from tests.rig import Served
 from tests.services.conftest import begin, sh
 from tests.workspace.conftest import alive, nap, until
+
+NO_PYTHON = "localhost/no-python:1"
 
 
 def sleeping(mark):
@@ -35,13 +37,16 @@ async def saved(bot, thread):
     [
         ('node_selector = { pool = "absent" }', "no node can take it", "node selector"),
         ('image = "localhost/missing:1"', "cannot be pulled", "localhost/missing:1"),
-        (f'image = "{PAUSE}"', "", "must have python3"),
+        (f'image = "{NO_PYTHON}"', "", "must have python3"),
         ('runtime_class = "absent"', "", 'RuntimeClass "absent" not found'),
     ],
 )
 async def test_a_pod_that_cannot_start_shows_on_the_card_and_ends_the_run_with_the_reason(
     bot, pods, monkeypatch, key, on_card, ending
 ):
+    image = images.plain()
+    image.config["config"] = {"Env": ["PATH=/nowhere"]}
+    pods.cluster._import(image, NO_PYTHON, whole=False)
     monkeypatch.setitem(progress._PULLS, "ErrImagePull", 8)
     await bot.start(f"[defaults]\n{key}", kubernetes_start_timeout=12)
     thread, request = await bot.begin()
@@ -93,7 +98,7 @@ async def test_a_stop_that_cannot_reach_its_pod_says_so_and_the_services_close(b
     finally:
         keeper.send_signal(signal.SIGCONT)
     await until(lambda: not alive(mark))
-    assert [each.path for each in service.received] == ["/before"]
+    assert [each.target for each in service.received] == ["/before"]
     await pods.until_none()
 
 
