@@ -70,5 +70,5 @@ class InputOrder:
             yield
         finally:
             done.set()
-            if latest[thread] is done:
+            if latest.get(thread) is done:  # a later one that was cancelled has removed it
                 del latest[thread]

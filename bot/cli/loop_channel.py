@@ -64,7 +64,7 @@ async def run_in_thread(
         try:
             connection = await stack.enter_async_context(host.attach(await host.adapter_of(to.platform)))
         except AlreadyOwned:
-            raise _taken(to.platform, is_resuming=unfinished is not None) from None
+            raise _taken(to.platform, is_resuming=unfinished is not None, is_shared=host.is_shared) from None
         if unfinished:
             thread = await follow(unfinished)
             await thread.choose_agent(spec.agent, spec.agent_arguments)
@@ -78,10 +78,15 @@ async def run_in_thread(
         await _unless_it_fails(adapter_task, thread.wait_until_idle())
 
 
-def _taken(platform: Platform, *, is_resuming: bool) -> SetupError:
+def _taken(platform: Platform, *, is_resuming: bool, is_shared: bool) -> SetupError:
     otherwise = "send it !loop in a thread, or leave out --notify"
     if is_resuming:
         otherwise = "reply stop in the thread of this folder's unfinished loop, so that a new loop can start"
+    if is_shared:
+        return SetupError(
+            f"The process that leads {platform.title} is no `steerbot serve` with this data folder, so it cannot take "
+            f"this loop. Run the loop beside it, or {otherwise}."
+        )
     return SetupError(
         f"Another steerbot process has {platform.title}, and it is no `steerbot serve` that could take this loop. "
         f"Stop it, or {otherwise}."

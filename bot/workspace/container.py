@@ -19,7 +19,7 @@ from bot.config.settings import Settings
 from bot.core.masking import Mask
 from bot.workspace import cuts
 from bot.workspace.base import WorkspaceError
-from bot.workspace.lifeline import lifeline_script
+from bot.workspace.lifeline import current_lifeline, lifeline_script
 from bot.workspace.process import Child, Stdio, call, supervised
 from bot.workspace.sandbox import Execution, Mount, Sandbox
 
@@ -53,7 +53,7 @@ class Container(Sandbox):
 
     @asynccontextmanager
     async def start(self, execution: Execution, stdio: Stdio) -> AsyncIterator[Child]:
-        name = execution.workspace_name
+        name = _warm_name(execution.workspace_name)
         is_shared = execution.ordinary and name not in self._busy
         if not is_shared:
             name += f"-{secrets.token_hex(4)}"
@@ -86,7 +86,7 @@ class Container(Sandbox):
                 await uninterrupted(self._remove(name))
 
     async def reap(self, workspace_name: str) -> None:
-        self._warm.pop(workspace_name, None)
+        self._warm.pop(_warm_name(workspace_name), None)
         code, output = await self._call_engine("ps", "--all", "--quiet", f"--filter=label={LABEL}={workspace_name}")
         if code:
             raise WorkspaceError(f"{self.name} cannot list containers: {output}")
@@ -168,6 +168,12 @@ class Container(Sandbox):
             options.append("--http-proxy=false")
         options += map(_mount_option, execution.mounts)
         return [*options, "--entrypoint=/bin/sh", self.image]
+
+
+def _warm_name(workspace_name: str) -> str:
+    """A leader that has been replaced removes its containers, which must not be those of the next."""
+    lifeline = current_lifeline()
+    return f"{workspace_name}-{lifeline.id}" if lifeline else workspace_name
 
 
 def _unless_cgroup_has(controller: str, files: tuple[str, str], value: int, limit: str) -> str:

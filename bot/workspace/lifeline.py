@@ -1,6 +1,7 @@
 """What a run's processes hang on, so that they die with the lease. `dead_mans_switch.py` holds the other end."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.workspace.base import WorkspaceError
@@ -12,6 +13,7 @@ _HAS_PROC = Path("/proc/self/fd").is_dir()
 class Lifeline:
     warden_pid: int  # it is not reaped while anything hangs on it, so the id stays its own
     is_cut: bool = False
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
 
     @property
     def wait_script(self) -> str:

@@ -78,9 +78,11 @@ class Fleet:
 
     async def __aexit__(self, *_):
         async with self._stack:
-            for server in self.servers:
-                if server.process.returncode is None:
-                    await server.kill()
+            for server in self.living():
+                await server.kill()
+
+    def living(self):
+        return [server for server in self.servers if server.process.returncode is None]
 
     async def add(self, *, own_disk=False, env=None, **settings):
         folder = self.folder / f"server-{len(self.servers)}"

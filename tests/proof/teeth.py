@@ -129,7 +129,7 @@ BREAKS = [
     (5, "tools do not wait for catch-up", connection, "ThreadChat", _NeverBehind),
     (5, "calls start during a shutdown", RunContext, "is_shutting_down", False),
     (5, "a leader goes on without its lease", Tenure, "check", _nothing),
-    (5, "a write that got no reply is decided again", appending, "_repeat_until_known", _give_up),
+    (6, "a write that got no reply is decided again", appending, "_repeat_until_known", _give_up),
     (3, "a call starts on files that are gone", Losses, "hold", _find_nothing),
     (6, "a run's end leaves calls without results", calls, "abandon", _nothing),
     (6, "a run keeps its slot", Slot, "give_back", _nothing),

@@ -10,11 +10,15 @@ import pytest
 from tests.acp.conftest import alive, install_fake_agent
 from tests.failover.fleet import Fleet
 from tests.failover.test_forwarding import hook
+from tests.fakes.forks import fork_steerbot
 from tests.fakes.postgres import Postgres
 from tests.fakes.stages.discord import DiscordStage
+from tests.loop.conftest import Project
 from tests.proof.process import eventually
+from tests.rig import clean_environment
 from tests.tools.test_mcp import OURS
 from tests.triggers.conftest import SECRET, table, top_level
+from tests.workspace.image import ENGINE_SETTINGS, IMAGE, build_image
 
 WAIT_FOR_GO = "touch started; until [ -e go ]; do sleep 0.01; done"
 LAPSED = "no longer runs"
@@ -108,6 +112,52 @@ async def test_an_external_agent_and_an_mcp_server_die_while_their_leader_is_fro
     assert await eventually(lambda: not survivors(), 8)
     leader.thaw()
     await model.next()  # with nobody standing by, it takes the lease again
+
+
+async def test_a_container_dies_with_its_frozen_leader_who_later_spares_the_next_ones(
+    fleet, model, tmp_path, monkeypatch
+):
+    (tmp_path / "containers.conf").write_text(ENGINE_SETTINGS)
+    fleet.env["CONTAINERS_CONF"] = str(tmp_path / "containers.conf")
+    monkeypatch.setenv("CONTAINERS_CONF", fleet.env["CONTAINERS_CONF"])
+    await asyncio.to_thread(build_image)
+    leader, standby = await fleet.pair(sandbox="podman", sandbox_image=IMAGE)
+    _, request = await leader.begin()
+    request.call("shell", command=f"touch first; sh -c 'sleep 600; : {fleet.mark}'")
+    await leader.file_appears("first")
+    assert await eventually(fleet.commands_alive)
+    leader.freeze()
+    await fleet.until_led_by(standby)
+    assert not fleet.commands_alive()
+
+    (await model.next()).call("shell", command=f"{WAIT_FOR_GO}; echo spared")
+    await standby.file_appears("started")
+    leader.thaw()
+    await leader.logs("Standing by")
+    assert await leader.stop() == 0
+    (standby.workspace() / "go").touch()
+    assert (await model.next()).last == "spared"
+    await standby.stop()
+
+
+async def test_a_loop_is_handed_to_a_leader_with_its_data_folder_and_refused_beside_another(
+    fleet, chat, model, tmp_path
+):
+    leader, standby = await fleet.leader(), await fleet.standby(own_disk=True)
+    project = Project(tmp_path, model).root
+
+    def loop_beside(server):
+        return fork_steerbot("loop", "--notify", chat.channel, env=clean_environment() | server.env, cwd=project)
+
+    _, error = await (await loop_beside(standby)).communicate()
+    assert b"no `steerbot serve` with this data folder" in error
+    command = await loop_beside(leader)
+    await model.next()
+    await leader.stop()
+    _, error = await command.communicate()
+    assert b"`steerbot serve` has gone" in error
+    [thread] = {post.thread for post in top_level(chat)}
+    await standby.post(thread, "Run `steerbot loop` there")
 
 
 @pytest.mark.parametrize("how", ["restart", "crash"])
