@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import time
 from datetime import UTC, datetime
 
@@ -158,6 +159,36 @@ async def test_a_loop_is_handed_to_a_leader_with_its_data_folder_and_refused_bes
     assert b"`steerbot serve` has gone" in error
     [thread] = {post.thread for post in top_level(chat)}
     await standby.post(thread, "Run `steerbot loop` there")
+
+
+async def test_a_terminal_that_was_suspended_past_its_lease_says_so_and_the_next_resumes_its_run(fleet, model):
+    leader = await fleet.leader()
+    options = {"env": clean_environment() | leader.env, "cwd": leader.folder}
+    command = await fork_steerbot("run", "do the job", **options)
+    (await model.next()).call("shell", command=fleet.endless)
+    assert await eventually(fleet.commands_alive)
+    command.send_signal(signal.SIGSTOP)
+    assert await eventually(lambda: not fleet.commands_alive(), 8)
+    command.send_signal(signal.SIGCONT)
+    _, error = await command.communicate()
+    assert command.returncode == 1 and LAPSED in error.decode() and b"Traceback" not in error
+
+    model.auto = lambda request: request.say(f"Resumed. {request.last}")
+    said, _ = await (await fork_steerbot("chat", "--continue", **options)).communicate()
+    assert b"Resumed. May have run" in said
+
+
+async def test_servers_that_are_cut_off_stay_live_and_still_obey_sigterm(fleet):
+    leader, standby = await fleet.pair()
+    await fleet.begin_endless_command(leader)
+    for each in fleet.servers:
+        each.wire.go_silent()
+    for each in fleet.servers:
+        await each.answers("/ready", 503)
+        assert (await each.get("/live"))[0] == 200
+    async with asyncio.timeout(20):
+        assert await asyncio.gather(leader.stop(), standby.stop()) == [0, 0]
+    assert not fleet.commands_alive()
 
 
 @pytest.mark.parametrize("how", ["restart", "crash"])
