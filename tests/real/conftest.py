@@ -3,6 +3,12 @@ import os
 import pytest
 
 from tests.real.cluster.cluster import VARIABLE, Cluster
+from tests.real.cluster.release import release_on
+
+
+def pytest_addoption(parser):
+    parser.addoption("--faults", type=int, default=50, help="how many faults the cluster's proof has")
+    parser.addoption("--fault-seed", type=int, default=0, help="which decides their order and timing")
 
 
 def pytest_configure(config):
@@ -33,3 +39,9 @@ def steerbot_image(cluster):
 def namespace(cluster):
     with cluster.namespace() as name:
         yield name
+
+
+@pytest.fixture
+async def release(cluster, chat, model, tmp_path):
+    async with release_on(cluster, chat, model, tmp_path) as release:
+        yield release

@@ -121,6 +121,17 @@ class Cluster:
                 self._import(image, name, whole=False)
         return name
 
+    def processes(self):
+        """Those of its pods too."""
+        return self._holder().children(recursive=True)
+
+    def is_running(self, program):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline()[:1] == [program]:
+                    return True
+        return False
+
     def kill_node(self, node):
         """As by a power cut: its connections fall silent, and Kubernetes takes about 50 s to notice."""
         if self.is_shared:
@@ -152,7 +163,7 @@ class Cluster:
     def _output(self, *command, input=None):
         done = self.run(*command, input=input or "", capture_output=True, text=True)
         if done.returncode != 0:
-            raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr}")
+            raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr}{done.stdout}")
         return done.stdout
 
     def _holder(self):
