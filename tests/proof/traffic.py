@@ -33,6 +33,9 @@ async def traffic_on(platform, folder):
 class Traffic:
     """Each run is a sandboxed command, a question, a gated command and an answer. Every text is unique."""
 
+    command_seconds = 0.2
+    poll_seconds = 0.02
+
     def __init__(self, bot):
         self.bot, self.stage, self.model = bot, bot.stage, bot.model
         self.model.auto = self.reply
@@ -48,13 +51,16 @@ class Traffic:
         daemon = f"setsid bash -c 'exec -a {self._daemon} sleep 600' >/dev/null 2>&1 &"
         match step % 4:
             case 0:
-                request.call("shell", command=f"{daemon} sleep 0.2")
+                request.call("shell", command=f"{daemon} sleep {self.command_seconds}")
             case 1:
                 request.call("decide", question=f"Which way for question-{name}?", options=["Left", "Right"])
             case 2:
-                request.call("shell", command=f"echo deploy-{name} >> deployed; {daemon} sleep 0.1", outside=True)
+                self.deploy(request, f"deploy-{name}", then=f"{daemon} sleep {self.command_seconds / 2}")
             case 3:
                 request.say(f"This is answer-{name}.")
+
+    def deploy(self, request, name, then):
+        request.call("shell", command=f"echo {name} >> deployed; {then}", outside=True)
 
     def _word(self):
         self.sent.append(f"word{next(self._serial)}x")
@@ -83,11 +89,11 @@ class Traffic:
     async def respond(self, prompt, verdict="approve"):
         """`verdict` may also be "deny", or "regret": an approval and then an objection, for a bot that is down."""
         self._handled.add(prompt.id)
-        if prompt.buttons:
+        if "Which way" in prompt.text:
             await self.say(prompt.thread)
             return
         shown = "\n".join(post.text for post in self.stage.posts(prompt.thread) if post.id <= prompt.id)
-        name = re.findall(r"command: echo (deploy-\S+)", shown)[-1]
+        name = re.findall(r"deploy-word\d+x-\d+", shown)[-1]
         if verdict == "approve" and name not in self.deployed():
             self.approved.add(name)
         if verdict == "deny":
@@ -114,7 +120,7 @@ class Traffic:
         read = set(re.findall(r"word\d+x", " ".join(request.text for request in self.model.requests)))
         chosen = set(self.shown(r"chose: .*?(word\d+x)"))
         # Bob's first reply is rightly overheard if the run has ended before he writes it.
-        between_runs = "SELECT event FROM journal WHERE run = '' AND json_extract(event, '$.fate') = 'aside'"
+        between_runs = "SELECT event FROM journal WHERE run = '' AND event LIKE '%\"fate\":\"aside\"%'"
         overheard = set(re.findall(r"word\d+x", str(self.bot.query(between_runs))))
         return sorted(set(self.sent) - read - chosen - overheard)
 
@@ -152,14 +158,17 @@ class Traffic:
         with suppress(TimeoutError):  # `faults` says what is left
             async with asyncio.timeout(seconds):
                 while not (self.bot.idle and not self.unread() and not self.unanswered()):
-                    if self.bot.crashed and not self.bot.alive:
-                        await self.kill()
-                        await self.bot.fork()
+                    await self.keep_alive()
                     for prompt in self.waiting():
                         await self.respond(prompt)
                     if self.bot.idle:
                         await self._revive()
-                    await asyncio.sleep(0.02)
+                    await asyncio.sleep(self.poll_seconds)
+
+    async def keep_alive(self):
+        if self.bot.crashed and not self.bot.alive:
+            await self.kill()
+            await self.bot.fork()
 
     async def _revive(self):
         """A run that three kills in a row have failed parks what it had not read, and keeps what it had."""
@@ -172,9 +181,13 @@ class Traffic:
                     self._handled.add(post.id)
                     await self.stage.say(thread, self._word(), wait=False)
 
+    async def left_behind(self):
+        await self.kill()
+        return self.strays
+
     async def faults(self):
         unfinished = [] if self.bot.idle else ["a thread never came to rest"]
-        await self.kill()
+        strays = await self.left_behind()
         deployed = Counter(self.deployed())
         return {
             "lost": self.unread(),
@@ -184,6 +197,6 @@ class Traffic:
                 name for name, times in Counter(self.shown(r"(?:answer|question)-[\w-]+")).items() if times > 1
             ],
             "unanswered": self.unanswered() + unfinished,
-            "stray": self.strays,
+            "stray": strays,
             "errors": [*self.stage.faults, *self.model.faults, *re.findall(r".*Traceback.*", self.bot.log)],
         }
