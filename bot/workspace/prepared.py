@@ -107,7 +107,7 @@ class PreparedProject(ABC):
                     self._failure = error
                 self._refreshed_at = began
             if self._failure:
-                raise WorkspaceError(str(self._failure))
+                raise self._failure.with_traceback(None)
 
     async def _update_edition(self, since: float) -> None:
         async with locked(self.layout.build_lock):

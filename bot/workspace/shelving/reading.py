@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bot.workspace.folder import AS_FOLDER, MAX_DEPTH
+from bot.workspace.folder import AS_FOLDER
 from bot.workspace.guards import PLACEHOLDER_MODE
 from bot.workspace.halting import Check
 from bot.workspace.pack import Extent, find_extents, in_pieces
@@ -21,7 +21,10 @@ from bot.workspace.shelving.listing import Chunk, Entry, Listing
 from bot.workspace.shelving.origin import Origin
 
 _MAX_PATHS = 3 * MAX_ENTRIES  # a checkpoint takes that many of a thread's own, and as many again in caches
+MAX_DEPTH = 2_500  # more than a path can name
+_DEPTH_AT_A_TIME = 100  # each level takes a descriptor, and room on the stack
 _SHORT_TAIL = 2**15  # it is sent again with what follows, so that a file which grows does not end up in crumbs
+_TO_LIST = stat.S_IRUSR | stat.S_IXUSR
 _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EISDIR)
 _MAX_NS = 2**63 - 1
@@ -58,6 +61,7 @@ class Reader:
         self._keep = keep
         self._check = check
         self._linked: Listing = {}  # by stamp
+        self._put_off: list[str] = []  # folders that are listed, but not yet what they hold
 
     def read(self, name: str, *, leaving_out: Container[str] = ()) -> None:
         """A file in the root, or what a folder there holds. Such a folder is not listed, and keeps its own mode."""
@@ -69,6 +73,8 @@ class Reader:
                 self._visit(name, name, root)
         finally:
             os.close(root)
+        while self._put_off:
+            self._resume(self._put_off.pop())
 
     def read_appended(self, path: str, size: int) -> None:
         """The first `size` bytes of a file of the bot's own, in which what was read before has not changed."""
@@ -80,6 +86,18 @@ class Reader:
         with (self._root / path).open("rb") as file:
             chunks += self._chunks(file.fileno(), [(start, size - start)])
         self.sight.listing[path] = Entry(stat.S_IFREG | 0o644, size=size, chunks=tuple(chunks))
+
+    def _resume(self, path: str) -> None:
+        folder, _, name = path.rpartition("/")
+        try:
+            parent = open_stepwise(self._root, folder)
+            try:
+                with _unlocked(name, parent, os.lstat(name, dir_fd=parent), _TO_LIST):
+                    self._enter(path, name, parent)
+            finally:
+                os.close(parent)
+        except OSError as error:
+            _raise_unless_changed(error, path)
 
     def _enter(self, path: str, name: str, parent: int, leaving_out: Container[str] = ()) -> None:
         self._check()
@@ -109,17 +127,19 @@ class Reader:
             elif stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode) != PLACEHOLDER_MODE:
                 self._visit_file(path, name, parent, status)
         except OSError as error:
-            if error.errno not in _CHANGED_MEANWHILE:
-                error.filename = error.filename if "/" in str(error.filename) else path
-                raise
+            _raise_unless_changed(error, path)
 
     def _visit_folder(self, path: str, name: str, parent: int, status: os.stat_result) -> None:
-        if path.count("/") > MAX_DEPTH:
-            raise OSError(errno.ENAMETOOLONG, f"folders are nested over {MAX_DEPTH} deep", path)
+        depth = path.count("/")
+        if depth > MAX_DEPTH:
+            raise OSError(errno.ENAMETOOLONG, f"folders are nested over {MAX_DEPTH:,} deep", path)
         listing = self.sight.listing
         listing[path] = Entry(status.st_mode, _modified_ns(status))
+        if depth % _DEPTH_AT_A_TIME == 0:
+            self._put_off.append(path)
+            return
         count = len(listing)
-        with _unlocked(name, parent, status, stat.S_IRUSR | stat.S_IXUSR):
+        with _unlocked(name, parent, status, _TO_LIST):
             self._enter(path, name, parent)
         if stat.S_IMODE(status.st_mode) == PLACEHOLDER_MODE and len(listing) == count:
             del listing[path]
@@ -166,6 +186,24 @@ class Reader:
             digest = digest_of(data)
             self._keep(digest, data)
             yield position, len(data), digest
+
+
+def open_stepwise(root: Path, folder: str) -> int:
+    """Following no link. The path may be longer than the system takes in one call."""
+    descriptor = os.open(root, AS_FOLDER)
+    for step in filter(None, folder.split("/")):
+        above = descriptor
+        try:
+            descriptor = os.open(step, AS_FOLDER, dir_fd=above)
+        finally:
+            os.close(above)
+    return descriptor
+
+
+def _raise_unless_changed(error: OSError, path: str) -> None:
+    if error.errno not in _CHANGED_MEANWHILE:
+        error.filename = error.filename if "/" in str(error.filename) else path
+        raise error
 
 
 def _modified_ns(status: os.stat_result) -> int:

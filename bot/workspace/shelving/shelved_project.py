@@ -14,6 +14,7 @@ from functools import partial
 from typing import TypeVar
 
 from bot.concurrency import Tasks, in_own_thread, uninterrupted
+from bot.core.errors import SetupError
 from bot.core.masking import Mask
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
@@ -150,6 +151,8 @@ class ShelvedProject(PreparedProject):
             if made.note is None:
                 raise WorkspaceError("The pod that ran the set-up command did not save what it made. Ask again.")
             await transferring(heads, partial(write_setup_result, layout, self._workshop.disk_bytes, made.manifest))
+        except SetupError as error:  # no pod could be had
+            raise WorkspaceError(f"The set-up command could not be run. {error}") from None
         finally:
             await uninterrupted(self._catalogue.end_setup(layout.key, checkout))
 

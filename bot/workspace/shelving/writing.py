@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bot.workspace.copying import NEW_FILE
-from bot.workspace.folder import AS_FOLDER, remove_at
+from bot.workspace.folder import remove_at
 from bot.workspace.pack import write_at
 from bot.workspace.reserve import require_room
 from bot.workspace.scan import stamp, wait_until_settled
@@ -17,6 +17,7 @@ from bot.workspace.shelving.bundles import Bundles
 from bot.workspace.shelving.listing import Entry, Listing, parent_of, top_of
 from bot.workspace.shelving.origin import Origin
 from bot.workspace.shelving.parts import Transfer
+from bot.workspace.shelving.reading import open_stepwise
 
 _BLOCK_BYTES = 4096
 
@@ -189,18 +190,11 @@ class Writer:
         return self._drafts.get(path, name), parent
 
     def _locate(self, path: str) -> tuple[str, int]:
-        """Its name, and its folder, which is open until the next call. A path may be longer than the system takes."""
+        """Its name, and its folder, which is open until the next call."""
         folder, _, name = path.rpartition("/")
         if not self._open_folder or self._open_folder[0] != folder:
             self._close_folder()
-            descriptor = os.open(self._root, AS_FOLDER)
-            for step in filter(None, folder.split("/")):
-                above = descriptor
-                try:
-                    descriptor = os.open(step, AS_FOLDER, dir_fd=above)
-                finally:
-                    os.close(above)
-            self._open_folder = (folder, descriptor)
+            self._open_folder = (folder, open_stepwise(self._root, folder))
         return name, self._open_folder[1]
 
     def _close_folder(self) -> None:

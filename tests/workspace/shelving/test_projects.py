@@ -8,7 +8,7 @@ import pytest
 
 from bot.core.errors import StoreError
 from bot.workspace import scan
-from bot.workspace.base import WorkspaceError, WorkspaceSpec
+from bot.workspace.base import NoSandbox, WorkspaceError, WorkspaceSpec
 from bot.workspace.gateway import Push, RefUpdate
 from bot.workspace.shelving import catalogue, part_cache, turns
 from tests.workspace.conftest import git, publish, sh
@@ -145,13 +145,23 @@ async def test_a_set_up_that_fails_says_why_leaves_nothing_and_is_tried_again(si
     assert await sh(pod.workspace, "cat needed") == "here\n"
 
 
+async def test_a_set_up_that_gets_no_pod_is_not_tried_again_for_each_thread_that_waits(bare_site, spec):
+    async def no_pod(pod):
+        raise NoSandbox("No node has room.")
+
+    bare_site.run_setup = no_pod
+    failures = await asyncio.gather(*(bare_site.depot.facts(scope, spec) for scope in "abcde"), return_exceptions=True)
+    assert {str(failure) for failure in failures} == {"The set-up command could not be run. No node has room."}
+    assert bare_site.set_ups <= 2  # those that asked after the first had begun share the second
+
+
 async def test_an_edition_that_the_shelf_refused_is_stored_later_without_another_set_up(site, spec, monkeypatch):
     async def refuse(scope, name, data, real=site.shelf.put):
         if name == "facts" and site.set_ups:
             raise StoreError("The database is down.")
         await real(scope, name, data)
 
-    with monkeypatch.context() as patch, pytest.raises(WorkspaceError, match="database is down"):
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="database is down"):
         patch.setattr(site.shelf, "put", refuse)
         await site.depot.facts("a", spec)
     assert await sh((await site.pod("a", spec)).workspace, LOOK) == "print(1)\nv1\nx\n"

@@ -178,7 +178,7 @@ async def test_in_later_pods_undo_and_changes_work_as_before_and_a_checkpoint_re
 async def test_saves_beside_running_commands_and_checkpoints_each_leave_something_whole(site):
     pod = await site.pod()
     await pod.workspace.write("steady", b"0")
-    churn = "while [ ! -e stop ]; do mkdir -p d/e; seq 2000 > d/e/f; mv d g; ln -s /etc d; rm -r g d; done"
+    churn = "cd /tmp; while [ ! -e /workspace/stop ]; do mkdir -p d/e; seq 2000 > d/e/f; mv d g; ln -s /etc d; rm -r g d; done"
     running = asyncio.create_task(sh(pod.workspace, churn))
     for number in range(1, 9):
         await pod.workspace.write("steady", b"%d" % number)
@@ -187,7 +187,7 @@ async def test_saves_beside_running_commands_and_checkpoints_each_leave_somethin
     await pod.workspace.write("stop", b"")
     await running
     after = await site.pod()
-    assert not [path for path in after.picture()["files"] if "passwd" in path]
+    assert not [path for path in after.picture()["tmp"] if "passwd" in path]
     await after.workspace.restore("3", backup="undo")
     assert await after.workspace.read("steady", 10) == b"3"
 
@@ -210,13 +210,18 @@ async def test_a_file_that_is_moved_while_a_save_lists_the_folders_is_not_lost(b
     assert ((await bare_site.pod()).files / "a/file").read_text() == "kept"
 
 
-async def test_folders_nested_too_deep_are_named_and_the_last_save_stays(bare_site):
+async def test_folders_too_deep_for_a_checkpoint_are_saved_and_past_the_limit_they_are_named(bare_site, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_DEPTH", 350)
     pod = await bare_site.pod()
+    deep = pod.layout.tmp / "/".join("d" * 350)
+    deep.mkdir(parents=True)
+    (deep / "file").write_text("kept")
     await pod.save(b"good")
-    (pod.files / "/".join("d" * 210)).mkdir(parents=True)
-    with pytest.raises(WorkspaceError, match=r"Cannot save the thread's files: files/d/d/.*nested over 200 deep"):
+    before = pod.picture()
+    (deep / "deeper").mkdir()
+    with pytest.raises(WorkspaceError, match=r"Cannot save the thread's files: tmp/d/d/.*nested over 350 deep"):
         await pod.save(b"bad")
-    assert await bare_site.depot.note("a") == b"good"
+    assert await bare_site.depot.note("a") == b"good" and (await bare_site.pod()).picture() == before
 
 
 async def test_content_that_has_changed_in_the_store_is_not_passed_off_as_the_threads(bare_site):
