@@ -341,7 +341,8 @@ async def test_a_save_that_waited_in_a_frozen_bot_cannot_undo_what_the_same_pod_
         with pytest.raises(WorkspaceError):
             await pod.save(b"older")
         pod.answer = leader.depot.desk("a", NO_PROJECT).answer
-        rewrite(pod, moment)
+        if moment % 2:  # or else every part that the older save names is still there
+            rewrite(pod, moment)
         await pod.save(b"newer")
         thawed.set()
         await asyncio.gather(waiting, return_exceptions=True)

@@ -178,7 +178,8 @@ async def test_in_later_pods_undo_and_changes_work_as_before_and_a_checkpoint_re
 async def test_saves_beside_running_commands_and_checkpoints_each_leave_something_whole(site):
     pod = await site.pod()
     await pod.workspace.write("steady", b"0")
-    churn = "cd /tmp; while [ ! -e /workspace/stop ]; do mkdir -p d/e; seq 2000 > d/e/f; mv d g; ln -s /etc d; rm -r g d; done"
+    once = "mkdir -p d/e; seq 2000 > d/e/f; mv d g; ln -s /etc d; rm -r g d"
+    churn = f"cd /tmp; while [ ! -e /workspace/stop ]; do {once}; done"
     running = asyncio.create_task(sh(pod.workspace, churn))
     for number in range(1, 9):
         await pod.workspace.write("steady", b"%d" % number)
