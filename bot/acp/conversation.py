@@ -27,6 +27,7 @@ from bot.run.reading import read_inbox
 from bot.run.tool_loading import reload_if_changed
 from bot.run.toolbox import plan_call
 from bot.tools.base import Result
+from bot.workspace.base import FilesLost, SandboxLost
 
 _BAD_ENDINGS = {
     "refusal": "refused to go on",
@@ -61,6 +62,10 @@ class Conversation:
         except asyncio.CancelledError:
             self._turn = None  # the bot is going down, and recovery accounts for the calls
             raise
+        except (AgentError, SandboxLost, FilesLost):
+            if not self._context.workspace.may_have_lost_files:
+                raise
+            return  # the step loop says what was lost, and starts the agent again
         finally:
             if self._turn:
                 await self._turn.close()

@@ -106,7 +106,7 @@ class CallTracker:
                 await self._drop(call, call.request)
             elif call.ended:
                 await self._finish_as_reported(call)
-            elif call.request or call.since is not None:
+            elif (call.request or call.since is not None) and not self._context.workspace.doubt:
                 await self._finish(call, "killed", _KILLED)
             else:
                 await self._finish(call, "may have run", UNREPORTED)

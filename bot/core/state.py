@@ -73,6 +73,7 @@ class Call:
     plan: CallPlanned
     effect: Effect | None = None  # known once it starts
     started_at: float = 0
+    ended_at: float = 0
     seconds: float = 0
     outcome: CallOutcome | None = None
     result: str = ""

@@ -11,14 +11,14 @@ from bot.core.errors import SteerbotError
 from bot.core.events import CallFinished, CallOutcome, CallPlanned
 from bot.core.inputs import MAX_FILE_BYTES
 from bot.core.posts import Post, notice
-from bot.core.rules import calls
+from bot.core.rules import calls, losses
 from bot.core.text import head_and_tail, text_of
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.run.gate import NOT_BESIDE_OUTSIDE
 from bot.store.thread import Interrupted
 from bot.tools.base import Plan, Result
-from bot.workspace.base import NoSandbox, SandboxLost
+from bot.workspace.base import FilesLost, NoSandbox, SandboxLost
 from bot.workspace.output import on_a_screen
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,9 @@ async def execute(context: RunContext, call: CallPlanned, plan: Plan) -> None:
                 finished, text=f"{finished.text} Its output so far:\n{await _shortened(context, written)}"
             )
         await context.record(finished)
+        return
+    except FilesLost:
+        await context.commit(lambda tx: losses.hold(tx, call.id))
         return
     except NoSandbox:
         await context.commit(lambda tx: calls.never_start(tx, call.id))
@@ -118,8 +121,11 @@ async def _fit_for_model(context: RunContext, call_id: str, text: str) -> str:
         return text
     text = await asyncio.to_thread(context.mask, text)
     try:
-        path = await context.workspace.save_output(f"{call_id}-output.txt", text.encode(errors="replace"))
+        async with context.stoppable():  # the workspace may have to wait for a pod
+            path = await context.workspace.save_output(f"{call_id}-output.txt", text.encode(errors="replace"))
         where = f"; the whole is in {path}"
+    except Interrupted:
+        where = ""
     except SteerbotError as error:
         where = f"; the whole could not be saved: {error}"
     return head_and_tail(text, MAX_RESULT_CHARS, where)

@@ -68,6 +68,8 @@ async def undo(context: RunContext, job: UndoJob) -> Ending:
     await context.losses.tell(MAIN)
     if not any(point.run == job.run for point in context.state.undo_points):  # it went with the files
         return Ending("completed", reason="There is nothing left to undo.")
+    async with context.stoppable():  # the workspace may have to wait for a pod, and a restore is not cut short
+        await context.workspace.has_checkpoint(job.run)
     restored = await context.workspace.restore(job.run, backup=context.run.id)
     if restored.changed:
         rule = partial(undo_rules.finish, run=job.run, restored=restored)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 SAVED = ".steerbot"  # the workspace's folder of attachments and long outputs
 OUTPUTS = f"{SAVED}/outputs"
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
+KILLED = 128 + 9  # a shell's exit code for SIGKILL
 INSIDE = "/workspace"
 HOME = "/home/sandbox"
 SEED = "/run/agent-home"  # where a spawned process finds the files that it was given
@@ -47,6 +48,10 @@ class BinaryFileError(WorkspaceError):
 
 class SandboxLost(WorkspaceError):
     """It stopped answering during a call, whose outcome is unknown."""
+
+
+class FilesLost(WorkspaceError):
+    """The call did not begin, since it was planned on files that have turned out to be lost."""
 
 
 class NoSandbox(SetupError):

@@ -182,7 +182,7 @@ class Proxy:
         if self._reach is Reach.LISTED and not any(host_allowed(name, port, self._allowed) for name in names):
             return None
         failure = None
-        for address in await _look_up(host, port):
+        for address in await look_up(host, port):
             if self._may_dial(address, port):
                 try:
                     return await asyncio.open_connection(address, port)
@@ -220,7 +220,7 @@ def _loopback_ports(allowed: Sequence[str]) -> list[int]:
     return [port for host, port in map(split_host, allowed) if port and host in ("localhost", "127.0.0.1")]
 
 
-async def _look_up(host: str, port: int) -> list[str]:
+async def look_up(host: str, port: int) -> list[str]:
     answers = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     return [str(socket_address[0]) for *_, socket_address in answers]
 

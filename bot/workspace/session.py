@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.concurrency import uninterrupted
 from bot.workspace import cuts, executor, streams
-from bot.workspace.base import WorkspaceError
+from bot.workspace.base import KILLED, WorkspaceError
 from bot.workspace.gateway import Gateway
 from bot.workspace.launcher import Launcher
 from bot.workspace.output import Output
@@ -22,7 +22,6 @@ from bot.workspace.running import RunningCommand
 START_TIMEOUT = 60
 KILL_TIMEOUT = 2  # after this, the whole sandbox is killed instead
 MAX_ERROR_CHARS = 300
-_KILLED = 128 + 9
 _SOURCE = Path(executor.__file__).read_bytes()
 _RUN_FROM_INPUT = f"exec(open(0, 'rb', closefd=False).read({len(_SOURCE)}))"
 # The executor's own shell stays, to adopt and reap the command's orphans. It reads all of this before it runs any.
@@ -35,7 +34,7 @@ _SCRIPT = """{{ ulimit -f {blocks} 2>/dev/null; command -v bash >/dev/null && se
 class _Command:
     output: Output
     ended: asyncio.Event = field(default_factory=asyncio.Event)
-    exit_code: int = _KILLED
+    exit_code: int = KILLED
     kill_reason: str = ""
 
 

@@ -219,6 +219,10 @@ class Agent:
             raise WorkspaceError("The disk is full.")
         self._promises.checkpoints.add(label)
 
+    async def has_checkpoint(self, label):
+        await self._world.lag()
+        return True
+
     async def restore(self, label, backup):
         await self._world.lag()
         return Restored(changed=self._world.chance.random() < 0.8)

@@ -105,6 +105,7 @@ def _finish(thread: Thread, run: Run, result: e.CallFinished, at: float) -> None
             start = max(call.started_at, context.timed_until)  # calls side by side count once
             run.seconds += at - start - _seconds_in_prompts(run, start, at)
             context.timed_until = at
+    call.ended_at = at
     call.outcome = result.outcome
     call.result = result.text
     call.last_line = result.last_line

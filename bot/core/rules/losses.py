@@ -11,6 +11,11 @@ from bot.core.rules import calls
 from bot.core.state import MAIN, Call, Thread
 from bot.core.transaction import Transaction
 
+_FILE_CHANGERS = ("shell", "open_project")  # which count as irreversible when they have the network
+_ADVICE = (
+    "Look at the files, and write again what is still needed. "
+    "Repeat no action that had an effect outside the workspace."
+)
 _WHY_HELD = "the workspace lost files first"
 
 
@@ -32,7 +37,7 @@ def hold(tx: Transaction, id: str) -> None:
 def tell(tx: Transaction, loss: Loss) -> None:
     """Only while every call of the main history has its result."""
     text = f"{loss.why} {_what_is_gone(tx.thread, loss.since)}"
-    tx.emit(Told(MAIN, f"[{text}\nLook at the files, and make again what is still needed.]"))
+    tx.emit(Told(MAIN, f"[{text}\n{_ADVICE}]"))
     tx.post(notice(text))
 
 
@@ -45,9 +50,11 @@ def _what_is_gone(thread: Thread, since: float) -> str:
     text = f"Its files are as they were at {moment}, and its background processes have ended."
     if not titles:
         return f"{text} No call changed a file after that."
-    return f"{text} What these calls wrote after that is gone:\n{reports.listed(titles, limit=20)}"
+    heading = "What these calls wrote there after that is gone, and anything that they did elsewhere stands:"
+    return f"{text} {heading}\n{reports.listed(titles, limit=20)}"
 
 
 def _may_have_written(call: Call, since: float) -> bool:
-    changes_files = call.effect not in (None, Effect.READ) and not call.write
-    return changes_files and (call.outcome == "may have run" or call.started_at + call.seconds >= since)
+    has_run = call.effect is not None and call.outcome not in ("held", "never started")
+    changes_files = call.effect is Effect.REVERSIBLE or call.plan.tool in _FILE_CHANGERS
+    return has_run and changes_files and call.ended_at >= since

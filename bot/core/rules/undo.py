@@ -1,6 +1,5 @@
 """An undo is a run with a checkpoint of its own, so undoing it brings back what it replaced."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.core import reports
@@ -43,7 +42,7 @@ def begin(tx: Transaction, by: Person, at: float) -> str:
     return ""
 
 
-def skip(tx: Transaction, run: str, left: Sequence[str] = ()) -> str:
+def skip(tx: Transaction, run: str, left: tuple[str, ...] = ()) -> str:
     """For a run of which nothing is to be restored. Returns the report."""
     lasting = _lasting(tx.thread, run)
     tx.emit(UndoSkipped(run))

@@ -3,13 +3,15 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, cast
 
 import aiohttp
 from kubernetes_asyncio import client, config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from kubernetes_asyncio.stream import WsApiClient
 
 from bot.core.errors import SetupError
@@ -17,6 +19,7 @@ from bot.workspace.base import NoSandbox, WorkspaceError
 from bot.workspace.kubernetes.manifest import Manifest
 
 REQUEST_SECONDS = 10
+TOKEN_SECONDS = 60
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PASSING = (409, 429)
 
@@ -49,6 +52,7 @@ class Cluster:
                 f"STEERBOT_SANDBOX is kubernetes, but no cluster is known ({error}). "
                 "Set KUBECONFIG, or run the bot in a pod that has a service account."
             ) from None
+        configuration.refresh_api_key_hook = _renewing(loader)
         context = (loader.current_context or {}).get("context", {})
         return cls(configuration, namespace or context.get("namespace", "default"))
 
@@ -121,6 +125,19 @@ class Cluster:
             f"Kubernetes refused: {said}. Check the bot's role in the namespace {self.namespace}, "
             "and its settings for pods."
         )
+
+
+def _renewing(loader: KubeConfigLoader) -> Callable[[client.Configuration], Awaitable[None]]:
+    """A token that a kubeconfig's plugin gives runs out, and the library asks for another only inside a pod."""
+    loaded_at = time.monotonic()
+
+    async def renew(configuration: client.Configuration) -> None:
+        nonlocal loaded_at
+        if time.monotonic() - loaded_at > TOKEN_SECONDS:
+            loaded_at = time.monotonic()
+            await loader.load_and_set(configuration)
+
+    return renew
 
 
 @contextmanager

@@ -19,6 +19,11 @@ _INPUT, _OUTPUT = b"\0", b"\1"
 _FRAME_BYTES = 2**18
 
 
+class OtherVersion(NoSandbox):
+    def __init__(self) -> None:
+        super().__init__("STEERBOT_KUBERNETES_IMAGE holds another version of steerbot. Name the bot's own image.")
+
+
 class Connection:
     def __init__(self, cluster: Cluster, pod: str, vouched_until: Callable[[], float]) -> None:
         """`vouched_until` is the latest `time.monotonic` at which the pod's commands may live."""
@@ -39,7 +44,7 @@ class Connection:
         except (WorkspaceError, TimeoutError):
             raise self._refusal or Unavailable("its keeper does not answer") from None
         if version != VERSION:
-            raise NoSandbox("STEERBOT_KUBERNETES_IMAGE holds another version of steerbot. Name the bot's own image.")
+            raise OtherVersion
         self._tasks.append(asyncio.create_task(self._keep_beating(their_time)))
 
     async def close(self) -> None:

@@ -79,5 +79,6 @@ class Note:
 class Inspection:
     pod_address: str
     node_address: str
+    name_server: str  # empty if it has none
     api_service: tuple[str, int]
     rights: list[str]  # that a confined command must not have

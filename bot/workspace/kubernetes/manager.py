@@ -145,9 +145,7 @@ class PodWorkspaces:
 
     async def _rescue(self, scope: str, platform: str) -> None:
         if not self._site.lock_of(scope).locked():
-            stay = Stay(self._site, _Nobody(), scope=scope, platform=platform)
-            async with stay.held():
-                await stay.clear_away()
+            await Stay(self._site, _Nobody(), scope=scope, platform=platform).clear_away()
 
 
 class _Nobody:

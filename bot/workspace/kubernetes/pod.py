@@ -10,7 +10,7 @@ from bot.core.text import duration
 from bot.workspace.base import NoSandbox
 from bot.workspace.kubernetes import progress
 from bot.workspace.kubernetes.api import Unavailable
-from bot.workspace.kubernetes.connection import Connection
+from bot.workspace.kubernetes.connection import Connection, OtherVersion
 from bot.workspace.kubernetes.contract import SILENCE_SECONDS
 from bot.workspace.kubernetes.link import Link
 from bot.workspace.kubernetes.manifest import Manifest
@@ -42,13 +42,15 @@ class Pod:
 
     async def connect_if_alive(self) -> bool:
         """If not, its commands are dead: a keeper that hears no bot for this long has killed them."""
-        with suppress(TimeoutError, NoSandbox):
+        try:
             async with asyncio.timeout(SILENCE_SECONDS + 1):
                 await self._knock(unless_ended=True)
-                return self._connection is not None
-        await self._site.cluster.read(self.name)  # if this fails, the silence was not the pod's
-        self._shun_its_node()
-        return False
+        except OtherVersion:  # it has killed them for the new connection
+            return False
+        except TimeoutError:
+            await self._site.cluster.read(self.name)  # if this fails, the silence was not the pod's
+            self._shun_its_node()
+        return self._connection is not None
 
     async def _knock(self, *, unless_ended: bool = False) -> None:
         """A pod's status comes up to a second late, so the keeper itself is asked."""

@@ -2,17 +2,24 @@
 
 import asyncio
 import secrets
-from contextlib import AsyncExitStack
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from bot.concurrency import uninterrupted
+from bot.config.settings import Settings
 from bot.workspace.base import Placement
+from bot.workspace.hosts import exact_hosts, is_hosts_own
 from bot.workspace.kubernetes import manifest
 from bot.workspace.kubernetes.contract import Inspection
 from bot.workspace.kubernetes.manifest import Shape
 from bot.workspace.kubernetes.pod import Pod
 from bot.workspace.kubernetes.site import Site
+from bot.workspace.proxy import look_up
+
+Address: TypeAlias = tuple[str, int]
 
 OWNER = "probe"
 REMEDY = (
@@ -27,7 +34,7 @@ _TRIES = 5  # some networks apply a policy to a new pod late
 @dataclass(frozen=True, slots=True)
 class Verdict:
     leaks: list[str]  # what a command could reach
-    api_addresses: tuple[tuple[str, int], ...]
+    api_addresses: tuple[Address, ...]
 
 
 async def probe(site: Site) -> Verdict:
@@ -36,12 +43,13 @@ async def probe(site: Site) -> Verdict:
         for each in (pod, neighbour):
             await each.connect_when_started(lambda activity: None)
         own, other = [await each.link.ask("inspect", Inspection) for each in (pod, neighbour)]
-        api_server = _address_of(site.cluster.url)
+        api = await _resolved({"the API server": _address_in(site.cluster.url)})
+        api["the API server's service"] = own.api_service
         targets = {
-            "the API server": api_server,
-            "the API server's service": own.api_service,
+            **api,
             "their node": (own.node_address, _KUBELET_PORT),
             "another pod": (other.pod_address, await neighbour.link.ask("listen", int)),
+            **await _resolved({"the name server": (own.name_server, 53), **_elsewhere(site.settings)}),
         }
         for _ in range(_TRIES):
             dials = (pod.link.ask("reaches", bool, *address, _DIAL_SECONDS) for address in targets.values())
@@ -49,7 +57,7 @@ async def probe(site: Site) -> Verdict:
             if not leaks:
                 break
             await asyncio.sleep(_DIAL_SECONDS)
-        return Verdict(leaks + own.rights, tuple({api_server, own.api_service}))
+        return Verdict(leaks + own.rights, tuple(set(api.values())))
 
 
 async def _make(site: Site, stack: AsyncExitStack) -> Pod:
@@ -59,6 +67,24 @@ async def _make(site: Site, stack: AsyncExitStack) -> Pod:
     return pod
 
 
-def _address_of(url: str) -> tuple[str, int]:
+def _elsewhere(settings: Settings) -> dict[str, Address]:
+    """Places that the operator has named, and that are likely to lie outside the cluster."""
+    registry, slash, _ = settings.kubernetes_image.partition("/")
+    hosts = [*exact_hosts(settings.allowed_hosts)[:1], *([registry] if slash and "." in registry else [])]
+    return {host: _address_in(f"//{host}") for host in hosts}
+
+
+def _address_in(url: str) -> Address:
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or 443
+
+
+async def _resolved(named: Mapping[str, Address]) -> dict[str, Address]:
+    """By the bot, since a confined pod can look up no name. A pod's own loopback says nothing of its network."""
+    found: dict[str, Address] = {}
+    for name, (host, port) in named.items():
+        with suppress(OSError, UnicodeError):
+            addresses = await look_up(host, port) if host else []
+            if addresses and not is_hosts_own(addresses[0]):
+                found[name] = addresses[0], port
+    return found

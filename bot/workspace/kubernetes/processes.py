@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bot.concurrency import Tasks, uninterrupted
-from bot.workspace.base import CommandResult, WorkspaceError
+from bot.workspace.base import KILLED, CommandResult, WorkspaceError
 from bot.workspace.kubernetes.contract import Files, Way
 from bot.workspace.kubernetes.link import Link
 from bot.workspace.kubernetes.ways import Grant, Ways, pull, push
 from bot.workspace.output import MAX_OUTPUT_BYTES, Output
 
 T = TypeVar("T")
-_KILLED = 128 + 9
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +69,7 @@ class Processes:
             tasks = Tasks()
             stack.push_async_callback(lambda: uninterrupted(tasks.close()))
             life = asyncio.create_task(self._link.call("spawn", object, number, list(argv), dict(env), seed, way))
-            life.add_done_callback(lambda _: _settle(exit_code, _KILLED))
+            life.add_done_callback(lambda _: _settle(exit_code, KILLED))
             stack.push_async_callback(lambda: uninterrupted(_end(life)))
             await asyncio.wait([life, streams], return_when=asyncio.FIRST_COMPLETED)
             if not streams.done():

@@ -7,7 +7,8 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Protocol
 
 from bot.concurrency import uninterrupted
@@ -20,11 +21,11 @@ from bot.workspace.kubernetes.api import Unavailable
 from bot.workspace.kubernetes.contract import Guard
 from bot.workspace.kubernetes.manifest import OWNER_LABEL, THREAD_LABEL, Shape
 from bot.workspace.kubernetes.pod import Pod
+from bot.workspace.kubernetes.saver import Saver
 from bot.workspace.kubernetes.site import Site
 
 log = logging.getLogger(__name__)
-SAVE_AFTER_SECONDS = 0.25  # so that quick calls share a save
-SAVE_EVERY_SECONDS = 15  # while something is running
+LEAVING_SECONDS = 5  # that a run's end waits for its last save, before the collector is left to finish it
 
 
 class Tenant(Protocol):
@@ -59,9 +60,7 @@ class Stay:
         self._users = 0
         self._pod: Pod | None = None
         self._moving: asyncio.Task[None] | None = None  # one at a time finds, makes or gives up the pod
-        self._saver: asyncio.Task[None] | None = None
-        self._changed = asyncio.Event()
-        self._changing = 0
+        self._saver = Saver(self.save)
         self._accounting = asyncio.Lock()
 
     @property
@@ -73,7 +72,11 @@ class Stay:
     @property
     def may_have_lost_files(self) -> bool:
         is_broken = self._pod is not None and self._pod.link.closed.is_set()
-        return is_broken or not self._is_checked or self._account.loss is not None
+        return is_broken or not self._is_checked or self.has_untold_loss
+
+    @property
+    def has_untold_loss(self) -> bool:
+        return self._account.loss is not None
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
@@ -109,10 +112,13 @@ class Stay:
             await self._move(self._save_and_delete)
 
     async def clear_away(self) -> None:
-        """Saves and deletes whatever pods the thread has."""
-        await self.take_over()
-        for pod in await self._earlier_pods():
-            await pod.delete()
+        """Saves and deletes whatever pods the thread has. It tries once."""
+        try:
+            await self._find()
+            for pod in await self._earlier_pods():
+                await pod.delete()
+        finally:
+            await uninterrupted(self._vacate())
 
     async def settled(self) -> None:
         """Until no pod is being found, made or given up."""
@@ -126,14 +132,9 @@ class Stay:
             yield pod
             return
         if not self._account.is_open:
-            await self._with_account(self._account.open)
-        self._changing += 1
-        self._changed.set()
-        try:
+            await self._with_account(partial(self._account.open, pod.name))
+        with self._saver.changing():
             yield pod
-        finally:
-            self._changing -= 1
-            self._changed.set()
 
     async def save(self) -> None:
         if self._pod and self._account.is_open:
@@ -162,7 +163,7 @@ class Stay:
         await self._account.load()
         if self._account.is_open:
             for pod in await self._earlier_pods():
-                if not self._pod and await pod.connect_if_alive():
+                if pod.name == self._account.pod and await pod.connect_if_alive():
                     await self._adopt(pod)
                 else:
                     await pod.delete()
@@ -171,10 +172,8 @@ class Stay:
         self._is_checked = True
 
     async def _earlier_pods(self) -> list[Pod]:
-        """The newest first."""
         labels = {OWNER_LABEL: await self._site.owner(self._platform), THREAD_LABEL: name_for(self._scope)}
         found = [pod for pod in await self._site.cluster.find(labels) if not progress.is_being_deleted(pod)]
-        found.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
         return [Pod(self._site, pod, self._platform) for pod in found]
 
     async def _adopt(self, pod: Pod) -> None:
@@ -224,53 +223,26 @@ class Stay:
             if isinstance(error, SandboxLost):
                 raise Unavailable(str(error)) from None
             raise
-        self._saver = asyncio.create_task(self._keep_saving())
-
-    async def _keep_saving(self) -> None:
-        while await self._changed.wait():
-            await asyncio.sleep(SAVE_AFTER_SECONDS)
-            self._changed.clear()
-            if self._changing:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(SAVE_EVERY_SECONDS):
-                        await self._changed.wait()
-                        continue
-            began = time.monotonic()
-            try:
-                await self.save()
-            except SandboxLost:
-                return
-            except WorkspaceError as error:
-                log.warning("Cannot save a thread's files from its pod. %s", error)
-                await asyncio.sleep(SAVE_EVERY_SECONDS)
-                self._changed.set()
-            if self._changing:
-                self._changed.set()
-            await asyncio.sleep(time.monotonic() - began)  # saving takes at most half of the keeper's time
+        self._saver.start()
 
     async def _save_and_delete(self) -> None:
         pod = self._pod
         if pod is None:
             return
-        await self._stop_saving()
+        await self._saver.stop()
         try:
             await self.save()
         except WorkspaceError as error:
             pod.link.close("was given up")
-            raise Unavailable(str(error)) from None
+            if isinstance(error, SandboxLost) or not await self._account.gives_up_after(error):
+                raise Unavailable(str(error)) from None
         async with self._accounting:
             await self._account.settle()
         self._pod = None
         await pod.delete()
 
-    async def _stop_saving(self) -> None:
-        if saver := self._saver:
-            self._saver = None
-            saver.cancel()
-            await asyncio.wait([saver])
-
     async def _let_go(self) -> None:
-        await self._stop_saving()
+        await self._saver.stop()
         if pod := self._pod:
             self._pod = None
             self._is_checked = False
@@ -287,9 +259,10 @@ class Stay:
     async def _vacate(self) -> None:
         try:
             if self._site.leads(self._platform):
-                await self._save_and_delete()
-        except SteerbotError as error:
-            log.warning("A thread's pod stays until its files can be saved. %s", error)
+                async with asyncio.timeout(LEAVING_SECONDS):
+                    await self._save_and_delete()
+        except (SteerbotError, TimeoutError) as error:
+            log.info("A thread's pod stays until its files are saved. %s", error)
         finally:
             await self._let_go()
             self._is_checked = False

@@ -107,6 +107,7 @@ class ThreadTenant:
             await self._share(pod)
 
     async def confine(self, confinement: Confinement) -> None:
+        had_other_guards = self.confinement.protected not in ((), confinement.protected)
         if confinement.protected != self.confinement.protected:
             self._needed = None
         self.confinement = confinement
@@ -114,6 +115,9 @@ class ThreadTenant:
         await self.stay.settled()
         if pod := self.stay.present:
             await pod.link.call("confine", object, confinement)
+            if had_other_guards:  # whose placeholders stay for as long as the pod
+                await self._is_quiet.wait()
+                await self.stay.give_up(pod)
 
     async def call(self, name: str, returns: type[T], *arguments: object, changes_files: bool = False) -> T:
         """One that starts no process."""

@@ -22,6 +22,7 @@ from bot.workspace.base import (
     Confinement,
     FilePage,
     FileQuery,
+    FilesLost,
     Found,
     MatchingLine,
     OversizedFile,
@@ -37,8 +38,9 @@ from bot.workspace.base import (
 from bot.workspace.description import describe
 from bot.workspace.gateway import Gateway, Push, RefReport
 from bot.workspace.kubernetes import shipping
-from bot.workspace.kubernetes.contract import OUTSIDE, SILENCE_SECONDS, Note
-from bot.workspace.kubernetes.link import Link, unpack
+from bot.workspace.kubernetes.contract import OUTSIDE, SILENCE_SECONDS, Note, Role
+from bot.workspace.kubernetes.link import unpack
+from bot.workspace.kubernetes.processes import Processes
 from bot.workspace.kubernetes.site import Site
 from bot.workspace.kubernetes.tenant import ThreadTenant
 from bot.workspace.output import Output
@@ -72,7 +74,7 @@ class PodWorkspace:
         self._call = self._tenant.call
         self._note = Note(at=0)
         self._warming: Tasks | None = None  # during a run
-        self._in_doubt: Link | None = None  # it failed while it had processes
+        self._is_in_doubt = False  # the connection failed while it had processes
         self._editing = asyncio.Lock()
         self._attachments = itertools.count()
 
@@ -120,7 +122,7 @@ class PodWorkspace:
 
     @property
     def doubt(self) -> str:
-        return _DOUBT if self._in_doubt and not self._stay.present else ""
+        return _DOUBT if self._is_in_doubt and not self._stay.present else ""
 
     @property
     def may_have_lost_files(self) -> bool:
@@ -129,7 +131,7 @@ class PodWorkspace:
     async def loss(self) -> Loss | None:
         async with self._stay.held():
             loss = await self._stay.loss()
-        self._in_doubt = None
+        self._is_in_doubt = False
         return loss
 
     async def forget_loss(self) -> None:
@@ -174,9 +176,8 @@ class PodWorkspace:
     async def _run(self, command: str, timeout: float | None, output: Output, *, outside: bool) -> CommandResult:
         check_command(command)
         grant = self._tenant.ordinary
-        async with self._tenant.able_to_run("outside" if outside else "commands") as (pod, processes):
+        async with self._running("outside" if outside else "commands") as processes:
             with ExitStack() as stack:
-                stack.callback(self._note_doubt, pod.link)
                 if outside:
                     gateway = grant.gateway and grant.gateway.for_approved_command()
                     grant = self._tenant.grant(Rights(outside=True, gateway=gateway))
@@ -187,8 +188,21 @@ class PodWorkspace:
         refused, grant.refused[:] = tuple(grant.refused), ()
         return replace(result, output=await output.rest(self._site.mask) + result.output, refused_hosts=refused)
 
-    def _note_doubt(self, link: Link) -> None:
-        self._in_doubt = link if link.closed.is_set() else None
+    @asynccontextmanager
+    async def _running(self, role: Role) -> AsyncIterator[Processes]:
+        async with self._tenant.able_to_run(role) as (pod, processes):
+            self._require_known_files()
+            try:
+                yield processes
+            except BaseException:
+                self._tenant.suspect_wear()
+                raise
+            finally:
+                self._is_in_doubt = pod.link.closed.is_set()
+
+    def _require_known_files(self) -> None:
+        if self._stay.has_untold_loss:
+            raise FilesLost("This thread's pod was lost with some of its files, so nothing was run.")
 
     @asynccontextmanager
     async def spawn(
@@ -203,19 +217,17 @@ class PodWorkspace:
         files = await asyncio.to_thread(shipping.files_in, {".": seed}) if seed else []
         grant = self._tenant.grant(Rights(hosts=hosts, gateway=gateway))
         self._tenant.suspect_wear()
-        async with self._tenant.able_to_run("agent") as (pod, processes):
-            try:
-                async with processes.spawn(argv, env or {}, files, grant) as process:
-                    yield process
-            finally:
-                self._note_doubt(pod.link)
+        async with self._running("agent") as processes, processes.spawn(argv, env or {}, files, grant) as process:
+            yield process
 
     async def shell(self) -> int:
         raise SetupError("A pod has no interactive shell. Set STEERBOT_SANDBOX=auto for this command.")
 
     async def reap(self) -> None:
         async with self._stay.held():
-            await self._stay.take_over()
+            with suppress(TimeoutError):  # by then a keeper that has heard no bot has killed all
+                async with asyncio.timeout(SILENCE_SECONDS + 2):
+                    await self._stay.take_over()
 
     async def inspect_push(self, url: str, push: Push) -> list[RefReport]:
         return await self._site.depot.inspect_push(self._scope, self.spec, url, push)
@@ -225,11 +237,17 @@ class PodWorkspace:
     async def checkpoint(self, label: str) -> None:
         async with self._stay.held():
             try:
-                await self._stay.pod()
-            except WorkspaceError as error:
-                raise SetupError(str(error)) from None
-            await self._call("checkpoint", object, label, changes_files=True)
-            await self._stay.save()
+                await self._checkpoint(label)
+            except SandboxLost:  # the pod, or another, is usually to be had again
+                await self._checkpoint(label)
+
+    async def _checkpoint(self, label: str) -> None:
+        try:
+            await self._stay.pod()
+        except WorkspaceError as error:
+            raise SetupError(str(error)) from None
+        await self._call("checkpoint", object, label, changes_files=True)
+        await self._stay.save()
 
     async def has_checkpoint(self, label: str) -> bool:
         return await self._call("has_checkpoint", bool, label)
@@ -270,7 +288,10 @@ class PodWorkspace:
         return await self._call("search", Found[MatchingLine | OversizedFile], query, pattern, ignore_case)
 
     async def write(self, path: str, data: bytes) -> None:
-        await self._call("write", object, path, data, changes_files=True)
+        async with self._stay.held():
+            await self._stay.pod()
+            self._require_known_files()
+            await self._call("write", object, path, data, changes_files=True)
 
     async def edit(self, path: str, change: Callable[[bytes], bytes], limit: int) -> None:
         async with self._editing, self._stay.held():

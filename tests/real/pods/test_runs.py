@@ -115,7 +115,9 @@ async def test_protected_paths_hold_from_the_next_command_until_they_are_lifted(
 
     await chat.say(thread, "!unprotect db/migrations absent/file '$(HOME)'")
     request = await model.next()
-    assert (await sh(model, request, "echo 2 > db/migrations/a; ls -A; cat db/*/a")).last == "$(HOME)\ndb\n2"
+    request.call("write_file", path="absent", content="3")
+    request = await sh(model, await model.next(), "echo 2 > db/migrations/a; ls -A; cat db/*/a absent")
+    assert request.last == "$(HOME)\nabsent\ndb\n2\n3"
 
 
 async def test_a_service_is_read_freely_and_written_once_approved_without_its_credential(bot, chat, model, service):
@@ -189,12 +191,16 @@ async def test_a_stop_kills_all_before_the_thread_is_told_and_the_files_stay(bot
     assert "halfway" in request.text and (await sh(model, request, "cat a")).last == "kept"
 
 
-async def test_an_external_agent_works_in_the_pod_and_resumes_in_the_next(bot, chat, model, pods):
+async def start_with_agent(bot, model):
     (program := bot.folder / "data/agent-home/agent.py").parent.mkdir(parents=True)
     program.write_text(FAKE_AGENT.read_text())
     bot.env = {name: value for name, value in bot.env.items() if name not in model.env}
     bot.env |= {"FOR_AGENT_MODEL_URL": model.url, "FOR_AGENT_MODEL_KEY": model.key}
     await bot.start(agent="/opt/steerbot/bin/python /run/agent-home/agent.py", allowed_hosts=model.url.split("/")[2])
+
+
+async def test_an_external_agent_works_in_the_pod_and_resumes_in_the_next(bot, chat, model, pods):
+    await start_with_agent(bot, model)
     thread, request = await bot.begin()
     request.call("tool", command="echo 1 > made; echo remembered")
     request = await follow_up(bot, thread, await model.next())

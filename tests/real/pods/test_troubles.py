@@ -5,11 +5,11 @@ import signal
 
 import pytest
 
-from bot.workspace.base import WorkspaceSpec
-from bot.workspace.kubernetes import progress
+from bot.workspace.base import FilesLost, WorkspaceSpec
+from bot.workspace.kubernetes import account, progress
 from tests.real.cluster import images
 from tests.real.pods.conftest import keeper_of
-from tests.real.pods.test_runs import outcomes
+from tests.real.pods.test_runs import outcomes, start_with_agent
 from tests.rig import Served
 from tests.services.conftest import begin, sh
 from tests.workspace.conftest import alive, nap, until
@@ -174,3 +174,34 @@ async def test_a_container_that_has_ended_is_replaced_with_its_files(workspace):
         usher.kill()  # as the kernel does to all of a container that runs out of memory
         assert "STEERBOT_SANDBOX_MEMORY_MB" in (await command).output
         assert (await workspace.run("cat a")).output == "kept\n" and await workspace.loss() is None
+
+
+async def test_a_pod_whose_files_can_never_be_saved_goes_in_the_end_and_that_is_told(
+    open_workspaces, pods, monkeypatch
+):
+    workspaces = await open_workspaces()
+    workspace = workspaces.get("t:1", WorkspaceSpec())
+    await workspace.run("echo saved > a")
+    await workspace.run("mkdir -p $(printf 'd/%.0s' $(seq 1500))")
+    await workspaces.collect()
+    assert (await workspace.run("ls")).output == "a\nd\n"
+    monkeypatch.setattr(account, "GIVE_UP_SECONDS", 0)
+    await workspaces.collect()
+    assert not await pods.all() and "could not be saved" in (await workspace.loss()).why
+    with pytest.raises(FilesLost):
+        await workspace.run("ls")
+    await workspace.forget_loss()
+    assert (await workspace.run("ls")).output == "a\n"
+
+
+async def test_an_external_agent_hears_of_its_lost_pod_and_goes_on(bot, model, pods):
+    await start_with_agent(bot, model)
+    thread, request = await bot.begin()
+    mark = nap()
+    request.call("tool", command=f"sleep {mark}")
+    await sleeping(mark)
+    await pods.delete()
+    request = await model.next()
+    assert "pod was lost" in request.last and outcomes(bot) == ["may have run"]
+    request.say("Going on.")
+    await bot.post(thread, "Going on.")

@@ -60,9 +60,6 @@ class WorkspaceCalls:
         await self._workspace.confine(confinement)
         await self._doors.close_all()
 
-    async def warm_up(self) -> None:
-        self._workspace.warm_up()
-
     async def end_sandbox(self, if_idle: bool) -> None:
         await self._workspace.end_sandbox(if_idle=if_idle)
 

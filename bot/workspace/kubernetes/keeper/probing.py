@@ -30,6 +30,7 @@ async def listen() -> int:
 async def inspect() -> Inspection:
     """A cluster's admission rules can change a pod from what was asked for."""
     status = await asyncio.to_thread(Path("/proc/self/status").read_text)
+    resolver = await asyncio.to_thread(Path("/etc/resolv.conf").read_text)
     rights = {
         "root's rights": os.getuid() == 0,
         "capabilities": not re.search(r"^CapEff:\s+0+$", status, re.MULTILINE),
@@ -38,6 +39,7 @@ async def inspect() -> Inspection:
     return Inspection(
         pod_address=os.environ["POD_IP"],
         node_address=os.environ["NODE_IP"],
+        name_server=next(iter(re.findall(r"^nameserver\s+(\S+)", resolver, re.MULTILINE)), ""),
         api_service=(os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])),
         rights=[name for name, is_held in rights.items() if is_held],
     )

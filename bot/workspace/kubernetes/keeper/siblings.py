@@ -13,12 +13,10 @@ from typing import IO
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
 from bot.workspace import executor
-from bot.workspace.base import WorkspaceError
+from bot.workspace.base import KILLED, WorkspaceError
 from bot.workspace.kubernetes.keeper import usher
 from bot.workspace.process import Started, Stdio, readable
 from bot.workspace.sandbox import Execution, Sandbox
-
-_KILLED = 128 + 9
 
 
 class Usher:
@@ -102,7 +100,7 @@ class _Ushered(Started):
             f"its container ended, as one does that uses more than {self._memory_mb} MB of memory "
             "(STEERBOT_SANDBOX_MEMORY_MB)"
         )
-        return _KILLED
+        return KILLED
 
     async def ended(self) -> None:
         await asyncio.shield(self._exit_code)
