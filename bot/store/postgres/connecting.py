@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import socket
 import ssl
 from dataclasses import dataclass
@@ -12,19 +11,22 @@ from typing import Any
 import asyncpg
 
 from bot.core.errors import SetupError, StoreError
+from bot.store.postgres import urls
+from bot.store.postgres.urls import SETTING
 
-SETTING = "STEERBOT_DATABASE_URL"
 CONNECT_SECONDS = 4.0
 OLDEST_SERVER = 14
-_SEVERAL_HOSTS = re.compile(r"(\w+://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)([/?][^@]*)?")
 _PRIMARY: Any = "read-write"  # of the URL's hosts; the driver's stubs want a private type here
 # The server drops a client that has vanished, and ends a statement that nobody waits for. It plans each search
 # for its own words, since a plan that suits a common word reads the whole table for a rare one.
+# It flushes every commit, a lease's and a login's too: the bot outlives a crash of the server, and would go on from
+# what the server had lost.
 _SESSION = """
     SELECT pid, backend_start, set_config('jit', 'off', false), set_config('statement_timeout', '120s', false),
         set_config('idle_in_transaction_session_timeout', '30s', false), set_config('extra_float_digits', '1', false),
         set_config('default_transaction_isolation', 'read committed', false),
         set_config('plan_cache_mode', 'force_custom_plan', false),
+        set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
         set_config('tcp_keepalives_idle', '5', false), set_config('tcp_keepalives_interval', '1', false),
         set_config('tcp_keepalives_count', '5', false), set_config('tcp_user_timeout', '10000', false)
     FROM pg_stat_activity WHERE pid = pg_backend_pid()
@@ -49,10 +51,7 @@ async def connect(url: str) -> Session:
 
     Several hosts are tried at once. The driver would try them in turn, and never get past one that is silent.
     """
-    parts = _SEVERAL_HOSTS.fullmatch(url)
-    if not parts:
-        return await _connect_to(url)
-    tries = [asyncio.create_task(_connect_to(parts[1] + host + (parts[3] or ""))) for host in parts[2].split(",")]
+    tries = [asyncio.create_task(_connect_to(each)) for each in urls.one_for_each_host(url)]
     failures: list[SetupError | Unreachable] = []
     chosen = None
     try:
@@ -104,7 +103,7 @@ async def _begin(connection: asyncpg.Connection) -> Session:
 def _explained(error: Exception, url: str) -> SetupError | Unreachable:
     match error:
         case asyncpg.InvalidPasswordError():
-            return SetupError(f"PostgreSQL refused the user or password in {SETTING}. Correct them.")
+            return SetupError(f"PostgreSQL refused the user or password in {SETTING}. Correct them, with %25 for a %.")
         case asyncpg.InvalidCatalogNameError():
             return SetupError(f"PostgreSQL has no database of the name in {SETTING}. Create it, or correct the name.")
         case asyncpg.InvalidAuthorizationSpecificationError() | asyncpg.SyntaxOrAccessError():
@@ -120,11 +119,7 @@ def _explained(error: Exception, url: str) -> SetupError | Unreachable:
                 "To verify the server, add sslrootcert=/path/to/its/authority.pem to the URL."
             )
         case asyncpg.ClientConfigurationError() | ValueError() | IndexError() | OverflowError():
-            # The driver's words would quote the part that it cannot read, which is often half a password.
-            return SetupError(
-                f"{SETTING} cannot be used. Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
-                "percent-encode any of @ : / ? # % in the password, and check the options after the `?`."
-            )
+            return urls.unusable()
     return Unreachable(f"Cannot reach PostgreSQL: {reason(error)}. Check the server, and {SETTING}.")
 
 

@@ -1,9 +1,9 @@
 """Brings a database to the format that this version knows, however many processes start at once."""
 
 from bot.core.errors import SetupError
-from bot.store.postgres.connecting import SETTING
 from bot.store.postgres.database import Database, StatementFailed
 from bot.store.postgres.schema import MIGRATIONS
+from bot.store.postgres.urls import SETTING
 
 FORMAT = len(MIGRATIONS)
 OWN_DATABASE = "Give steerbot an empty database that its user owns: createdb --owner=USER steerbot"

@@ -19,10 +19,6 @@ _LEASES = f"""
                 RAISE EXCEPTION USING ERRCODE = '{REPLACED_CODE}', MESSAGE = platforms[i];
             END IF;
         END LOOP;
-        -- The bot outlives a crash of the server, and would go on from records that the server had lost.
-        IF current_setting('synchronous_commit') = 'off' THEN
-            PERFORM set_config('synchronous_commit', 'on', true);
-        END IF;
     END $$;
 """
 
