@@ -29,6 +29,14 @@ class Pending(Generic[Rows]):
     durable: bool
     written: asyncio.Future[None]
 
+    def end(self, error: Exception | None = None) -> None:
+        if self.written.cancelled():  # with the task that awaited it
+            return
+        if error:
+            self.written.set_exception(error)
+        else:
+            self.written.set_result(None)
+
 
 class SqlJournal(ABC, Generic[Rows]):
     def __init__(self, data_dir: Path) -> None:
@@ -83,11 +91,11 @@ class SqlJournal(ABC, Generic[Rows]):
                 if len(batch) > 1 and self._may_be_one_threads_fault(error):
                     await self._write_batch([pending])
                 else:
-                    pending.written.set_exception(error)
+                    pending.end(error)
         else:
             self._has_failed = False
             for pending in batch:
-                pending.written.set_result(None)
+                pending.end()
 
     def _may_be_one_threads_fault(self, error: SteerbotError) -> bool:
         return isinstance(error, PositionConflict | RecordRefused)
@@ -176,7 +184,8 @@ class SqlJournal(ABC, Generic[Rows]):
         return next((at for (at,) in await self._query("SELECT at FROM marks WHERE name = ?1", name)), None)
 
     async def entries(self, scope: str) -> dict[str, str]:
-        return dict(await self._query("SELECT name, value FROM entries WHERE scope = ?1 ORDER BY name", scope))
+        rows = await self._query("SELECT name, value FROM entries WHERE scope = ?1", scope)
+        return dict(sorted(rows))  # here, since a server's order depends on its locale
 
     async def entry(self, scope: str, name: str, *, max_age: float = inf) -> str | None:
         sql = "SELECT value FROM entries WHERE scope = ?1 AND name = ?2 AND at > ?3"

@@ -45,8 +45,8 @@ def write_copy(data_dir: Path, thread: ThreadRef, upload: Upload, data: bytes) -
                 old.parent.rmdir()
     folder = _folder_of(data_dir, thread, "copies")
     folders.make(folder)
-    path = Path(tempfile.mkdtemp(dir=folder), Path(upload.path).name)
-    path.write_bytes(data)
+    path = folder / id_of(upload) / Path(upload.path).name  # the same at each try, of which an outage brings many
+    folders.write_flushed(path, data)
     return path
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+from math import inf
+from urllib.parse import quote
 
 import asyncpg
 import pytest
@@ -14,7 +16,8 @@ from bot.core.state import MAIN, Summary
 from bot.store import opening
 from bot.store.journal import Append, ValueLost
 from bot.store.ledger import Selection
-from bot.store.postgres import database, migrating
+from bot.store.postgres import database, migrating, urls
+from bot.store.postgres.logins import PostgresLogins
 from bot.store.postgres.schema import MIGRATIONS
 from tests.fakes.postgres import PASSWORD, Postgres, sql
 from tests.fakes.wire import Wire
@@ -73,6 +76,8 @@ async def test_each_mistake_in_the_url_is_named_and_no_password_shown(postgres, 
         postgres.url("missing"): "no database of the name",
         postgres.url().replace("postgresql", "mysql"): "Write it as postgresql://",
         postgres.url(password=f"{wrong}/{wrong}").replace("steerbot", "127.0.0.1"): "percent-encode",
+        postgres.url(password=f"{wrong} {wrong}"): "percent-encode",
+        postgres.url(host="127.0.0.1:1,,127.0.0.1"): "Write it as postgresql://",
         f"{postgres.url()}?sslmode=surely": "check the options",
         f"{postgres.url()}?sslmode=require": "rejected SSL",
         f"{postgres.url()}?sslmode=verify-full&sslrootcert={tmp_path}/none.pem": "certificate .* is missing",
@@ -85,6 +90,35 @@ async def test_each_mistake_in_the_url_is_named_and_no_password_shown(postgres, 
                 pass
         assert "STEERBOT_DATABASE_URL" in str(refusal.value)
         assert PASSWORD not in str(refusal.value) and wrong not in str(refusal.value)
+
+
+@pytest.mark.parametrize("password", ["p@ssword", "123/word", "123#word", "p@ss/word"])
+def test_no_part_of_a_password_is_taken_for_a_host(password):
+    with pytest.raises(SetupError, match="percent-encode"):
+        urls.one_for_each_host(f"postgresql://steerbot:{password}@127.0.0.1/steerbot")
+
+
+async def test_a_url_works_as_people_type_it(postgres, database_url):
+    name = database_url.rpartition("/")[2]
+    password = "p@ss, w/o:r?d#%é"
+    await sql(database_url, f"CREATE ROLE {name} LOGIN PASSWORD '{password}'")
+    login = f"postgres://{name}:{quote(password, safe=',')}@"
+    over_tcp = [
+        f"{login}127.0.0.1:{postgres.port}/{name}?sslmode=disable",
+        f'"{database_url}"',
+        f"'{database_url}'",
+        f"{login}127.0.0.1:1/{name}?port={postgres.port}",
+    ]
+    through_socket = [
+        f"{login}/{name}?host={postgres.folder}&port={postgres.port}",
+        f"{login}:{postgres.port}/{name}?host={postgres.folder}",
+        f"{login}localhost:{postgres.port}/{name}?host={postgres.folder}",
+        f"{login}{quote(str(postgres.folder), safe='')}:{postgres.port}/{name}",
+    ]
+    for url in over_tcp + through_socket:
+        async with database.Database.open(url) as reached:
+            where = await reached.query("SELECT current_database(), inet_server_addr() IS NULL")
+        assert where == [(name, url in through_socket)], url
 
 
 async def test_a_database_that_cannot_be_used_says_why_and_is_left_as_it_is(postgres, database_url, tmp_path):
@@ -162,6 +196,19 @@ async def test_what_the_server_can_never_store_is_refused_and_fails_no_other_app
     appends = map(journal.append, (too_long, note("fine"), too_many))
     outcomes = await asyncio.gather(*appends, return_exceptions=True)
     assert list(map(type, outcomes)) == [RecordRefused, type(None), RecordRefused]
+
+
+async def test_entries_are_in_the_same_order_in_any_locale(journal, database_url):
+    await sql(database_url, 'ALTER TABLE entries ALTER name TYPE text COLLATE "en-x-icu"')
+    await journal.put_entries({("s", name): "" for name in ("b", "a", "C")})
+    assert list(await journal.entries("s")) == ["C", "a", "b"]
+
+
+async def test_a_file_that_is_tried_again_and_again_takes_the_room_of_one(journal, tmp_path):
+    upload = await journal.save_upload(REF, "report.md", b"the report")
+    for _ in range(3):
+        await journal.local_copy(REF, upload)
+    assert [path.read_bytes() for path in tmp_path.glob("copies/*/*/*")] == [b"the report"]
 
 
 @pytest.mark.parametrize("damage", ["UPDATE pieces SET data = 'other' WHERE number = 1", "DELETE FROM pieces"])
@@ -319,10 +366,12 @@ async def test_of_several_hosts_the_one_that_answers_is_used(wire, database_url,
             assert wire.struck.is_set() and await notes(journal) == ["first"]
 
 
-async def test_a_crash_of_the_server_loses_no_append_though_it_is_set_to_flush_late(tmp_path):
+async def test_a_crash_of_the_server_loses_no_append_or_login_though_it_is_set_to_flush_late(tmp_path):
     with await asyncio.to_thread(Postgres(synchronous_commit="off", wal_writer_delay="10s").start) as server:
         async with opened(tmp_path, server.url()) as journal:
+            logins = PostgresLogins(journal.database)
             await journal.append(note("before"))
+            await logins.swap("wiki", None, "token", inf)
             await asyncio.to_thread(server.kill)
             with pytest.raises(StoreError, match="Cannot reach PostgreSQL"):
                 await journal.load(REF)
@@ -330,4 +379,4 @@ async def test_a_crash_of_the_server_loses_no_append_though_it_is_set_to_flush_l
             await working(journal)
             await journal.append(note("after", 1))
             await asyncio.to_thread(server.restart)
-            assert await notes(journal) == ["before", "after"]
+            assert await notes(journal) == ["before", "after"] and await logins.get("wiki") == "token"

@@ -145,6 +145,14 @@ async def test_the_ledger_adds_up_by_day_person_and_model_and_outlives_its_threa
     assert [await journal.spent_in_channel(ref, NOON) for ref in (REF, bob)] == [0.75, 0]
 
 
+async def test_an_append_that_nobody_waits_for_any_more_holds_up_no_other(journal):
+    records = [e.Record(NOON, "", e.ModeSet("queue"))]
+    abandoned, awaited = (journal.append(Append(ref, 0, records, IDLE)) for ref in (REF, HERE))
+    abandoned.cancel()
+    await asyncio.wait_for(awaited, 30)
+    assert await journal.records(HERE.key) == records
+
+
 async def test_marks_only_advance_and_entries_expire(journal):
     for at in (NOON, NOON - 1):
         await journal.advance_mark("caught up", at)
