@@ -1,9 +1,11 @@
 """`steerbot move-data`: from a data folder into PostgreSQL."""
 
+import asyncio
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from bot.cli import homes
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.core.text import count
@@ -24,7 +26,9 @@ async def move_data(settings: Settings, folder: Path | None) -> int:
         raise SetupError("Moving files for pods needs an extra. Install it: pip install 'steerbot[kubernetes]'")
     async with moving(folder, url, settings.lease_seconds) as move:
         await move.copy(_show_progress)
-        if has_pods and not await move.source.shelf.scopes(""):  # if pods have used the folder, that had their files
+        await homes.claim_for_moved_folder(move.target, {thread.ref.platform for thread in await move.source.threads()})
+        had_pods = bool(await move.source.shelf.scopes(""))  # then that had their files
+        if has_pods and not had_pods:
             from bot.workspace.shelving.moving import move_workspaces
 
             move.moved["workspace"] = await move_workspaces(folder, move.target.shelf)
@@ -36,6 +40,8 @@ async def move_data(settings: Settings, folder: Path | None) -> int:
         print(f"Left out: the thread {thread}, whose records were already damaged.")
     if not has_pods:
         print("Threads' workspaces stay in the folder, so keep it as STEERBOT_DATA_DIR.")
+    elif had_pods and (earlier := await asyncio.to_thread(list, folder.glob("workspaces/*"))):
+        print(f"Left out: {count(len(earlier), 'workspace')} from before the bot used pods, in {earlier[0].parent}.")
     print(f"{folder} is as it was. Start the bot with STEERBOT_DATABASE_URL set.")
     return 0
 

@@ -6,6 +6,9 @@ import shutil
 
 import pytest
 
+from bot.app.configuration import Configuration
+from bot.app.host import Host
+from bot.cli import homes
 from bot.cli.move_data import move_data
 from bot.config.settings import Settings
 from bot.core.errors import SetupError, SteerbotError
@@ -13,6 +16,7 @@ from bot.core.events import StopRequested
 from bot.core.inputs import ThreadRef
 from bot.store.ledger import Selection
 from bot.store.postgres.journal import PostgresJournal
+from bot.store.postgres.moving import moving
 from tests.audit.conftest import steerbot  # noqa: F401
 from tests.cli.test_mcp_login import McpServers, call, configure, log_in, own_files, remote  # noqa: F401
 from tests.fakes.postgres import sql
@@ -20,9 +24,14 @@ from tests.services.conftest import begin, service  # noqa: F401
 from tests.services.test_gate import post
 from tests.store.conftest import REF, change, on_sqlite, opened, stored
 from tests.store.test_journal import write_format_1
+from tests.store.test_protocol import said, write
 from tests.store.test_values import DM, MAIN, urls_in, write_format_2
 
 pytestmark = on_sqlite
+
+
+class InterruptedMove(Exception):
+    pass
 
 
 def everything_in(folder):
@@ -58,7 +67,7 @@ async def test_an_open_approval_and_a_held_request_work_after_the_move(
 ):
     held, request = await begin(bot, service)
     request.call("shell", command=post(service))
-    write = await bot.approval(held)
+    held_write = await bot.approval(held)
     gated, request = await bot.begin()
     request.call("deploy", what="prod")
     deploy = await bot.approval(gated)
@@ -76,7 +85,7 @@ async def test_an_open_approval_and_a_held_request_work_after_the_move(
         shutil.rmtree(bot.folder / "data" / name, ignore_errors=True)
     model.auto = lambda request: request.say("It is done.")
     await bot.start()
-    for thread, prompt in ((held, write), (gated, deploy)):
+    for thread, prompt in ((held, held_write), (gated, deploy)):
         await chat.react(prompt, "✅")
         await bot.post(thread, "It is done.")
     assert len(service.received) == 1 and bot.probes.finished == ["prod"]
@@ -92,6 +101,28 @@ async def test_workspaces_are_moved_if_pods_are_to_use_them(bot, model, steerbot
     assert code == 0 and "1 workspace." in output
     async with moved() as journal:
         assert len(await journal.shelf.scopes("thread-")) == 1
+
+
+async def test_workspaces_from_before_the_folder_had_pods_are_named(old, database_url, capsys):
+    (old / "workspaces/earlier").mkdir(parents=True)
+    async with opened(old) as journal:
+        await journal.shelf.put("thread-later", "name", b"files")
+    settings = Settings(data_dir=old, database_url=database_url, sandbox="kubernetes", kubernetes_image="steerbot")
+    await move_data(settings, None)
+    assert f"Left out: 1 workspace from before the bot used pods, in {old}/workspaces" in capsys.readouterr().out
+
+
+async def test_a_terminals_conversations_stay_with_the_folder_that_was_moved(old, move, tmp_path, database_url):
+    async def used_elsewhere(folder):
+        env = {"STEERBOT_DATA_DIR": str(folder), "STEERBOT_DATABASE_URL": database_url, "STEERBOT_SANDBOX": "none"}
+        async with Host.open(Configuration.load(env)) as host:
+            return await homes.used_elsewhere(host)
+
+    async with opened(old) as journal:
+        await write(journal, ThreadRef("terminal", "1", "c"), said("hello"))
+    await move()
+    assert await used_elsewhere(tmp_path / "another") == {"terminal"}
+    assert await used_elsewhere(old) == set()
 
 
 async def test_format_1_is_moved_with_its_search_and_usage_and_stays_format_1(old, move, moved):
@@ -169,11 +200,17 @@ async def test_a_stop_that_is_only_noted_is_not_left_behind(old, move):
         await move()
 
 
-async def test_a_login_to_an_mcp_server_is_moved_and_can_be_renewed(remote, configure, log_in, move, database_url):
+async def test_the_latest_login_to_an_mcp_server_is_moved_and_renewed(remote, configure, log_in, move, database_url):
     configuration = configure()
     await log_in(configuration)
     data = configuration.settings.data_dir
     write_format_1(data)
+    with pytest.raises(InterruptedMove):
+        async with moving(data, database_url, lease_seconds=8) as first:
+            await first.copy(lambda *_: None)
+            raise InterruptedMove
+    remote.refresh_tokens.clear()
+    await log_in(configuration)
     await move(data)
     shutil.rmtree(data)
     remote.access_tokens.clear()
@@ -192,12 +229,12 @@ async def test_no_bot_starts_on_an_interrupted_move_and_the_next_move_finishes_i
 
     with monkeypatch.context() as patch:
         patch.setattr(PostgresJournal, "runs", hang)
-        moving = asyncio.create_task(move())
+        first = asyncio.create_task(move())
         await halfway.wait()
         with pytest.raises(SetupError, match="Another move"):
             await move()
-        moving.cancel()
-        await asyncio.wait([moving])
+        first.cancel()
+        await asyncio.wait([first])
     with pytest.raises(SetupError, match="not finished"):
         async with moved():
             pass

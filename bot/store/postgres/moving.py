@@ -16,11 +16,11 @@ from bot.store import codec
 from bot.store.journal import AlreadyOwned, Append
 from bot.store.ledger import Selection
 from bot.store.postgres import fencing, migrating
-from bot.store.postgres.connecting import SETTING
 from bot.store.postgres.database import Database
 from bot.store.postgres.journal import PostgresJournal
 from bot.store.postgres.logins import PostgresLogins
 from bot.store.postgres.source import OldThread, Source
+from bot.store.postgres.urls import SETTING
 
 _MOVER = "move-data"  # it holds a lease of this name, so a second move is refused, and one that was replaced is fenced
 _APPEND_BYTES = 2**20
@@ -57,7 +57,6 @@ class Move:
         await self._copy_ledger(len(threads) - len(self.unreadable))
         await self._copy_entries()
         await self._copy_shelf()
-        await self._copy_logins()
 
     async def _copy_records(self, thread: OldThread) -> bool:
         ref = thread.ref
@@ -126,8 +125,11 @@ class Move:
                 await new.put(scope, name, data)
                 _require(await new.get(scope, name) == data, f"the saved files {scope}")
 
-    async def _copy_logins(self) -> None:
-        """One that has been made on the database since is newer, and stays."""
+    async def copy_logins(self) -> None:
+        """One that has been made on the database since is newer, and stays.
+
+        So this comes last: one that an interrupted move had left would keep out the folder's later token.
+        """
         logins = PostgresLogins(self.target.database)
         for key, value, expires_at in await self.source.logins():
             if expires_at > time.time() and await logins.swap(key, None, value, expires_at):
@@ -149,6 +151,7 @@ async def moving(folder: Path, url: str, lease_seconds: float) -> AsyncIterator[
                 await _begin(move)
                 yield move
                 await database.query("ANALYZE " + ", ".join(_TABLES), seconds=_LONG_SECONDS)
+                await move.copy_logins()
                 await move.change("UPDATE steerbot_format SET is_moving_in = false")
     except AlreadyOwned:
         raise SetupError("Another move into that database is under way. Wait for its end.") from None
@@ -161,7 +164,10 @@ async def _begin(move: Move) -> None:
     database = move.target.database
     [(is_in_use,)] = await database.query(_IS_IN_USE, _MOVER)
     if is_in_use and not await migrating.is_moving_in(database):
-        raise SetupError(f"The database in {SETTING} is not empty, or a bot is running on it. Name an empty one.")
+        raise SetupError(
+            f"The database in {SETTING} is not empty, or a bot is running on it. "
+            "If the folder has been moved in already, start the bot. Otherwise name a newly made database."
+        )
     await move.change("UPDATE steerbot_format SET is_moving_in = true")
     await database.query(_BEGIN_AFRESH, seconds=_LONG_SECONDS)
 
