@@ -47,8 +47,12 @@ async def stored_login(server: McpServer, files: OwnFiles, stack: AsyncExitStack
     """It lasts as long as `stack`. None if nobody has logged in, or the settings give the header themselves."""
     if server.has_own_authorization:
         return None
-    logins = await stack.enter_async_context(files.open_logins())
-    if not logins and not (files.data_dir / "mcp").is_dir():
-        return None
-    auth = auth_for(server, files.data_dir, logins)
-    return auth if await auth.get_tokens() else None
+    async with AsyncExitStack() as store:  # without a login, it would hold a connection to the database for nothing
+        logins = await store.enter_async_context(files.open_logins())
+        if not logins and not (files.data_dir / "mcp").is_dir():
+            return None
+        auth = auth_for(server, files.data_dir, logins)
+        if not await auth.get_tokens():
+            return None
+        stack.push_async_exit(store.pop_all())
+        return auth

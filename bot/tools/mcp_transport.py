@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shlex
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from bot.config.file import McpServer
@@ -67,8 +67,12 @@ class McpTransport:
 
     async def login_mask(self) -> Mask:
         """For the tokens of the login, which change too often to be among the bot's known secrets."""
-        if self._login and (tokens := await self._login.get_tokens()):
-            self._learn(tokens.access_token, tokens.refresh_token or "")
+        if self._login:
+            from mcp.client.oauth import OAuthError
+
+            with suppress(OAuthError):  # a store that is away must not cost a call its result; what was sent is known
+                if tokens := await self._login.get_tokens():
+                    self._learn(tokens.access_token, tokens.refresh_token or "")
         return self._hide_tokens
 
     async def _note_token(self, request: "httpx2.Request") -> None:

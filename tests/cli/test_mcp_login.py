@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import aiohttp
@@ -13,7 +14,10 @@ from bot.cli.mcp_check import check_mcp_servers
 from bot.cli.mcp_login import login, logout
 from bot.tools.base import ToolError
 from bot.tools.mcp import McpServers
+from bot.tools.mcp_oauth import stored_login
 from tests.fakes.mcp_remote import RemoteMcp
+from tests.fakes.postgres import sql
+from tests.fakes.wire import Wire
 from tests.tools.test_mcp import call
 
 
@@ -115,3 +119,27 @@ async def test_a_token_is_masked_after_its_renewal_and_in_a_refusal_to_connect(r
     remote.is_suspended = True
     (check,) = await check_mcp_servers(configuration)
     assert "account of [secret]" in check.finding and "account of [secret]" in caplog.text
+
+
+@pytest.mark.stores("postgres")
+async def test_a_call_keeps_its_result_though_the_database_goes_while_it_runs(remote, configure, log_in, store_url):
+    await log_in(configure())
+    async with Wire(store_url) as wire:
+        configuration = Configuration.load(configure().env | {"STEERBOT_DATABASE_URL": wire.url})
+        async with McpServers(configuration.file.mcp, files=own_files(configuration)) as servers:
+            remote.answers.clear()
+            calling = asyncio.create_task(call(servers, "wiki__lookup"))
+            await remote.was_called.wait()
+            wire.lose_answer("tokens", stays_down=True)
+            remote.answers.set()
+            assert (await calling).text == "lookup ran [secret]" and wire.struck.is_set()
+
+
+@pytest.mark.stores("postgres")
+async def test_a_server_without_a_login_keeps_no_connection_to_the_database(configure, store_url):
+    configuration = configure()
+    others = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'steerbot'"
+    async with AsyncExitStack() as stack, asyncio.timeout(30):
+        assert await stored_login(configuration.file.mcp["wiki"], own_files(configuration), stack) is None
+        while await sql(store_url, others):
+            await asyncio.sleep(0.01)
