@@ -182,7 +182,7 @@ async def test_a_pod_whose_files_can_never_be_saved_goes_in_the_end_and_that_is_
     workspaces = await open_workspaces()
     workspace = workspaces.get("t:1", WorkspaceSpec())
     await workspace.run("echo saved > a")
-    await workspace.run("mkdir -p $(printf 'd/%.0s' $(seq 1500))")
+    await workspace.run("mkdir -p $(printf 'd/%.0s' $(seq 3000))")
     await workspaces.collect()
     assert (await workspace.run("ls")).output == "a\nd\n"
     monkeypatch.setattr(account, "GIVE_UP_SECONDS", 0)
