@@ -11,7 +11,7 @@ from bot.chat.adapter import Adapter, Operation, Refused, Sent, Unreachable
 from bot.chat.pages import paginate
 from bot.chat.rate_limits import RateLimiter, Urgency, Waiting
 from bot.concurrency import Tasks
-from bot.core.errors import Replaced
+from bot.core.errors import DatabaseAway, Replaced
 from bot.core.inputs import ThreadRef
 from bot.core.masking import Mask, masked
 from bot.core.posts import Post, PostKind
@@ -55,7 +55,8 @@ class OnDemandTask:
                 except Replaced:
                     return
                 except Exception as error:
-                    log.warning("%s Retrying in %g s.", error, delay, exc_info=not isinstance(error, Unreachable))
+                    is_unexpected = not isinstance(error, Unreachable | DatabaseAway)
+                    log.warning("%s Retrying in %g s.", error, delay, exc_info=is_unexpected)
                     await asyncio.sleep(delay)
                     self._wanted = True
                     delay = min(2 * delay, _LONGEST_RETRY_SECONDS)

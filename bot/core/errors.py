@@ -17,7 +17,11 @@ class PositionConflict(StoreError):
     """Someone else has appended to the thread, so what was decided must be decided again."""
 
 
-class OutcomeUnknown(StoreError):
+class DatabaseAway(StoreError):
+    """Its server cannot be reached, or does not answer."""
+
+
+class OutcomeUnknown(DatabaseAway):
     """The connection broke during a write, so the database may have it, or may yet get it."""
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from uuid import uuid4
 
@@ -30,6 +31,7 @@ from bot.engine.shared import Shared, notes_of
 from bot.engine.thread_chat import ThreadChat
 from bot.engine.triggering import NoTriggers, TriggerPort
 from bot.store.appending import if_slow
+from bot.store.patience import patient
 from bot.store.thread import StoredThread
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ class Connection:
         self.platform = adapter.name
         self.tenure = tenure
         self.triggers: TriggerPort = NoTriggers()
-        self._shared = shared
+        self._shared = shared = replace(shared, journal=patient(shared.journal, tenure))
         self._policy = policy
         self._tasks = Tasks(Replaced)
         self._threads = ThreadCache(self._new_thread)

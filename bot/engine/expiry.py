@@ -4,13 +4,14 @@ import asyncio
 import logging
 import math
 from contextlib import suppress
+from functools import partial
 
 from bot.concurrency import Tasks
 from bot.core.errors import StoreError
 from bot.core.inputs import ThreadRef
 from bot.core.rules import pausing, prompts
 from bot.core.state import Thread
-from bot.engine.catch_up import CatchUp
+from bot.engine.catch_up import CatchUp, despite_the_journal
 from bot.engine.shared import LoadThread, Shared
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class Expiry:
 
     async def _close(self, ref: ThreadRef) -> None:
         try:
-            thread = await self._load(ref)
+            thread = await despite_the_journal(partial(self._load, ref))
             await self._catch_up.thread(thread)  # an answer may be waiting in the gap
             await thread.commit(prompts.expire)
             await thread.commit(pausing.expire)

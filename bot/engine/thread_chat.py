@@ -24,6 +24,7 @@ from bot.engine.catch_up import CatchUp
 from bot.engine.gaps import Gaps
 from bot.engine.shared import LoadThread, notes_of
 from bot.store.journal import Journal
+from bot.store.patience import patiently
 from bot.store.thread import StoredThread
 
 T = TypeVar("T")
@@ -109,7 +110,9 @@ class ThreadChat:
         return None
 
     async def channel_notes(self) -> Sequence[str]:
-        notes = await self._load(notes_of(self._thread.ref.platform, self._thread.ref.channel))
+        notes = await patiently(
+            self._thread.tenure, self._load, notes_of(self._thread.ref.platform, self._thread.ref.channel)
+        )
         return notes.state.memories
 
     async def current(self, person: Person) -> Person:

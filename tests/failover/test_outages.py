@@ -56,6 +56,17 @@ async def test_a_strangers_stop_kills_nothing_and_a_steer_is_stored_once(bot, ne
     assert [event.fate for event in bot.events(MessageReceived)] == ["task", "steer"]
 
 
+async def test_a_run_whose_read_meets_the_outage_goes_on_afterwards(bot, network, chat, model):
+    model.auto = lambda request: request.say("All is well.")
+    network.lose_answer("FROM spend", stays_down=True)
+    thread = (await chat.mention("do the job", wait=False)).thread
+    await network.struck.wait()
+    assert await eventually(lambda: network.refused > 1)
+    network.mend()
+    await bot.idle(thread)
+    assert bot.said(thread, "All is well.") and not bot.said(thread, "Failed")
+
+
 @pytest.mark.on("slack", "discord")
 async def test_a_click_on_stop_reaches_the_next_leader_though_no_database_or_disk_had_it(fleet, chat, model):
     leader = await fleet.leader(lease_seconds=300)

@@ -113,3 +113,4 @@ async def test_takeovers_under_traffic_lose_repeat_and_leave_nothing(chat, model
                 copying.cancel()
             assert await traffic.faults() == NO_FAULTS
             assert traffic.deployed() and traffic.shown("answer-")
+            assert not traffic.shown("Failed: (?!I restarted).*")

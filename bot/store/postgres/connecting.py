@@ -10,7 +10,7 @@ from typing import Any
 
 import asyncpg
 
-from bot.core.errors import SetupError, StoreError
+from bot.core.errors import DatabaseAway, SetupError
 from bot.store.postgres import urls
 from bot.store.postgres.urls import SETTING
 
@@ -35,7 +35,7 @@ _SESSION = """
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
-class Unreachable(StoreError):
+class Unreachable(DatabaseAway):
     """The server may only be starting, or cut off for a while."""
 
 
