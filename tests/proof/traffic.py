@@ -93,7 +93,7 @@ class Traffic:
             await self.say(prompt.thread)
             return
         shown = "\n".join(post.text for post in self.stage.posts(prompt.thread) if post.id <= prompt.id)
-        name = re.findall(r"deploy-word\d+x-\d+", shown)[-1]
+        name = re.findall(r"(?<!\+)deploy-word\d+x-\d+", shown)[-1]  # the diff below it adds the earlier ones
         if verdict == "approve" and name not in self.deployed():
             self.approved.add(name)
         if verdict == "deny":
