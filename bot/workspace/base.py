@@ -46,6 +46,10 @@ class BinaryFileError(WorkspaceError):
         self.size = size
 
 
+class Unavailable(WorkspaceError):
+    """The cluster or the database cannot do it now, and may later."""
+
+
 class SandboxLost(WorkspaceError):
     """It stopped answering during a call, whose outcome is unknown."""
 

@@ -15,17 +15,13 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 from kubernetes_asyncio.stream import WsApiClient
 
 from bot.core.errors import SetupError
-from bot.workspace.base import NoSandbox, WorkspaceError
+from bot.workspace.base import NoSandbox, Unavailable
 from bot.workspace.kubernetes.manifest import Manifest
 
 REQUEST_SECONDS = 10
 TOKEN_SECONDS = 60
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PASSING = (409, 429)
-
-
-class Unavailable(WorkspaceError):
-    """The cluster cannot do it now, and may later."""
 
 
 class Cluster:

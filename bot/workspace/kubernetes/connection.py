@@ -8,9 +8,9 @@ from contextlib import suppress
 import aiohttp
 
 from bot.concurrency import uninterrupted
-from bot.workspace.base import NoSandbox, WorkspaceError
+from bot.workspace.base import NoSandbox, Unavailable, WorkspaceError
 from bot.workspace.kubernetes import manifest
-from bot.workspace.kubernetes.api import Cluster, Unavailable
+from bot.workspace.kubernetes.api import Cluster
 from bot.workspace.kubernetes.contract import SILENCE_SECONDS, VERSION
 from bot.workspace.kubernetes.link import Link
 

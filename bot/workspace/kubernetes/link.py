@@ -14,13 +14,14 @@ import msgpack
 from pydantic import TypeAdapter, ValidationError
 
 from bot.concurrency import uninterrupted
-from bot.core.errors import SetupError, SteerbotError
+from bot.core.errors import SetupError, SteerbotError, StoreError
 from bot.workspace.base import (
     BinaryFileError,
     FileTooLargeError,
     NoSandbox,
     NotAPatternError,
     SandboxLost,
+    Unavailable,
     WorkspaceError,
 )
 
@@ -32,7 +33,8 @@ MAX_MESSAGE_BYTES = 80 * 2**20  # above the largest file that a tool reads or ed
 MAX_OPEN_CALLS = 4_096
 CANCEL_SILENCE_SECONDS = 3
 _UNREADABLE = "sent something that the bot cannot read"
-_ERRORS = (BinaryFileError, FileTooLargeError, NotAPatternError, NoSandbox, SetupError, WorkspaceError)  # exact first
+# Each comes before those that it derives from.
+_ERRORS = (BinaryFileError, FileTooLargeError, NotAPatternError, NoSandbox, SetupError, Unavailable, WorkspaceError)
 
 
 class _Kind(IntEnum):
@@ -178,6 +180,8 @@ class Link:
 
 
 def _described(error: BaseException) -> tuple[int, str, int]:
+    if isinstance(error, StoreError):
+        error = Unavailable(str(error))
     kind = next((kind for kind in _ERRORS if isinstance(error, kind)), WorkspaceError)
     text = str(error) if isinstance(error, SteerbotError) else repr(error)
     return _ERRORS.index(kind), text, getattr(error, "size", 0)

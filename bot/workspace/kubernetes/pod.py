@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from bot.core.text import duration
-from bot.workspace.base import NoSandbox
+from bot.workspace.base import NoSandbox, Unavailable
 from bot.workspace.kubernetes import progress
-from bot.workspace.kubernetes.api import Unavailable
 from bot.workspace.kubernetes.connection import Connection, OtherVersion
 from bot.workspace.kubernetes.contract import SILENCE_SECONDS
 from bot.workspace.kubernetes.link import Link

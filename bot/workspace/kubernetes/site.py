@@ -13,8 +13,8 @@ from bot.config.settings import Settings
 from bot.core.errors import StoreError
 from bot.core.masking import Mask
 from bot.core.shelf import Shelf
-from bot.workspace.base import NoSandbox
-from bot.workspace.kubernetes.api import Cluster, Unavailable
+from bot.workspace.base import NoSandbox, Unavailable
+from bot.workspace.kubernetes.api import Cluster
 from bot.workspace.shelving.depot import Depot
 
 T = TypeVar("T")

@@ -14,10 +14,9 @@ from typing import Protocol
 from bot.concurrency import uninterrupted
 from bot.core.errors import SteerbotError
 from bot.core.rules.losses import Loss
-from bot.workspace.base import SandboxLost, WorkspaceError, WorkspaceSpec, name_for
+from bot.workspace.base import SandboxLost, Unavailable, WorkspaceError, WorkspaceSpec, name_for
 from bot.workspace.kubernetes import manifest, progress
 from bot.workspace.kubernetes.account import Account
-from bot.workspace.kubernetes.api import Unavailable
 from bot.workspace.kubernetes.contract import Guard
 from bot.workspace.kubernetes.manifest import OWNER_LABEL, THREAD_LABEL, Shape
 from bot.workspace.kubernetes.pod import Pod
@@ -60,7 +59,7 @@ class Stay:
         self._users = 0
         self._pod: Pod | None = None
         self._moving: asyncio.Task[None] | None = None  # one at a time finds, makes or gives up the pod
-        self._saver = Saver(self.save)
+        self._saver = Saver(self._save)
         self._accounting = asyncio.Lock()
 
     @property
@@ -137,6 +136,10 @@ class Stay:
             yield pod
 
     async def save(self) -> None:
+        """It waits for a database that is down."""
+        await self._site.patiently(self._save, self._tenant.on_wait)
+
+    async def _save(self) -> None:
         if self._pod and self._account.is_open:
             await self._pod.link.call("save", object, time.time())
 
@@ -231,10 +234,10 @@ class Stay:
             return
         await self._saver.stop()
         try:
-            await self.save()
+            await self._save()
         except WorkspaceError as error:
             pod.link.close("was given up")
-            if isinstance(error, SandboxLost) or not await self._account.gives_up_after(error):
+            if isinstance(error, SandboxLost | Unavailable) or not await self._account.gives_up_after(error):
                 raise Unavailable(str(error)) from None
         async with self._accounting:
             await self._account.settle()

@@ -67,13 +67,17 @@ class ThreadTenant:
         return Grant(allowed, Reach.ALL_BUT_THE_HOST if rights.has_network else Reach.LISTED, rights.gateway)
 
     async def guards(self) -> Sequence[Guard]:
-        if await self.needs_setup():
+        if await self._needs_setup():
             return ()  # set-up may be what makes a protected path
         return manifest.guards_for(self.confinement.protected) if self._needed is None else self._needed
 
-    async def needs_setup(self) -> bool:
+    @property
+    def has_own_setup(self) -> bool:
         """A project's is run once for all its threads."""
-        return bool(self.spec.setup) and not self.spec.project and await self._site.depot.note(self._scope) is None
+        return bool(self.spec.setup) and not self.spec.project
+
+    async def _needs_setup(self) -> bool:
+        return self.has_own_setup and await self._site.depot.note(self._scope) is None
 
     async def move_in(self, pod: Pod) -> None:
         self._processes = Processes(pod.link)
@@ -86,7 +90,7 @@ class ThreadTenant:
             await checking
         finally:
             checking.cancel()
-        if await self.needs_setup():
+        if await self._needs_setup():
             await self.set_up(pod, self.spec)
         pod.link.tell("confine", self.confinement)
         await self._share(pod)

@@ -100,7 +100,7 @@ class PodWorkspace:
         saved = await self._site.patiently(lambda: depot.note(self._scope), self.on_wait)
         if saved:
             self._note = unpack(Note, saved)
-        elif saved is not None or await self._tenant.needs_setup():  # files that were moved in have no note yet
+        elif saved is not None or self._tenant.has_own_setup:  # files that were moved in have no note yet
             self._note = await self._call("note", Note, 0.0)
         elif self.spec.project:
             facts = await self._site.patiently(lambda: depot.facts(self._scope, self.spec), self.on_wait)

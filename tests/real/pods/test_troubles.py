@@ -1,12 +1,15 @@
 """Pods that do not start, vanish, fall silent or are left behind."""
 
 import asyncio
+import itertools
 import signal
 
 import pytest
 
 from bot.workspace.base import FilesLost, WorkspaceSpec
 from bot.workspace.kubernetes import account, progress
+from bot.workspace.shelving.desk import Desk
+from bot.workspace.shelving.holdings import ShelfFailed
 from tests.real.cluster import images
 from tests.real.pods.conftest import keeper_of
 from tests.real.pods.test_runs import outcomes, start_with_agent
@@ -205,3 +208,17 @@ async def test_an_external_agent_hears_of_its_lost_pod_and_goes_on(bot, model, p
     assert "pod was lost" in request.last and outcomes(bot) == ["may have run"]
     request.say("Going on.")
     await bot.post(thread, "Going on.")
+
+
+@pytest.mark.parametrize("request_number", [1, 3])
+async def test_a_pod_waits_for_a_database_that_fails_while_it_starts_or_saves(bot, model, monkeypatch, request_number):
+    answer, numbers = Desk.answer, itertools.count(1)
+
+    async def failing_once(self, request):
+        if next(numbers) == request_number:
+            raise ShelfFailed("Cannot reach PostgreSQL.")
+        return await answer(self, request)
+
+    monkeypatch.setattr(Desk, "answer", failing_once)
+    await bot.start()
+    assert (await sh(model, (await bot.begin())[1], "echo ran")).last == "ran" and next(numbers) > request_number + 1
