@@ -50,6 +50,7 @@ class CatchUp:
         self._readings: dict[str, asyncio.Task[None]] = {}
         self._mark = f"caught up {self._platform}"
         self._holds = 0
+        self._first_swept_at: float | None = None
         self._marked_at: float | None = None  # None until the latest sweep has found the missed mentions
 
     def sweep(self) -> None:
@@ -174,7 +175,9 @@ class CatchUp:
 
     async def _everything(self, holds: int) -> None:
         until = self._clock.now()
-        since = await self._journal.mark(self._mark)
+        earlier_sweep = self._first_swept_at  # it may have failed, or been cut short, before it stored a mark
+        self._first_swept_at = earlier_sweep or until
+        since = await self._journal.mark(self._mark) or earlier_sweep
         if since is None:  # on a first start, nothing was missed
             await self._journal.advance_mark(self._mark, until)
             self._marked_at = until

@@ -6,6 +6,7 @@ import pytest
 
 from bot.chat.adapter import Refused
 from bot.core.events import CaughtUp, RunEnded
+from bot.store.base import SqlJournal
 from tests.contract import in_teams
 from tests.fakes.disk import FailingDisk
 
@@ -226,3 +227,24 @@ async def test_an_approval_does_not_pass_an_objection_that_could_not_be_stored(b
     disk.mend()
     await chat.react(prompt, "✅")
     assert "[USER GUIDANCE]: wait" in (await model.next()).last and bot.probes.started == []
+
+
+async def test_a_mention_is_not_lost_in_a_gap_that_opens_before_the_first_mark_is_stored(bot, chat, model, monkeypatch):
+    """A database server may take a while to answer at the start, when connections are being opened."""
+    asked = asyncio.Event()
+    mark = SqlJournal.mark
+
+    async def first_is_slow(journal, name):
+        if name.startswith("caught up") and not asked.is_set():
+            asked.set()
+            await asyncio.Future()
+        return await mark(journal, name)
+
+    await bot.stop()
+    bot.configure(data_dir=bot.folder / "new")
+    monkeypatch.setattr(SqlJournal, "mark", first_is_slow)
+    await bot.start()
+    await asked.wait()
+    async with Disconnected(bot):
+        await chat.mention("a task")
+    assert "a task" in (await model.next()).last
