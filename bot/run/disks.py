@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.core.events import DiskChosen
-from bot.core.rules.losses import Loss
+from bot.core.files import Loss
 from bot.run.context import RunContext
 from bot.workspace.base import Workspaces
 

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from bot.core.files import Loss
 from bot.core.rules import losses
-from bot.core.rules.losses import Loss
 from bot.core.state import MAIN
 from bot.store.thread import Interrupted, StoredThread
 from bot.workspace.base import Workspace

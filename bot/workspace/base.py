@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import BinaryIO, Generic, Protocol, TypeVar
 
 from bot.core.errors import SetupError, SteerbotError
+from bot.core.files import Loss, Restored
 from bot.core.masking import Mask
-from bot.core.rules.losses import Loss
-from bot.core.rules.undo import Restored
 from bot.workspace.gateway import Gateway, GitLogin, Push, RefReport
 from bot.workspace.output import Output
 

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from bot.core.rules.undo import Restored
+from bot.core.files import Restored
 from bot.workspace.areas import Areas
 from bot.workspace.base import WorkspaceError
 from bot.workspace.folder import printable

@@ -13,9 +13,8 @@ from typing import Any, BinaryIO, TypeVar
 
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.core.errors import SetupError
+from bot.core.files import Loss, Restored
 from bot.core.masking import Mask
-from bot.core.rules.losses import Loss
-from bot.core.rules.undo import Restored
 from bot.workspace import changes, instructions, pages, protecting, saving, search, skills, streams
 from bot.workspace.areas import TMP
 from bot.workspace.base import (

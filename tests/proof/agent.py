@@ -9,7 +9,7 @@ from functools import partial
 
 from bot.core.drafts import Delta
 from bot.core.effects import Effect
-from bot.core.rules.undo import Restored
+from bot.core.files import Restored
 from bot.models.base import ModelFailed, Reply, RequestRefused, Summarised, Usage
 from bot.tools.background import MAX_RUNNING
 from bot.tools.base import Plan, Result, Tool

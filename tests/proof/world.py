@@ -19,10 +19,10 @@ from bot.core.buttons import action
 from bot.core.channel_rules import ChannelRules
 from bot.core.errors import SteerbotError
 from bot.core.events import PostDropped
+from bot.core.files import Loss
 from bot.core.firings import Firing, Report
 from bot.core.inputs import PREVIEW, Click, Deletion, Message, Person, Previews, Quote, Reaction, Shortcut
 from bot.core.policy import Budget, Policy
-from bot.core.rules.losses import Loss
 from bot.core.spec import RunSpec, UndoJob
 from bot.core.tenure import Tenure
 from bot.engine.engine import Engine

@@ -1,11 +1,11 @@
 """Files that a workspace has lost. Nothing that was planned on them starts, and everyone hears what is missing."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bot.core import reports
 from bot.core.effects import Effect
 from bot.core.events import PromptClosed, Told
+from bot.core.files import Loss
 from bot.core.posts import notice
 from bot.core.rules import calls
 from bot.core.state import MAIN, Call, Thread
@@ -17,12 +17,6 @@ _ADVICE = (
     "Repeat no action that had an effect outside the workspace."
 )
 _WHY_HELD = "the workspace lost files first"
-
-
-@dataclass(frozen=True, slots=True)
-class Loss:
-    why: str  # a sentence
-    since: float  # the files are as they were at this time; 0 if none are left
 
 
 def hold(tx: Transaction, id: str) -> None:

@@ -1,9 +1,8 @@
 """An undo is a run with a checkpoint of its own, so undoing it brings back what it replaced."""
 
-from dataclasses import dataclass
-
 from bot.core import reports
 from bot.core.events import Checkpointed, Told, UndoSkipped
+from bot.core.files import Restored
 from bot.core.inputs import Person
 from bot.core.rules import runs
 from bot.core.spec import RunSpec, UndoJob
@@ -14,21 +13,12 @@ _MAX_LISTED = 20
 _NO_BACKUP = "There was no room for a copy of what this replaced, so it cannot be brought back."
 
 
-@dataclass(frozen=True, slots=True)
-class Restored:
-    """What an undo did to the files."""
-
-    changed: bool
-    left: tuple[str, ...] = ()  # what is still not as it was, each with the reason
-    lost: tuple[str, ...] = ()  # what it replaced and could keep no copy of
-    has_backup: bool = True
-
-    def shortfall(self) -> str:
-        """To follow a report."""
-        text = f"\nNot restored:\n{reports.listed(self.left, _MAX_LISTED)}" if self.left else ""
-        if self.lost and self.has_backup:
-            text += f"\nReplaced for good, since no copy could be kept:\n{reports.listed(self.lost, _MAX_LISTED)}"
-        return text
+def _shortfall(restored: Restored) -> str:
+    """To follow a report."""
+    text = f"\nNot restored:\n{reports.listed(restored.left, _MAX_LISTED)}" if restored.left else ""
+    if restored.lost and restored.has_backup:
+        text += f"\nReplaced for good, since no copy could be kept:\n{reports.listed(restored.lost, _MAX_LISTED)}"
+    return text
 
 
 def begin(tx: Transaction, by: Person, at: float) -> str:
@@ -48,7 +38,7 @@ def skip(tx: Transaction, run: str, left: tuple[str, ...] = ()) -> str:
     tx.emit(UndoSkipped(run))
     again = " !undo again goes back one more run." if tx.thread.undo_points else ""
     if left:
-        return f"None of the last run's file changes can be undone.{again}{Restored(False, left).shortfall()}{lasting}"
+        return f"None of the last run's file changes can be undone.{again}{_shortfall(Restored(False, left))}{lasting}"
     return f"The last run has no file changes to undo.{again}{lasting}"
 
 
@@ -56,10 +46,10 @@ def finish(tx: Transaction, run: str, restored: Restored) -> str:
     """Once the files are restored. Returns the report."""
     if restored.has_backup:
         tx.emit(Checkpointed())
-    tx.emit(Told(MAIN, f"[A person restored the workspace to before the last run.{restored.shortfall()}]"))
+    tx.emit(Told(MAIN, f"[A person restored the workspace to before the last run.{_shortfall(restored)}]"))
     extent = "Apart from those below, the files" if restored.left else "The files"
     again = "!undo again brings back what this replaced." if restored.has_backup else _NO_BACKUP
-    return f"{extent} are as they were before the last run. {again}{restored.shortfall()}{_lasting(tx.thread, run)}"
+    return f"{extent} are as they were before the last run. {again}{_shortfall(restored)}{_lasting(tx.thread, run)}"
 
 
 def _lasting(thread: Thread, run: str) -> str:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from bot.core.rules.losses import Loss
+from bot.core.files import Loss
 from bot.workspace.kubernetes.contract import Note
 from bot.workspace.kubernetes.link import pack, unpack
 from bot.workspace.kubernetes.site import SCOPE, Site

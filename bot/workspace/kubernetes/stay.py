@@ -13,7 +13,7 @@ from typing import Protocol
 
 from bot.concurrency import uninterrupted
 from bot.core.errors import SteerbotError
-from bot.core.rules.losses import Loss
+from bot.core.files import Loss
 from bot.workspace.base import SandboxLost, Unavailable, WorkspaceError, WorkspaceSpec, name_for
 from bot.workspace.kubernetes import manifest, progress
 from bot.workspace.kubernetes.account import Account

@@ -11,9 +11,8 @@ from typing import BinaryIO
 
 from bot.concurrency import Tasks, in_own_thread, uninterrupted
 from bot.core.errors import SetupError, SteerbotError
+from bot.core.files import Loss, Restored
 from bot.core.masking import Mask
-from bot.core.rules.losses import Loss
-from bot.core.rules.undo import Restored
 from bot.workspace import skills
 from bot.workspace.base import (
     INSIDE,

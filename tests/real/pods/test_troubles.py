@@ -214,7 +214,7 @@ async def test_an_external_agent_hears_of_its_lost_pod_and_goes_on(bot, model, p
 async def test_a_pod_waits_for_a_database_that_fails_while_it_starts_or_saves(bot, model, monkeypatch, request_number):
     answer, numbers = Desk.answer, itertools.count(1)
 
-    async def failing_once(self, request):
+    async def failing_once(self, request: bytes):
         if next(numbers) == request_number:
             raise ShelfFailed("Cannot reach PostgreSQL.")
         return await answer(self, request)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from bot.core.rules.losses import Loss
+from bot.core.files import Loss
 from bot.workspace.base import FilesLost, SandboxLost, WorkspaceError
 from bot.workspace.kubernetes import api, saver
 from bot.workspace.kubernetes.saver import Saver

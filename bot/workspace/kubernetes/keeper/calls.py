@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bot.concurrency import in_own_thread
-from bot.core.rules.undo import Restored
+from bot.core.files import Restored
 from bot.workspace.base import (
     Changes,
     CommandResult,
