@@ -15,6 +15,7 @@ from bot.app.reloading import reloading
 from bot.app.resolver import Program, SpecResolver
 from bot.app.services import ServiceHub
 from bot.app.toolset import open_tools
+from bot.app.tracing import tracing
 from bot.app.triggers import TriggerHub
 from bot.chat.adapter import Adapter
 from bot.chat.platform import Platform
@@ -63,6 +64,7 @@ class Host:
         async with AsyncExitStack() as stack:
             is_shared = settings.database_url is not None and not temporary
             switch = await stack.enter_async_context(aclosing(DeadMansSwitch())) if is_shared else None
+            tracers = await stack.enter_async_context(tracing(configuration))
             tools = await stack.enter_async_context(open_tools(configuration))
             journal = await stack.enter_async_context(open_journal(settings, temporary=temporary))
             disk = await asyncio.to_thread(disks.identity_of, settings.data_dir) if is_shared else ""
@@ -82,7 +84,7 @@ class Host:
                 resolve=resolver.resolve,
                 slots=Slots(settings.max_runs),
                 retention_seconds=settings.retention_days * DAY,
-                listeners=[log_journal],
+                listeners=[log_journal, *tracers],
                 fence=partial(fence, switch, workspaces),
                 disk="" if settings.sandbox == "kubernetes" else disk,
             )
