@@ -21,6 +21,7 @@ from bot.cli.loop_handover import hand_over
 from bot.cli.terminal import Terminal
 from bot.core.errors import SetupError
 from bot.core.inputs import TERMINAL, ThreadRef
+from bot.core.reports import shortfall
 from bot.core.spec import DEFAULT_ITERATIONS, LoopJob, RunSpec, sandbox_name
 from bot.core.state import Thread
 from bot.loop import wording
@@ -147,7 +148,7 @@ async def _undo(host: Host, here: _Here, wanted: str) -> int:
             if await workspace.has_checkpoint(label):
                 backup = f"undo-{secrets.token_hex(4)}"
                 restored = await workspace.restore(label, backup=backup)
-                print(f"The folder is as it was before {label}.{restored.shortfall()}")
+                print(f"The folder is as it was before {label}.{shortfall(restored)}")
                 if restored.has_backup:
                     print(f"To reverse this: steerbot loop --undo {backup}")
                 return exit_codes.COMPLETED

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bot.core import commands
 from bot.core.events import Fate, RunEnded
+from bot.core.files import Restored
 from bot.core.inputs import Person
 from bot.core.policy import Policy
 from bot.core.state import Call, Entry, Prompt, Run, Thread
@@ -55,6 +56,14 @@ def listed(lines: Sequence[str], limit: int | None = 5) -> str:
     if len(shown) < len(lines):
         shown.append(f"… and {len(lines) - len(shown)} more")
     return "\n".join(shown)
+
+
+def shortfall(restored: Restored) -> str:
+    """What an undo could not do, to follow its report."""
+    text = f"\nNot restored:\n{listed(restored.left, limit=20)}" if restored.left else ""
+    if restored.lost and restored.has_backup:
+        text += f"\nReplaced for good, since no copy could be kept:\n{listed(restored.lost, limit=20)}"
+    return text
 
 
 def lasting(irreversible: Sequence[str]) -> str:

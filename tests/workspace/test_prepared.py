@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from bot.core.errors import SetupError
+from bot.core.reports import shortfall
 from bot.workspace import folding, prepared, projects, scan
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from tests.workspace.conftest import alive, confining, disk_use, git, nap, picture, publish, sh, until
@@ -145,7 +146,7 @@ async def test_history_and_checkpoints_cost_a_thread_nothing_and_undo_restores_w
     await sh(thread, "echo planted > node_modules/dep")
     assert "-v1\n+planted" in (await thread.changes()).diff
     await sh(thread, "rm -rf node_modules big .git ~/.npm")
-    assert not (await thread.restore("run", backup="undo")).shortfall()
+    assert not shortfall(await thread.restore("run", backup="undo"))
     assert picture(thread.root) == before
     assert git(thread.root, "status", "--short", "--branch") == f"## {thread.branch}\n"
 

@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from bot.core.reports import shortfall
 from bot.workspace import pack, saving, scan
 from bot.workspace.base import WorkspaceError, WorkspaceSpec
 from tests.workspace.conftest import disk_use, picture, sh
@@ -29,7 +30,7 @@ async def test_attachments_come_back_whether_they_came_before_the_run_or_during_
     late = await workspace.save("late.txt", b"sent with a steer\n")
     await sh(workspace, f"echo oops > {late}; {wreck}")
     restored = await workspace.restore("run", backup="undo")
-    assert restored.changed and not restored.shortfall()
+    assert restored.changed and not shortfall(restored)
     assert await workspace.read(early, 99) == b"1,2\n"
     assert await workspace.read(late, 99) == b"sent with a steer\n"
     assert await sh(workspace, "git status --short") == ""

@@ -9,16 +9,7 @@ from bot.core.spec import RunSpec, UndoJob
 from bot.core.state import MAIN, Thread
 from bot.core.transaction import Transaction
 
-_MAX_LISTED = 20
 _NO_BACKUP = "There was no room for a copy of what this replaced, so it cannot be brought back."
-
-
-def _shortfall(restored: Restored) -> str:
-    """To follow a report."""
-    text = f"\nNot restored:\n{reports.listed(restored.left, _MAX_LISTED)}" if restored.left else ""
-    if restored.lost and restored.has_backup:
-        text += f"\nReplaced for good, since no copy could be kept:\n{reports.listed(restored.lost, _MAX_LISTED)}"
-    return text
 
 
 def begin(tx: Transaction, by: Person, at: float) -> str:
@@ -38,7 +29,8 @@ def skip(tx: Transaction, run: str, left: tuple[str, ...] = ()) -> str:
     tx.emit(UndoSkipped(run))
     again = " !undo again goes back one more run." if tx.thread.undo_points else ""
     if left:
-        return f"None of the last run's file changes can be undone.{again}{_shortfall(Restored(False, left))}{lasting}"
+        shortfall = reports.shortfall(Restored(False, left))
+        return f"None of the last run's file changes can be undone.{again}{shortfall}{lasting}"
     return f"The last run has no file changes to undo.{again}{lasting}"
 
 
@@ -46,10 +38,12 @@ def finish(tx: Transaction, run: str, restored: Restored) -> str:
     """Once the files are restored. Returns the report."""
     if restored.has_backup:
         tx.emit(Checkpointed())
-    tx.emit(Told(MAIN, f"[A person restored the workspace to before the last run.{_shortfall(restored)}]"))
+    tx.emit(Told(MAIN, f"[A person restored the workspace to before the last run.{reports.shortfall(restored)}]"))
     extent = "Apart from those below, the files" if restored.left else "The files"
     again = "!undo again brings back what this replaced." if restored.has_backup else _NO_BACKUP
-    return f"{extent} are as they were before the last run. {again}{_shortfall(restored)}{_lasting(tx.thread, run)}"
+    return (
+        f"{extent} are as they were before the last run. {again}{reports.shortfall(restored)}{_lasting(tx.thread, run)}"
+    )
 
 
 def _lasting(thread: Thread, run: str) -> str:
