@@ -235,5 +235,10 @@ def wait_until_settled(change_ns: int) -> None:
 
 def _time_to_settle(change_ns: int) -> int:
     """Until the file system's clock has ticked, a second write would leave the stamp as it is."""
-    tick = _FINE_TICK_NS if change_ns % _SECOND_NS else _COARSE_TICK_NS
+    tick = tick_of(change_ns)
     return min(tick, max(0, change_ns + tick - time.time_ns()))
+
+
+def tick_of(change_ns: int) -> int:
+    """By so much a time that the file system gave may be behind."""
+    return _FINE_TICK_NS if change_ns % _SECOND_NS else _COARSE_TICK_NS

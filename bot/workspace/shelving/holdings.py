@@ -16,6 +16,8 @@ from bot.workspace.shelving.parts import Manifest, Transfer
 from bot.workspace.shelving.reading import Reader
 from bot.workspace.shelving.replica import Replica
 
+_MOST_LOOKS = 3
+
 
 class ShelfFailed(WorkspaceError, StoreError):
     """So a caller that waits for the database can try again."""
@@ -31,16 +33,19 @@ def empty_folder(folder: Path) -> None:
 
 
 def store_thread(layout: Layout, replica: Replica, transfer: Transfer) -> Manifest:
-    replica.look(partial(_read_thread, layout, transfer.check), transfer)
+    for _ in range(_MOST_LOOKS):
+        was_still = replica.look(partial(_read_thread, layout, transfer.check), transfer)
+        if was_still:
+            break
     return replica.store(transfer)
 
 
-def _read_thread(layout: Layout, check: Check, reader: Reader) -> None:
+def _read_thread(layout: Layout, check: Check, reader: Reader) -> bool:
     """In this order, so that the files are never older than the mark and the checkpoints that speak of them."""
     reader.read(layout.ready_file.name)
     _read_checkpoints(layout, check, reader)
-    for folder in changeable_folders(layout):
-        reader.read(folder.name)
+    were_still = [reader.read(folder.name) for folder in changeable_folders(layout)]
+    return all(were_still)
 
 
 def _read_checkpoints(layout: Layout, check: Check, reader: Reader) -> None:

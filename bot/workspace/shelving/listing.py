@@ -1,5 +1,6 @@
 """What a save says of each path, and how that is stored. All calls block."""
 
+import errno
 import stat
 import zlib
 from collections.abc import Container, Iterable, Iterator
@@ -60,7 +61,14 @@ def changes_from(old: Listing, new: Listing) -> dict[str, Entry | None]:
 def encode(layer: Layer) -> bytes:
     packer = msgpack.Packer(unicode_errors=_NAMES)
     compressor = zlib.compressobj(1)
-    return b"".join([*(compressor.compress(packer.pack(record)) for record in _records(layer)), compressor.flush()])
+    compressed = []
+    size = 0
+    for record in map(packer.pack, _records(layer)):
+        size += len(record)
+        if size >= MAX_LISTING_BYTES:  # no pod could bring it
+            raise OSError(errno.EFBIG, f"their names take over {MAX_LISTING_BYTES >> 20} MiB to list. Delete some")
+        compressed.append(compressor.compress(record))
+    return b"".join([*compressed, compressor.flush()])
 
 
 def _records(layer: Layer) -> Iterator[tuple[Any, ...]]:

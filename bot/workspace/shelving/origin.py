@@ -13,6 +13,7 @@ from bot.workspace.shelving.listing import Entry, Listing
 from bot.workspace.trees import Tree, TreeEntry
 
 _NOWHERE = Layout(Path(), "")
+_NEVER_CHANGED = " 0"  # a stamp ends with the time of the last change
 
 
 class Origin:
@@ -42,11 +43,16 @@ class Origin:
         return sorted({(entry.offset, entry.offset + stored_size(entry)) for entry in files})
 
 
+def is_editions_stamp(stamp: str) -> bool:
+    """Each copy of one of its files has the same, so such a stamp is no sign of a hard link."""
+    return stamp.endswith(_NEVER_CHANGED)
+
+
 def _as_copied(entry: TreeEntry, number: int) -> TreeEntry:
     """With a stamp that is the same in every pod, so that no save has to list it."""
     if not stat.S_ISREG(entry.mode):
         return entry
-    return entry._replace(mode=entry.mode & ~0o7000, stamp=f"{number} 0")
+    return entry._replace(mode=entry.mode & ~0o7000, stamp=f"{number}{_NEVER_CHANGED}")
 
 
 def _listed(entry: TreeEntry) -> Entry:

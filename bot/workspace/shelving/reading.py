@@ -5,7 +5,9 @@ No link is followed. A file whose stamp is unchanged is not read.
 
 import errno
 import os
+import re
 import stat
+import time
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +17,7 @@ from bot.workspace.folder import AS_FOLDER
 from bot.workspace.guards import PLACEHOLDER_MODE
 from bot.workspace.halting import Check
 from bot.workspace.pack import Extent, find_extents, in_pieces
-from bot.workspace.scan import MAX_ENTRIES, stamp, wait_until_settled
+from bot.workspace.scan import MAX_ENTRIES, stamp, tick_of, wait_until_settled
 from bot.workspace.shelving.bundles import digest_of
 from bot.workspace.shelving.listing import Chunk, Entry, Listing
 from bot.workspace.shelving.origin import Origin
@@ -28,6 +30,10 @@ _TO_LIST = stat.S_IRUSR | stat.S_IXUSR
 _AS_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EISDIR)
 _MAX_NS = 2**63 - 1
+# Git writes a thing before what points to it, so a repository that is read in the opposite order lacks nothing.
+_READ_LAST = {"packed-refs": 1, "objects": 2, "lfs": 3, "modules": 4}
+# In a new pod no git is running that would remove one.
+_GIT_LOCK = re.compile(r"/\.git/(.{1,255}/)?(index|HEAD|config|packed-refs|shallow|refs/.{1,255})\.lock$")
 
 
 @dataclass(slots=True)
@@ -62,9 +68,15 @@ class Reader:
         self._check = check
         self._linked: Listing = {}  # by stamp
         self._put_off: list[str] = []  # folders that are listed, but not yet what they hold
+        self._began_ns = time.time_ns()
+        self._was_still = True
 
-    def read(self, name: str, *, leaving_out: Container[str] = ()) -> None:
-        """A file in the root, or what a folder there holds. Such a folder is not listed, and keeps its own mode."""
+    def read(self, name: str, *, leaving_out: Container[str] = ()) -> bool:
+        """A file in the root, or what a folder there holds. Such a folder is not listed, and keeps its own mode.
+
+        False if names came or went meanwhile, so that a file may have moved to a folder that was listed already.
+        """
+        self._was_still = True
         root = os.open(self._root, AS_FOLDER)
         try:
             if (self._root / name).is_dir():
@@ -75,6 +87,7 @@ class Reader:
             os.close(root)
         while self._put_off:
             self._resume(self._put_off.pop())
+        return self._was_still
 
     def read_appended(self, path: str, size: int) -> None:
         """The first `size` bytes of a file of the bot's own, in which what was read before has not changed."""
@@ -105,9 +118,13 @@ class Reader:
             raise OSError(errno.EFBIG, f"there are over {_MAX_PATHS:,} files", path)
         folder = os.open(name, AS_FOLDER, dir_fd=parent)
         try:
-            for child in sorted(os.listdir(folder)):  # noqa: PTH208
+            for child in sorted(os.listdir(folder), key=_reading_order):  # noqa: PTH208
                 if child not in leaving_out:
                     self._visit(f"{path}/{child}", child, folder)
+            status = os.fstat(folder)
+            changed_ns = min(status.st_mtime_ns, status.st_ctime_ns)  # a change of names sets both
+            if changed_ns + tick_of(changed_ns) > self._began_ns:
+                self._was_still = False
         finally:
             os.close(folder)
 
@@ -124,7 +141,7 @@ class Reader:
                 self.sight.listing[path] = Entry(status.st_mode, _modified_ns(status), target=target)
             elif stat.S_ISFIFO(status.st_mode):
                 self.sight.listing[path] = Entry(status.st_mode, _modified_ns(status))
-            elif stat.S_ISREG(status.st_mode) and stat.S_IMODE(status.st_mode) != PLACEHOLDER_MODE:
+            elif stat.S_ISREG(status.st_mode) and not _ends_with_its_pod(path, status):
                 self._visit_file(path, name, parent, status)
         except OSError as error:
             _raise_unless_changed(error, path)
@@ -198,6 +215,15 @@ def open_stepwise(root: Path, folder: str) -> int:
         finally:
             os.close(above)
     return descriptor
+
+
+def _reading_order(name: str) -> tuple[int, str]:
+    return _READ_LAST.get(name, 0), name
+
+
+def _ends_with_its_pod(path: str, status: os.stat_result) -> bool:
+    is_git_lock = path.endswith(".lock") and _GIT_LOCK.search(path) is not None
+    return is_git_lock or stat.S_IMODE(status.st_mode) == PLACEHOLDER_MODE
 
 
 def _raise_unless_changed(error: OSError, path: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from typing import TypeVar
 
 from bot.workspace.shelving.bundles import Bundles
 from bot.workspace.shelving.listing import Entry, Layer, Listing, changes_from, decode, encode, within
@@ -12,7 +13,7 @@ from bot.workspace.shelving.parts import Manifest, Transfer, split
 from bot.workspace.shelving.reading import Reader, Sight
 from bot.workspace.shelving.writing import Writer
 
-_MOST_LOOKS = 3
+T = TypeVar("T")
 
 
 class Replica:
@@ -79,19 +80,15 @@ class Replica:
         kept = {path: stamp for path, stamp in present.stamps.items() if present.listing[path] == wanted.get(path)}
         self.sight = Sight(wanted, kept | writer.stamps)
 
-    def look(self, read: Callable[[Reader], None], transfer: Transfer) -> None:
+    def look(self, read: Callable[[Reader], T], transfer: Transfer) -> T:
         """Sends the content that is new. `read` says what belongs to the folder."""
         keep = partial(self._bundles.add, transfer=transfer)
-        for _ in range(_MOST_LOOKS):
-            known = self.sight
-            reader = Reader(self.root, known, origin=self.origin, former=self.former, keep=keep, check=transfer.check)
-            read(reader)
-            self.sight = reader.sight
-            if self.sight.listing != known.listing:
-                self._manifest = None
-            # What seems gone may have been moved just then, to a folder that had been listed already.
-            if known.listing.keys() <= self.sight.listing.keys():
-                return
+        reader = Reader(self.root, self.sight, origin=self.origin, former=self.former, keep=keep, check=transfer.check)
+        result = read(reader)
+        if reader.sight.listing != self.sight.listing:
+            self._manifest = None
+        self.sight = reader.sight
+        return result
 
     def store(self, transfer: Transfer) -> Manifest:
         """Sends the rest of what it last saw. A head must then name it, or else `recover` be called."""

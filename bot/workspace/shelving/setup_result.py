@@ -47,7 +47,8 @@ def _is_sound(path: str, listing: Listing, origin: Origin, tops: set[str]) -> bo
     has_plain_name = path.rpartition("/")[2] not in ("", ".", "..")
     source = origin.listing.get(path)
     has_content = entry.chunks is not None or (source is not None and source.chunks is None)
-    return is_in_folder and has_plain_name and has_content and stat.S_IFMT(entry.mode) in _KINDS
+    is_measured = all(length > 0 for _, length, _ in entry.chunks or ())  # or else more is written than was counted
+    return is_in_folder and has_plain_name and has_content and is_measured and stat.S_IFMT(entry.mode) in _KINDS
 
 
 def _harmless(entry: Entry) -> Entry:

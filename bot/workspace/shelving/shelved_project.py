@@ -16,7 +16,7 @@ from typing import TypeVar
 from bot.concurrency import Tasks, in_own_thread, uninterrupted
 from bot.core.errors import SetupError
 from bot.core.masking import Mask
-from bot.workspace.base import WorkspaceError, WorkspaceSpec
+from bot.workspace.base import SandboxLost, WorkspaceError, WorkspaceSpec
 from bot.workspace.folder import remove_tree
 from bot.workspace.layout import Layout, ProjectLayout
 from bot.workspace.mirror import UpstreamState
@@ -132,6 +132,18 @@ class ShelvedProject(PreparedProject):
         if edition and edition.encode() != self._shared_pack.head.note:
             await self._catalogue.put_edition(self.layout.key, edition, self.layout.edition)
         await self._shared_pack.push(edition.encode())
+
+    async def _set_up(self) -> None:
+        """The threads that wait for it must not take the loss of its pod for that of their own."""
+        with suppress(SandboxLost):
+            return await super()._set_up()
+        try:
+            await super()._set_up()
+        except SandboxLost:
+            raise WorkspaceError(
+                "The pod that ran the set-up command was lost, twice. "
+                "Check the nodes, and that set-up fits a pod's memory and disk, then ask again."
+            ) from None
 
     async def _run_setup(self, build: Layout) -> None:
         """As in a thread whose edition is the bare checkout."""

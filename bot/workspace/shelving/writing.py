@@ -15,7 +15,7 @@ from bot.workspace.reserve import require_room
 from bot.workspace.scan import stamp, wait_until_settled
 from bot.workspace.shelving.bundles import Bundles
 from bot.workspace.shelving.listing import Entry, Listing, parent_of, top_of
-from bot.workspace.shelving.origin import Origin
+from bot.workspace.shelving.origin import Origin, is_editions_stamp
 from bot.workspace.shelving.parts import Transfer
 from bot.workspace.shelving.reading import open_stepwise
 
@@ -93,7 +93,7 @@ class Writer:
         for path, entry in entries.items():
             if not stat.S_ISREG(entry.mode):
                 self._make_special(path, entry)
-            elif entry.stamp and entry.chunks is not None and firsts.setdefault((top_of(path), entry), path) != path:
+            elif _may_be_linked(entry) and firsts.setdefault((top_of(path), entry), path) != path:
                 links[path] = firsts[top_of(path), entry]
             else:
                 files[path] = entry
@@ -218,6 +218,10 @@ class Writer:
 def disk_size(entry: Entry) -> int:
     """The most that writing it takes, unless its content is the edition's."""
     return max(_BLOCK_BYTES, sum(max(length, _BLOCK_BYTES) for _, length, _ in entry.chunks or ()))
+
+
+def _may_be_linked(entry: Entry) -> bool:
+    return bool(entry.stamp) and not is_editions_stamp(entry.stamp) and entry.chunks is not None
 
 
 def _stored_size(entry: Entry) -> int:

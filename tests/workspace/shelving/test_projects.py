@@ -2,13 +2,14 @@
 
 import asyncio
 import random
+import shutil
 import subprocess
 
 import pytest
 
 from bot.core.errors import StoreError
 from bot.workspace import scan
-from bot.workspace.base import NoSandbox, WorkspaceError, WorkspaceSpec
+from bot.workspace.base import NoSandbox, SandboxLost, WorkspaceError, WorkspaceSpec
 from bot.workspace.gateway import Push, RefUpdate
 from bot.workspace.shelving import catalogue, part_cache, turns
 from tests.workspace.conftest import git, publish, sh
@@ -153,6 +154,31 @@ async def test_a_set_up_that_gets_no_pod_is_not_tried_again_for_each_thread_that
     failures = await asyncio.gather(*(bare_site.depot.facts(scope, spec) for scope in "abcde"), return_exceptions=True)
     assert {str(failure) for failure in failures} == {"The set-up command could not be run. No node has room."}
     assert bare_site.set_ups <= 2  # those that asked after the first had begun share the second
+
+
+async def test_a_set_up_whose_pod_is_lost_runs_once_more_and_no_thread_takes_the_loss_for_its_own(bare_site, spec):
+    async def lose(pod):
+        if bare_site.set_ups <= 3:
+            raise SandboxLost("this thread's pod was deleted")
+
+    bare_site.run_setup = lose
+    with pytest.raises(WorkspaceError, match="pod that ran the set-up command was lost") as raised:
+        await bare_site.depot.facts("a", spec)
+    assert not isinstance(raised.value, SandboxLost)
+    assert (await bare_site.depot.facts("a", spec))["branch"] == "main" and bare_site.set_ups == 4
+
+
+async def test_two_copies_of_a_projects_file_do_not_become_one_file_in_a_later_pod(bare_site, checkout, remote):
+    publish(checkout, {"src/file": "original\n"})
+    spec = WorkspaceSpec(str(remote))
+    pod = await bare_site.pod("a", spec)
+    await pod.cargo.copy_to(pod.layout, since=0)
+    for name in ("first", "second"):
+        (pod.files / "src").rename(pod.files / name)
+        shutil.copytree(pod.files / name, pod.files / "src")
+        pod = await bare_site.replace(pod, "a", spec)
+    (pod.files / "first/file").write_text("changed\n")
+    assert (pod.files / "second/file").read_text() == "original\n"
 
 
 async def test_an_edition_that_the_shelf_refused_is_stored_later_without_another_set_up(site, spec, monkeypatch):

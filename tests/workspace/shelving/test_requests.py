@@ -114,6 +114,7 @@ async def test_what_a_set_up_pod_lists_cannot_lead_out_of_the_build_folder_or_fi
         ({"files/new": FILE._replace(chunks=None)}, "damaged"),
         ({"files/\0": FILE}, "damaged"),
         ({"files/odd": FILE._replace(mode="text")}, "damaged"),
+        ({"files/uncounted": FILE._replace(chunks=((0, -1, digest_of(b"x")),))}, "damaged"),
         ({7: FILE}, "damaged"),
         (b"no listing", "damaged"),
         ({"files/huge": FILE._replace(chunks=FILE.chunks * 5000)}, "STEERBOT_SANDBOX_DISK_MB"),

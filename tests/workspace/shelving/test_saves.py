@@ -1,6 +1,7 @@
 """A save keeps all of a thread's files, sends only what is new, and leaves the next pod as the last one was."""
 
 import asyncio
+import itertools
 import os
 import random
 import socket
@@ -11,8 +12,8 @@ import pytest
 from bot.workspace import scan
 from bot.workspace.base import WorkspaceError
 from bot.workspace.guards import PLACEHOLDER_MODE
-from bot.workspace.shelving import reading
-from tests.workspace.conftest import sh
+from bot.workspace.shelving import listing, reading
+from tests.workspace.conftest import git, sh
 from tests.workspace.shelving.conftest import both_shelves
 
 MB = 2**20
@@ -193,12 +194,14 @@ async def test_saves_beside_running_commands_and_checkpoints_each_leave_somethin
     assert await after.workspace.read("steady", 10) == b"3"
 
 
-async def test_a_file_that_is_moved_while_a_save_lists_the_folders_is_not_lost(bare_site, monkeypatch):
+@pytest.mark.parametrize("was_saved", [True, False])
+async def test_a_file_that_is_moved_while_a_save_lists_the_folders_is_not_lost(bare_site, monkeypatch, was_saved):
     pod = await bare_site.pod()
     for path in ("a", "z"):
         (pod.files / path).mkdir()
     (pod.files / "z/file").write_text("kept")
-    await pod.save()
+    if was_saved:
+        await pod.save()
     (pod.files / "m").write_text("between")
 
     def move(data, real=reading.digest_of):
@@ -209,6 +212,46 @@ async def test_a_file_that_is_moved_while_a_save_lists_the_folders_is_not_lost(b
     monkeypatch.setattr(reading, "digest_of", move)
     await pod.save()
     assert ((await bare_site.pod()).files / "a/file").read_text() == "kept"
+
+
+async def test_a_save_beside_a_git_that_never_rests_brings_back_a_repository_that_works(bare_site, monkeypatch):
+    pod = await bare_site.pod()
+    git(pod.files, "init")
+    git(pod.files, "commit", "--allow-empty", "-m", "First")
+    numbers = itertools.count()
+    last_object = pod.files / ".git/objects/pack/z"
+    last_object.write_text("commit now")
+    lock = pod.files / ".git/index.lock"
+    lock.touch()
+
+    def commit(data, real=reading.digest_of):
+        if data == b"commit now":
+            lock.unlink()
+            git(pod.files, "commit", "--allow-empty", "-m", str(next(numbers)))
+            lock.touch()
+            last_object.touch()  # so that each look meets another commit
+        return real(data)
+
+    monkeypatch.setattr(reading, "digest_of", commit)
+    (pod.files / "Cargo.lock").write_text("kept")
+    await pod.save()
+    brought = (await bare_site.pod()).files
+    git(brought, "add", "Cargo.lock")
+    git(brought, "commit", "-m", "Last")
+    assert git(brought, "log", "--format=%s").endswith("First\n")
+
+
+async def test_a_save_whose_listing_no_pod_could_read_is_refused_and_the_last_one_stays(bare_site, monkeypatch):
+    monkeypatch.setattr(listing, "MAX_LISTING_BYTES", 5000)
+    pod = await bare_site.pod()
+    (pod.files / "small").write_text("kept")
+    await pod.save(b"good")
+    before = pod.picture()
+    for number in range(30):
+        (pod.files / f"{number:0200}").mkdir()
+    with pytest.raises(WorkspaceError, match="Cannot save the thread's files: their names take over"):
+        await pod.save(b"bad")
+    assert (await bare_site.pod()).picture() == before
 
 
 async def test_folders_too_deep_for_a_checkpoint_are_saved_and_past_the_limit_they_are_named(bare_site, monkeypatch):
