@@ -23,7 +23,7 @@ from bot.core.rules import runs
 from bot.core.state import Thread
 from bot.core.tenure import Tenure
 from bot.core.transaction import Transaction
-from bot.store.appending import SLOW_SECONDS, append_for_certain, if_slow
+from bot.store.appending import SLOW_SECONDS, for_certain, if_slow
 from bot.store.images import Images
 from bot.store.journal import Append, Journal
 
@@ -172,7 +172,7 @@ class StoredThread:
         append = Append(self.ref, position, tx.records, self.state.summary, durable)
         carried_stop = self.held_stop
         own_stop = runs.stop_made_by(tx)
-        written = asyncio.ensure_future(self._append(append))
+        written = asyncio.ensure_future(for_certain(partial(self._journal.append, append), self.tenure))
         self.check_conditions()  # a stop need not wait for the disk to start cancelling
         try:
             with if_slow(partial(self.hold_stop, own_stop)) if own_stop and self.tenure.can_end else nullcontext():
@@ -192,11 +192,6 @@ class StoredThread:
                     self.unmasked.clear()
                 for listener in tuple(self.listeners):
                     listener(self.state, append.records)
-
-    def _append(self, append: Append) -> Awaitable[None]:
-        if self.tenure.can_end:
-            return append_for_certain(self._journal, append, self.tenure)
-        return self._journal.append(append)
 
     async def _replay(self) -> int:
         self._position = None

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
 
+from bot.core.tenure import Tenure
+from bot.store.appending import for_certain
 from bot.store.journal import Journal
 from bot.triggers.trigger import Standing, Trigger
 
@@ -19,11 +21,12 @@ def _codec() -> TypeAdapter[Standing]:
 class Book:
     """Whoever changes a standing holds that trigger's `lock`. Memory changes only once the journal has."""
 
-    def __init__(self, journal: Journal, platform: str) -> None:
+    def __init__(self, journal: Journal, tenure: Tenure) -> None:
         self.configured: dict[str, Trigger] = {}
         self.standings: dict[str, Standing] = {}
         self._journal = journal
-        self._scope = f"triggers {platform}"
+        self._tenure = tenure
+        self._scope = f"triggers {tenure.platform}"
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def load(self) -> None:
@@ -47,11 +50,12 @@ class Book:
         """The entries `beside` it are stored with it or not at all."""
         if standing != self.standings.get(name) or beside:
             value = _codec().dump_json(standing, exclude_defaults=True).decode()
-            await self._journal.put_entries({(self._scope, name): value, **beside}, durable=durable)
+            entries = {(self._scope, name): value, **beside}
+            await for_certain(partial(self._journal.put_entries, entries, durable=durable), self._tenure)
             self.standings[name] = standing
 
     async def remove(self, name: str) -> None:
-        await self._journal.remove_entry(self._scope, name)
+        await for_certain(partial(self._journal.remove_entry, self._scope, name), self._tenure)
         self.standings.pop(name, None)
 
 

@@ -41,7 +41,7 @@ class PlatformTriggers:
         self._clock = clock
         self._tasks = Tasks(Replaced)
         self._watching: dict[str, list[Trigger]] = {}  # by channel
-        self._book = book = Book(journal, connection.platform)
+        self._book = book = Book(journal, connection.tenure)
         self._owners = owners = Owners(engine, connection)
         self.scheduler = scheduler = Scheduler(engine=engine, book=book, owners=owners, clock=clock, tasks=self._tasks)
         self.pulls = Pulls(
