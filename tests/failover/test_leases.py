@@ -62,3 +62,10 @@ async def test_a_leader_that_is_cut_off_has_stopped_before_the_next_begins(journ
             with pytest.raises(Replaced):
                 old.check()
     assert await sql(database_url, "SELECT epoch FROM leases") == [(2,)]
+
+
+async def test_a_flood_of_requests_to_pass_on_does_not_use_up_the_databases_connections(journal, database_url):
+    standby = await journal()
+    await asyncio.gather(*(standby.leader_address("slack") for _ in range(2_000)))
+    [(sessions,)] = await sql(database_url, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")
+    assert sessions <= 8

@@ -13,7 +13,6 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import astuple, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,7 +55,7 @@ class PostgresJournal(SqlJournal[appends.Row]):
         self.epochs = Epochs()
         self._blobs = Blobs(self._query, self._change)
         self.shelf = PostgresShelf(self._blobs, self.epochs)
-        self._leases = Leases(partial(self._query, urgent=True), self.epochs, lease_seconds)
+        self._leases = Leases(self._query, self.epochs, lease_seconds)
         self._identity = os.urandom(16)
 
     @classmethod

@@ -47,8 +47,8 @@ _RELEASE = "UPDATE leases SET seconds = 0 WHERE platform = $1 AND epoch = $2"
 
 
 class Query(Protocol):
-    async def __call__(self, sql: str, *parameters: object, seconds: float) -> list[Any]:
-        """It waits behind no other statement, and may send this one twice."""
+    async def __call__(self, sql: str, *parameters: object, seconds: float, urgent: bool) -> list[Any]:
+        """It may send the statement twice. An `urgent` one waits behind no other, so it may need a new connection."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,9 @@ class Leases:
         self._wanted: set[str] = set()
 
     async def leader_address(self, platform: str) -> str:
-        return next((address for (address,) in await self._ask(_ADDRESS, platform)), "")
+        """Not urgent, since anyone who can reach a standby's port makes it ask."""
+        found = await self._ask(_ADDRESS, platform, urgent=False)
+        return next((address for (address,) in found), "")
 
     @asynccontextmanager
     async def own(self, platform: str, candidacy: Candidacy | None) -> AsyncIterator[Tenure]:
@@ -170,9 +172,9 @@ class Leases:
             else:
                 tenure.end("another process has taken over")
 
-    async def _ask(self, sql: str, *parameters: object) -> list[Any]:
+    async def _ask(self, sql: str, *parameters: object, urgent: bool = True) -> list[Any]:
         seconds = max(_ANSWER_SECONDS, self._seconds / 4)
-        return await self._query(sql, *parameters, seconds=seconds)
+        return await self._query(sql, *parameters, seconds=seconds, urgent=urgent)
 
 
 async def _notice_lapse(tenure: Tenure) -> None:
