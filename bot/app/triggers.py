@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from http import HTTPStatus
 
 from bot.app.configuration import Configuration
@@ -107,13 +107,18 @@ class TriggerHub:
         repository = await asyncio.to_thread(payloads.repository_in, body)
         for triggers in self.platforms.values():
             triggers.pulls.nudge(service, repository)
-        for platform in self._configuration.platforms().keys() - self.platforms.keys():
+        for platform in self._shared_platforms - self.platforms.keys():
             with suppress(SteerbotError):  # its leader polls too
                 await self._pass_on(service, platform, headers, body)
         return "noted"
 
+    @cached_property
+    def _shared_platforms(self) -> set[str]:
+        """Those that another process may lead. Finding them reads every installed package's metadata."""
+        return set(self._configuration.platforms()) if self._configuration.settings.database_url else set()
+
     async def _pass_on(self, name: str, platform: str, headers: Mapping[str, str], body: bytes) -> str:
-        if self._configuration.settings.database_url is None:
+        if platform not in self._shared_platforms:
             raise SteerbotError(f"The bot is not running on {platform} now. If that lasts, see its log.")
         from bot.app.forwarding import forward
 

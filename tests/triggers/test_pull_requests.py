@@ -142,6 +142,14 @@ async def test_failed_checks_start_three_runs_without_a_person_and_none_after_a_
     assert len(bot.events(RunStarted)) == 5
 
 
+async def test_a_forges_webhook_does_not_search_the_installed_packages(bot, forge, hooks, monkeypatch):
+    await hooks.start(toml=forge.toml("poll_seconds = 0", 'webhook_secret = "${HOOK_SECRET}"'))
+    assert await hooks.send({}, name="forge") == (202, "noted")
+    monkeypatch.delattr("bot.chat.platform.entry_points")
+    assert await hooks.send({}, name="forge") == (202, "noted")
+    monkeypatch.undo()
+
+
 async def test_a_forges_webhook_brings_a_review_to_the_live_run_until_the_pull_request_closes(bot, model, forge, hooks):
     await hooks.start(toml=forge.toml("poll_seconds = 0", 'reviewers = "@Dana"', 'webhook_secret = "${HOOK_SECRET}"'))
     thread, request = await with_a_pull_request(bot)
