@@ -16,6 +16,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from bot.app.spans import Span, span_of
 from bot.core.events import Record
@@ -69,7 +70,8 @@ class Exporter:
         digest = hashlib.sha256(f"{thread_key} {run_id}".encode()).digest()
         trace_id, span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
         # The root is made last, but its children must know now whether it will be kept.
-        is_sampled = self._provider.sampler.should_sample(Context(), trace_id, "").decision.is_sampled()
+        decision = self._provider.sampler.should_sample(Context(), trace_id, "").decision
+        is_sampled = decision is Decision.RECORD_AND_SAMPLE
         flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if is_sampled else trace.TraceFlags.DEFAULT)
         return trace.SpanContext(trace_id, span_id, is_remote=False, trace_flags=flags)
 
