@@ -48,7 +48,7 @@ async def test_faults_under_traffic_lose_repeat_and_leave_nothing(traffic, relea
             await work_goes_on(model)
             await asyncio.sleep(chance.uniform(0, 1.5))
             assert not people.done(), people.exception()
-            print(time.strftime("%X"), name)
+            print(time.strftime("%X"), name, flush=True)
             await getattr(faults, name)()
     finally:
         people.cancel()
@@ -57,6 +57,7 @@ async def test_faults_under_traffic_lose_repeat_and_leave_nothing(traffic, relea
         await faults.heal()
     await traffic.wind_down(_STALL_SECONDS)
     found = await traffic.faults()
+    failures = Counter(traffic.shown("Failed: .*"))
 
     counts = {
         "threads": len(traffic.threads),
@@ -68,8 +69,10 @@ async def test_faults_under_traffic_lose_repeat_and_leave_nothing(traffic, relea
     }
     with capsys.disabled():
         print(f"\n{count} faults with seed {seed} in {time.monotonic() - began:.0f} s: {dict(Counter(names))}")
-        print(f"{counts}\nFailed runs: {dict(Counter(traffic.shown('Failed: .{,60}')))}")
-    assert found == NO_FAULTS, f"The replicas' logs are in {release.folder}"
+        print(f"{counts}\nFailed runs: {dict(failures)}")
+    assert found == NO_FAULTS, f"The journal and the replicas' logs are in {release.folder}"
+    # A fault may hold a run up. Only a run that keeps meeting them, and gets nowhere in between, may be given up.
+    assert all("I restarted" in failure for failure in failures)
     assert all(counts.values())
 
 

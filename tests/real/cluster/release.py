@@ -6,6 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+import asyncpg
 import psutil
 import yaml
 
@@ -37,7 +38,7 @@ async def release_on(cluster, stage, model, folder):
 
 
 class Release(Scene):
-    """`env` and `values` take effect at the next `helm`. Its replicas' logs end up in `folder`."""
+    """`env` and `values` take effect at the next `helm`. Its journal and its replicas' logs end up in `folder`."""
 
     def __init__(self, cluster, namespace, postgres, stage, model, folder):
         super().__init__(stage, model, folder, postgres.url())
@@ -71,6 +72,8 @@ class Release(Scene):
             await asyncio.sleep(0.1)
 
     async def remove(self):
+        records = self.query("SELECT to_timestamp(at)::time, thread, kind, event FROM journal ORDER BY seq") or ()
+        (self.folder / "journal").write_text("".join(" ".join(map(str, record)) + "\n" for record in records))
         self._copy_logs()
         for log in self._logs.values():
             log.close()
@@ -110,7 +113,7 @@ class Release(Scene):
 
     def query(self, statement):
         """It blocks, as that of a local bot does. None while the database is down."""
-        with suppress(OSError), ThreadPoolExecutor(1) as thread:
+        with suppress(OSError, asyncpg.PostgresError), ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, sql(self.database_url, statement)).result()
         return None
 
