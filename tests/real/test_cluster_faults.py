@@ -19,6 +19,7 @@ from tests.real.cluster.pods import plain_pod
 from tests.real.cluster.traffic import ClusterTraffic
 
 _STALL_SECONDS = 180
+_CUT_SHORT = """SELECT 1 FROM journal WHERE kind = 'CallFinished' AND event LIKE '%"outcome":"may have run"%'"""
 
 
 @pytest.fixture
@@ -65,6 +66,7 @@ async def test_faults_under_traffic_lose_repeat_and_leave_nothing(traffic, relea
         "approved commands": len(traffic.site.writes),
         "approved requests": len(traffic.service.writes),
         "answers": len(traffic.shown("answer-")),
+        "calls cut short": len(release.query(_CUT_SHORT)),
         "takeovers": release.log.count("Connected to Slack") - 1,
     }
     with capsys.disabled():
@@ -98,3 +100,24 @@ async def test_each_check_can_fail(traffic, release, chat, cluster):
         "doubled": traffic.shown(r"answer-[\w-]+")[:1],
         "stray": ["orphan"],
     }
+
+    for key in (answer.id, "again"):
+        del chat.fake.posts[thread][key]
+    assert (await traffic.faults())["unanswered"]
+
+
+@pytest.mark.timeout(400)
+async def test_a_run_waits_for_a_database_that_goes_while_its_pod_starts(release, model):
+    release.values["replicas"] = 1
+    release.configure(lease_seconds=60)
+    await release.install()
+    thread, request = await release.begin()
+    await asyncio.to_thread(release.cluster.kubectl, "wait", "--for=delete", "pods", "--all", "-n", release.workspaces)
+    request.call("shell", command="echo it ran")
+    while await release.has_no_workspace():
+        pass
+    await asyncio.to_thread(release.postgres.stop)
+    await asyncio.sleep(6)
+    await asyncio.to_thread(release.postgres.start)
+    model.auto = lambda request: request.say(f"Got: {request.last}")
+    assert "Got: it ran" in (await release.until(lambda: release.said(thread, ""), thread))[0].text
