@@ -6,6 +6,7 @@ provider is not made the global one: libraries that trace themselves would put t
 
 import hashlib
 import socket
+import threading
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -21,6 +22,8 @@ from opentelemetry.sdk.trace.sampling import Decision
 from bot.app.spans import Span, span_of
 from bot.core.events import Record
 from bot.core.state import Thread
+
+_LAST_SEND_SECONDS = 3
 
 
 class _Ids(RandomIdGenerator):
@@ -49,7 +52,10 @@ class Exporter:
                 self._send(span, thread.ref.key, record)
 
     def close(self) -> None:
-        self._provider.shutdown()
+        """The SDK would wait half a minute for a silent collector, which is all the time that a shutdown has."""
+        sending = threading.Thread(target=self._provider.shutdown, daemon=True)
+        sending.start()
+        sending.join(_LAST_SEND_SECONDS)
 
     def _send(self, span: Span, thread_key: str, record: Record) -> None:
         root = self._root_of(thread_key, record.run)
