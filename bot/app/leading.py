@@ -61,13 +61,16 @@ class ServedPlatform:
         """Each turn has a new adapter and a new connection, so nothing that an earlier one knew is left."""
         host = self._host
         adapter = await host.adapter_of(self._platform)
+        if not host.is_shared:  # a run with a stop to obey resumes as soon as it is attached
+            await self._guest_loops.readmit()
         async with AsyncExitStack() as turn:
             turn.callback(setattr, self, "connection", None)
             async with AsyncExitStack() as waiting:
                 candidacy = await self._stand_by(adapter, webhook_port, waiting) if host.is_shared else None
                 connection = await turn.enter_async_context(host.attach(adapter, candidacy))
             self.connection = connection
-            await self._guest_loops.readmit()
+            if host.is_shared:  # only now is it known what the last leader left
+                await self._guest_loops.readmit()
             adapter_task = await turn.enter_async_context(host.running(connection, self._platform))
             await turn.enter_async_context(self._guest_loops.listening(connection.tenure))
             turn.callback(asyncio.create_task(self._announce(connection)).cancel)
