@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from bot.acp.presets import PRESETS, Launch, launch_of
 from bot.acp.results import drop_call, tell_results
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra, SetupError
 from bot.core.events import CallPlanned
 from bot.core.masking import Mask
 from bot.run import tool_call
@@ -21,7 +21,7 @@ class ExternalDriver:
     def __init__(self, agent: str, arguments: Sequence[str], settings: Settings, env: Mapping[str, str]) -> None:
         """Raises `SetupError` for an agent that cannot be started."""
         if not find_spec("acp"):
-            raise SetupError("An external agent needs the acp extra. Run `pip install '.[acp]'` in the checkout.")
+            raise MissingExtra("An external agent", "acp")
         self._launch = launch_of(agent, arguments, env, settings.data_dir)
         self._settings = settings
         if not settings.sandbox_image and settings.sandbox != "kubernetes":

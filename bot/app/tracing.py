@@ -7,7 +7,7 @@ from importlib import import_module
 from urllib.parse import unquote
 
 from bot.app.configuration import Configuration
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra, SetupError
 from bot.store.thread import Listener
 
 _ONLY_CHOICES = {
@@ -32,7 +32,7 @@ async def tracing(configuration: Configuration) -> AsyncIterator[list[Listener]]
     try:
         await asyncio.to_thread(import_module, "bot.app.trace_export")
     except ModuleNotFoundError:
-        raise SetupError("STEERBOT_TRACES needs an extra. Run `pip install '.[otel]'` in the checkout.") from None
+        raise MissingExtra("STEERBOT_TRACES", "otel") from None
     from bot.app.trace_export import Exporter
 
     try:

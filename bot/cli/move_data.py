@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bot.cli import homes
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra, SetupError
 from bot.core.text import count
 from bot.store.opening import database_url
 
@@ -23,7 +23,7 @@ async def move_data(settings: Settings, folder: Path | None) -> int:
     folder = folder or settings.data_dir
     has_pods = settings.sandbox == "kubernetes"
     if has_pods and not find_spec("msgpack"):
-        raise SetupError("Moving files for pods needs an extra. Install it: pip install 'steerbot[kubernetes]'")
+        raise MissingExtra("Moving files for pods", "kubernetes")
     async with moving(folder, url, settings.lease_seconds) as move:
         await move.copy(_show_progress)
         await homes.claim_for_moved_folder(move.target, {thread.ref.platform for thread in await move.source.threads()})

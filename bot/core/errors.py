@@ -9,6 +9,11 @@ class SetupError(SteerbotError):
     """A token, setting or file is wrong, so trying again cannot help."""
 
 
+class MissingExtra(SetupError):
+    def __init__(self, needed_by: str, extra: str) -> None:
+        super().__init__(f"{needed_by} needs the {extra} extra. Run `pip install '.[{extra}]'` in the checkout.")
+
+
 class StoreError(SteerbotError):
     """A write did not reach the database, so whatever caused it must not be acknowledged."""
 

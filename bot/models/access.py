@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra, SetupError
 
 COMPATIBLE = "compatible"  # a server that speaks OpenAI's format is still another provider
 RESPONSES = "responses/"  # before a model's name, it asks for OpenAI's newer format
@@ -39,7 +39,7 @@ def find_access(litellm: ModuleType, name: str, settings: Settings) -> Access:
     if not access.api_key and _would_borrow_openais_key(litellm, access):
         access = replace(access, api_key=_NO_KEY)
     if provider == "vertex_ai" and not (find_spec("google") and find_spec("google.auth")):
-        raise SetupError(f"The model {name} needs Google's libraries. Install steerbot with its vertex extra.")
+        raise MissingExtra(f"The model {name}", "vertex")
     return access
 
 

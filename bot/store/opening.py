@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib.util import find_spec
 
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra
 from bot.store import folders
 from bot.store.journal import Journal
 from bot.store.logins import Logins
@@ -15,7 +15,7 @@ def database_url(settings: Settings) -> str:
     """Empty for SQLite. Raises `SetupError` if its driver is missing."""
     url = settings.database_url.get_secret_value() if settings.database_url else ""
     if url and not find_spec("asyncpg"):
-        raise SetupError("STEERBOT_DATABASE_URL needs an extra. Install it: pip install 'steerbot[postgres]'")
+        raise MissingExtra("STEERBOT_DATABASE_URL", "postgres")
     return url
 
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from bot.config.settings import Settings
-from bot.core.errors import SetupError
+from bot.core.errors import MissingExtra
 from bot.core.masking import Mask
 from bot.core.shelf import Shelf
 from bot.workspace.base import Workspaces
@@ -16,7 +16,7 @@ async def open_workspaces(settings: Settings, mask: Mask, shelf: Shelf) -> Works
     if settings.sandbox != "kubernetes":
         return await LocalWorkspaces.open(settings, mask)
     if not (find_spec("kubernetes_asyncio") and find_spec("msgpack")):
-        raise SetupError("Pods need the kubernetes extra. Run `pip install '.[kubernetes]'` in the checkout.")
+        raise MissingExtra("STEERBOT_SANDBOX=kubernetes", "kubernetes")
     await asyncio.to_thread(import_module, "bot.workspace.kubernetes.manager")  # the client is slow to load
     from bot.workspace.kubernetes.manager import PodWorkspaces
 
