@@ -3,9 +3,11 @@
 import asyncio
 import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 from benchmarks import recall
 from benchmarks.control import steer_once
@@ -55,8 +57,12 @@ async def postgres(bench):
 async def _spent_by(server):
     """Seconds of CPU, transactions that wrote, and bytes."""
     totals = "SELECT txid_snapshot_xmax(txid_current_snapshot()), pg_database_size(current_database())"
+    cpu = 0
+    for process in server.processes():
+        with suppress(psutil.NoSuchProcess):  # its parent has its time now
+            cpu += sum(process.cpu_times()[:4])
     [(commits, size)] = await sql(server.url(), totals)
-    return sum(sum(process.cpu_times()[:4]) for process in server.processes()), commits, size
+    return cpu, commits, size
 
 
 async def postgres_load(bench):
