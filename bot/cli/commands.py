@@ -83,12 +83,14 @@ async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
         await serve(configuration)
         return 0
 
-    from bot.cli import chat, tour
-
     if options.command == "tour":
-        return await tour.tour(configuration)
+        from bot.cli.tour import tour
+
+        return await tour(configuration)
     if options.command == "chat" and not configuration.agent_or_model(TERMINAL):
-        return await tour.offer(configuration)
+        from bot.cli.tour import offer
+
+        return await offer(configuration)
 
     # On the screen, a log line would land in the middle of the conversation.
     logs.configure(settings.log_level, configuration.mask, settings.data_dir / "terminal.log")
@@ -104,4 +106,6 @@ async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
 
         command = loop.loop if options.command == "loop" else loop.shell
         return await command(configuration, options)
-    return await chat.chat(configuration, here=options.here, continues=options.continues)
+    from bot.cli.chat import chat
+
+    return await chat(configuration, here=options.here, continues=options.continues)

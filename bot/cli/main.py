@@ -51,7 +51,7 @@ def parser() -> argparse.ArgumentParser:
     add_loop_options(loop)
     shell = command("shell", "Open a shell in the sandbox of this folder's loop")
     shell.add_argument("name", metavar="NAME", help="as `steerbot loop --print-name` gives it")
-    command("tour", "Try steering, questions, approvals and stopping on a scripted model")
+    command("tour", "Try live text, steering, a question, a held request and a stop on a scripted model")
     command("setup", "Create the Slack or Discord app and write .env")
     doctor = command("doctor", "Check the tokens, model, MCP servers, sandbox, database and data folder")
     doctor.add_argument(

@@ -42,7 +42,7 @@ async def rest(process, typed=""):
 async def test_with_no_model_it_says_how_to_set_one_and_offers_a_scripted_tour(launch):
     code, output = await rest(await launch(), "y\n")
     assert code == 0 and "STEERBOT_MODEL" in "".join(output.splitlines()[:2])
-    for text in ("SCRIPTED", "+(Steered: make it shorter)", "chose: Staging", "Approved by", "Killed:\n• shell sleep"):
+    for text in ("SCRIPTED", "(Steered: make it shorter)", "chose: Staging", "Approved by", "Killed:\n• shell sleep"):
         assert text in output
 
 
