@@ -98,7 +98,7 @@ class MessageEdited:
 
 @dataclass(frozen=True, slots=True)
 class MessageDeleted:
-    """After it was dealt with. It stays in the history, but no other thread can recall it."""
+    """Or edited, after it was dealt with. What it said stays in the history, but no other thread can recall that."""
 
     source: str
 

@@ -7,7 +7,7 @@ from bot.core import events as e
 from bot.core.inputs import ThreadRef
 
 BOT = "steerbot"
-_FOR_THE_BOT = ("task", "steer", "followup", "parked", "answer")
+RECALLED_FATES = ("task", "steer", "followup", "parked", "answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Recalled:
 
 def index_change(event: e.Event) -> IndexChange | None:
     match event:
-        case e.MessageReceived() if event.fate in _FOR_THE_BOT:
+        case e.MessageReceived() if event.fate in RECALLED_FATES:
             return IndexChange("add", event.id, event.text, event.author.name, event.source)
         case e.PostQueued() if event.post.kind == "answer":
             return IndexChange("add", event.key, event.post.text, BOT)

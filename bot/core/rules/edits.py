@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from bot.core.commands import COMMANDS, PRIORITIES
-from bot.core.events import MessageEdited, MessageReceived
+from bot.core.events import MessageDeleted, MessageEdited, MessageReceived
 from bot.core.inputs import Message
 from bot.core.policy import MAX_MESSAGE_CHARS
+from bot.core.recall import RECALLED_FATES
 from bot.core.rules import hearing, inbox, quoting
 from bot.core.state import Entry, Thread, Version
 from bot.core.text import brief
@@ -77,6 +78,14 @@ def _of_finished(earlier: Version, edit: MessageReceived) -> EditFate:
 
 def _can_be_read(edit: MessageReceived) -> bool:
     return bool(edit.text or edit.files) and len(edit.text) <= MAX_MESSAGE_CHARS
+
+
+def retract_earlier_wording(tx: Transaction, edit: MessageReceived) -> None:
+    """People edit a message to take words back, such as a pasted password, so no other thread may quote them."""
+    can_be_recalled = tx.thread.versions[edit.source].fate in RECALLED_FATES
+    was_refused_before = (edit.author.id, edit.id) in tx.thread.whispered  # the platform has sent it again
+    if can_be_recalled and not was_refused_before:
+        tx.emit(MessageDeleted(edit.source))
 
 
 def rewrite(tx: Transaction, edit: MessageReceived) -> None:

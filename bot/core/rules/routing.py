@@ -56,7 +56,10 @@ def route(tx: Transaction, message: Message, channel_reply: Post | None = None) 
         _by_the_table(tx, message, hearing.received(message), channel_reply)
         quoting.name_unreadable(tx, message)
         return
-    match fate := edits.fate_of(tx.thread, message):
+    fate = edits.fate_of(tx.thread, message)
+    if fate not in ("rewritten", "nothing"):
+        edits.retract_earlier_wording(tx, hearing.revision(message))
+    match fate:
         case "rerouted":
             inbox.withdraw(tx, message.id)
             _by_the_table(tx, message, hearing.revision(message), channel_reply)

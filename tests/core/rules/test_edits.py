@@ -6,6 +6,7 @@ import pytest
 
 from bot.core.events import MessageDeleted, MessageEdited, RunStarted
 from bot.core.policy import MAX_MESSAGE_CHARS
+from bot.core.recall import index_change
 from tests.core.rules.table import cells, fate, in_state, posts, said, whispered
 
 INTO = {
@@ -195,6 +196,23 @@ def test_an_edited_parked_message_is_shown_again_with_its_buttons():
     table, message = with_message("parked", idle=True)
     (notice,) = posts(table.edit(message, "new words"))
     assert "new words" in notice.text and [button.label for button in notice.buttons] == ["Run", "Discard"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "changes"),
+    [
+        ("unread steer", "new words", ["reword"]),
+        ("read task", "new words", ["remove message", "add"]),
+        ("read steer", "!later new words", ["remove message", "add"]),
+        ("answer", "new words", ["remove message", "add"]),
+        ("earlier task", "new words", ["remove message"]),
+    ],
+)
+def test_words_that_were_edited_out_cannot_be_recalled(kind, text, changes):
+    table, message = with_message(kind)
+    edited = replace(message, text=text, edited_at=100)
+    assert [change.action for change in map(index_change, table.deliver(edited)) if change] == changes
+    assert table.deliver(edited) == []
 
 
 def test_deleting_a_message_whose_edit_is_unread_takes_its_first_wording_from_recall_too():
