@@ -24,6 +24,7 @@ from bot.core.tags import closing_tag
 from bot.core.transaction import Transaction
 from bot.run.context import RunContext
 from bot.run.reading import read_inbox
+from bot.run.room import room_for_a_process
 from bot.run.tool_loading import reload_if_changed
 from bot.run.toolbox import plan_call
 from bot.tools.base import Result
@@ -80,6 +81,7 @@ class Conversation:
         context = self._context
         known = context.state.agent_session
         earlier = known.session_id if known.agent == self._launch.argv[0] else ""
+        await stack.enter_async_context(room_for_a_process(context))
         await reload_if_changed(context)
         async with context.stoppable():
             await context.checkpoint()  # now, since it may change files without asking

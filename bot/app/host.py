@@ -24,7 +24,7 @@ from bot.core.errors import Replaced, SetupError
 from bot.engine.connection import Connection
 from bot.engine.engine import Engine
 from bot.engine.shared import DAY, Shared
-from bot.run.slots import Slots
+from bot.slots import Slots
 from bot.store import disks
 from bot.store.journal import Candidacy, Journal
 from bot.store.opening import open_journal

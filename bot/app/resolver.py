@@ -142,6 +142,7 @@ class SpecResolver:
             model=make_model(spec.agent or spec.model),
             tools=partial(self._tools_in, ref),
             workspace=self.workspace(ref, spec),
+            room=self._workspaces.room,
             masker=self._configuration.mask,
             rules=rules,
             latest_rules=latest_rules,

@@ -13,6 +13,7 @@ from bot.app.resolver import Program
 from bot.chat.platform import Platform
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.spec import RunSpec
+from bot.workspace.descriptors import allow_files_for
 
 log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 1
@@ -24,6 +25,7 @@ async def serve(configuration: Configuration, program: Program | None = None) ->
     platforms = list(configuration.platforms().values())
     if not platforms:
         raise SetupError("No Slack or Discord token is set. Run `steerbot setup`, or try `steerbot chat`.")
+    allow_files_for(settings.max_runs)
     async with AsyncExitStack() as stack:
         host = await stack.enter_async_context(Host.open(configuration, program))
         channels = list(filter(host.resolver.can_work_in, configuration.chat_channels()))

@@ -89,7 +89,7 @@ class Settings(BaseSettings):
     busy_mode: Annotated[Literal["steer", "queue", "interrupt"], AnyCase] = "steer"
     max_steers: Annotated[int, Field(ge=0, le=10**9)] = 5
 
-    max_runs: Count = 32
+    max_runs: Count = 1_000
     max_steps: Count = 200
     max_run_seconds: Seconds = 7_200
     max_run_cost: ZeroIsOff = 10

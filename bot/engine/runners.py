@@ -38,7 +38,9 @@ class Runners:
             return
         shared = self._shared
         disk = Disk(shared.disk, shared.workspaces)
-        runner = Runner(thread, chat, shared.journal, shared.slots, shared.resolve, self._in_service, disk)
+        runner = Runner(
+            thread, chat, shared.journal, shared.slots, shared.lulls, shared.resolve, self._in_service, disk
+        )
         task = self._tasks.spawn(runner.work(recovering=recovering))
         self._working[thread.ref.key] = thread, task
         task.add_done_callback(partial(self._left, thread, chat))

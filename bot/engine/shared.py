@@ -9,8 +9,9 @@ from bot.core.clock import Clock
 from bot.core.inputs import ThreadRef
 from bot.core.masking import Mask
 from bot.core.tenure import Tenure
+from bot.run.lulls import Lulls
 from bot.run.runner import Resolver
-from bot.run.slots import Slots
+from bot.slots import Slots
 from bot.store.journal import Journal
 from bot.store.thread import Listener, StoredThread
 from bot.workspace.base import Workspaces
@@ -31,6 +32,7 @@ class Shared:
     listeners: list[Listener] = field(default_factory=list)  # each hears every thread
     # Lasts from before a platform's first run until after its last, and kills their processes if the tenure ends.
     fence: Callable[[Tenure], AbstractAsyncContextManager[object]] = nullcontext
+    lulls: Lulls = field(default_factory=Lulls)
     disk: str = ""  # that holds the threads' files, if other processes may have other disks
 
 

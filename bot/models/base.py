@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Protocol, TypeAlias
 
+from pydantic_core import to_json
+
 from bot.core.drafts import Delta
 from bot.core.errors import SteerbotError
 from bot.core.trimming import Trim
@@ -31,6 +33,11 @@ class Usage:
     estimated: bool = False
 
 
+def tools_text(tools: Sequence[Json]) -> str:
+    """As JSON. Each step needs it three times, and the standard library takes five times as long."""
+    return to_json(tools).decode()
+
+
 def _ignore(news: object) -> None:
     return
 
@@ -48,6 +55,9 @@ class Request:
     conversation: str = ""  # the same for all requests that begin alike
     counted_tokens: int = 0  # of its beginning, by the provider's count when it last answered
     pinned: Callable[[], str] | None = None  # what a summary must keep; without it, none may replace the history
+    requester: str = ""  # people share a provider's limit fairly
+    is_urgent: bool = False  # it goes ahead of its requester's others
+    on_wait: Callable[[str], None] = _ignore  # hears why it cannot be sent yet, and then an empty text
     on_retry: Callable[[str], None] = _ignore
     on_delta: Callable[[Delta], None] = _ignore  # not yet masked; `end` comes only after a draft that is dropped
     on_extra_usage: Callable[[Usage], None] = _ignore  # of each request that did not become the reply, even a cut one

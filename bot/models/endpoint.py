@@ -15,9 +15,10 @@ from bot.models.failures import AttemptFailed
 from bot.models.litellm_loader import load_litellm
 from bot.models.repairs import repairs
 from bot.models.route import Route
+from bot.models.throttle import LONGEST_BACKOFF, Throttle
 
 log = logging.getLogger(__name__)
-LONGEST_BACKOFF = 60  # seconds; a provider that asks for more is given up on
+_MOST_TURNED_AWAY = 20  # times for one call, while the provider answers others
 _ASK_AGAIN_AFTER = 10  # seconds after which a server that was down is asked about its model again
 _PLAIN_FOR = 3_600  # seconds; the refusal may have had another cause, and going without the cache is dear
 
@@ -28,6 +29,7 @@ class Endpoint:
         self.name = name
         self._find_route = find_route
         self._backoff = backoff
+        self._throttle = Throttle(backoff)
         self._route: Route | None = None
         self._found_at = 0.0
         self._finding = asyncio.Lock()
@@ -57,16 +59,29 @@ class Endpoint:
             raise
 
     async def ask(self, request: Request, *, may_retry: bool = True) -> Reply:
+        if not may_retry:  # nor wait, since another model may answer meanwhile
+            return await self._ask_once(request)
+        throttle = self._throttle
         number = 1
+        excuses = _MOST_TURNED_AWAY
+        answers = throttle.answers
         while True:
             try:
-                return await self._ask_once(request)
+                async with throttle.turn(request):
+                    return await self._ask_once(request)
             except AttemptFailed as failure:
-                if not may_retry or number >= failure.max_attempts or failure.retry_after > LONGEST_BACKOFF:
+                if failure.is_overload and excuses and throttle.answers > answers:  # it is busy, and not down
+                    answers = throttle.answers
+                    excuses -= 1
+                    number = 1
+                if number >= failure.max_attempts or failure.retry_after > LONGEST_BACKOFF:
+                    if failure.is_overload:
+                        throttle.lift()  # or those who wait would each find that out in turn
                     raise
                 wait = max(failure.retry_after, self._backoff * 2 ** (number - 1) * random.uniform(1, 1.25))
                 number += 1
                 request.on_retry(f"Attempt {number} of {failure.max_attempts} in {wait:.0f} s: it {failure.reason}.")
+                request = replace(request, is_urgent=True)
                 await asyncio.sleep(wait)
 
     async def _repair(self, request: Request, failure: AttemptFailed) -> Reply | None:

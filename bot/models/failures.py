@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Literal, TypeAlias
 
@@ -34,6 +34,7 @@ class AttemptFailed(Exception):
     max_attempts: int = 1
     may_be_billed: bool = False  # even if nothing came
     may_be_the_history: bool = False
+    is_overload: bool = False  # fewer calls at once may help
 
     def told_of(self, model: str) -> str:
         return f"The model {model} {self.reason}. {self.remedy}".strip()
@@ -90,7 +91,8 @@ def classify(litellm: ModuleType, error: Exception, route: Route, *, has_written
     if has_written:
         return broke_off(detail)
     # That is how local servers refuse a request, and how LiteLLM reports an error inside a stream.
-    return _outage(f"is unavailable ({detail})", may_be_the_history=status in (0, 500))
+    unavailable = _outage(f"is unavailable ({detail})", may_be_the_history=status in (0, 500))
+    return replace(unavailable, is_overload=status in (503, 529) or "overloaded" in detail.lower())
 
 
 def _is_about_the_line(error: BaseException) -> bool:
@@ -105,7 +107,9 @@ def _outage(reason: str, *, may_be_the_history: bool = False) -> AttemptFailed:
 
 def _silent(seconds: float) -> AttemptFailed:
     remedy = "Try again later, or raise STEERBOT_MODEL_TIMEOUT."
-    return AttemptFailed("outage", f"was silent for {duration(seconds)}", remedy, max_attempts=2, may_be_billed=True)
+    reason = f"was silent for {duration(seconds)}"
+    # A local server keeps what it has no room for in a queue, and says nothing.
+    return AttemptFailed("outage", reason, remedy, max_attempts=2, may_be_billed=True, is_overload=True)
 
 
 def slip(reason: str) -> AttemptFailed:
@@ -115,7 +119,8 @@ def slip(reason: str) -> AttemptFailed:
 
 def _rate_limited(detail: str, retry_after: float) -> AttemptFailed:
     remedy = f"It asks to wait {duration(retry_after)}." if retry_after else "Wait, or raise the limit at its provider."
-    return AttemptFailed("outage", f"is rate limited ({detail})", remedy, retry_after=retry_after, max_attempts=5)
+    reason = f"is rate limited ({detail})"
+    return AttemptFailed("outage", reason, remedy, retry_after=retry_after, max_attempts=5, is_overload=True)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

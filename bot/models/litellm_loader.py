@@ -16,6 +16,8 @@ _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_MODE": "PRODUCTION",  # otherwise the import copies `.env`, with the bot's tokens, into the environment
 }
+# Past these, a call would wait in LiteLLM's pool, where nobody sees it and a steer has no precedence.
+_CONNECTION_LIMITS = ("AIOHTTP_CONNECTOR_LIMIT", "AIOHTTP_CONNECTOR_LIMIT_PER_HOST")
 
 
 async def load_litellm() -> ModuleType:
@@ -29,6 +31,8 @@ async def load_litellm() -> ModuleType:
 @cache
 def _start() -> Future[ModuleType]:
     os.environ.update(_SWITCHES)
+    for limit in _CONNECTION_LIMITS:
+        os.environ.setdefault(limit, "0")
     # A steer can cancel a call after LiteLLM has made the coroutine for its request and before it awaits it.
     warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response|streaming)\w*' was never awaited")
     loading: Future[ModuleType] = Future()

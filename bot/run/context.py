@@ -10,7 +10,7 @@ from bot.core.events import Checkpointed, Event
 from bot.core.policy import Policy, Spending
 from bot.core.posts import Upload
 from bot.core.recall import Recalled
-from bot.core.rules import budget
+from bot.core.rules import budget, calls
 from bot.core.rules.endings import Ending
 from bot.core.state import Run, Thread
 from bot.core.text import duration
@@ -18,8 +18,9 @@ from bot.core.transaction import Transaction
 from bot.run.chat import Chat
 from bot.run.confining import Confiner
 from bot.run.losses import Losses
+from bot.run.lulls import Lulls
 from bot.run.profile import Profile
-from bot.run.slots import Slot
+from bot.run.slot import Slot
 from bot.run.writes import WriteDesk
 from bot.store.journal import Journal
 from bot.store.thread import Interrupted, StoredThread
@@ -48,11 +49,13 @@ class RunContext:
         profile: Profile,
         journal: Journal,
         slot: Slot,
+        lulls: Lulls,
         in_service: asyncio.Event,
     ) -> None:
         """`in_service` is cleared when the process begins to shut down."""
         self.thread = thread
         self.chat = chat
+        self.lulls = lulls
         self.profile = profile
         self.workspace = profile.workspace
         self.clock = thread.clock
@@ -107,6 +110,13 @@ class RunContext:
     def stoppable(self, or_when: Callable[[], object] = lambda: False) -> AbstractAsyncContextManager[None]:
         """Cancels the body and raises `Interrupted` on a stop, or when the condition holds."""
         return self.thread.cancel_when(lambda: self.run.stop or or_when())
+
+    def make_way_if_steered(self, name: str) -> bool:
+        """Whether a steer waits for that history. If so, other runs' routine work waits for it."""
+        is_steered = calls.steer_holds(self.state, name)
+        if is_steered:
+            self.lulls.make_way(self.run.id)
+        return is_steered
 
     def check_stop(self) -> None:
         if self.run.stop:

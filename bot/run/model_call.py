@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -14,7 +13,7 @@ from bot.core.rules import calls
 from bot.core.state import MAIN
 from bot.core.transaction import Transaction
 from bot.models import compaction
-from bot.models.base import ModelFailed, Reply, Request, Usage
+from bot.models.base import ModelFailed, Reply, Request, Usage, tools_text
 from bot.run import replies
 from bot.run.context import RunContext
 from bot.run.drafting import Drafting
@@ -22,14 +21,15 @@ from bot.run.toolbox import offered_tools
 from bot.store.thread import Interrupted
 
 
-async def call_model(context: RunContext, name: str) -> None:
+async def call_model(context: RunContext, name: str, *, is_steered: bool) -> None:
     """Adds the model's reply to the history `name`, or else makes room for it. Raises `Interrupted` if it was cut."""
-    await _ModelCall(context, name).make()
+    await _ModelCall(context, name, is_steered).make()
 
 
 class _ModelCall:
-    def __init__(self, context: RunContext, name: str) -> None:
+    def __init__(self, context: RunContext, name: str, is_steered: bool) -> None:
         self._context = context
+        self._is_steered = is_steered
         self._name = name
         self._model = context.profile.model
         self._drafting = Drafting(context.profile.masker, context.thread.show)
@@ -39,6 +39,10 @@ class _ModelCall:
     async def make(self) -> None:
         async with self._until_outdated():
             window = await self._model.window()
+            if self._is_steered:
+                self._context.lulls.steer_is_leaving(self._context.run.id)
+            else:
+                await self._context.lulls.wait()
         now = self._context.state.contexts[self._name]
         size = compaction.size_of(now.history, now.counted, now.tokens)
         if now.just_compacted or not compaction.is_due(now.history, size, window):
@@ -56,7 +60,7 @@ class _ModelCall:
         self._drafting.finish()
         tools = [tool["function"]["name"] for tool in request.tools]
         correction = replies.correction_for(reply, tools)
-        record = partial(self._record, reply=reply, correction=correction, schemas=json.dumps(request.tools))
+        record = partial(self._record, reply=reply, correction=correction, schemas=tools_text(request.tools))
         if failure := await self._context.commit(record):
             raise ModelFailed(f"The model {self._model.name} {failure}")
 
@@ -75,6 +79,9 @@ class _ModelCall:
             conversation=f"{context.state.ref.key} {self._name}",
             counted_tokens=now.tokens,
             pinned=lambda: briefing.pinned(context.state, self._name),
+            requester=context.run.requester.id,
+            is_urgent=self._is_steered,
+            on_wait=lambda reason: context.chat.show_activity(reason or "thinking"),
             on_retry=self._retrying,
             on_extra_usage=self._extra_usage.append,
         )
@@ -102,6 +109,7 @@ class _ModelCall:
             finally:
                 self._seconds = now() - began
         except (Interrupted, ModelFailed):
+            self._context.make_way_if_steered(self._name)
             await self._context.commit(self._record_loss)
             raise
 

@@ -16,8 +16,10 @@ _COMMAND_ON_ITS_WAY = Delta("tool", "shell")
 @asynccontextmanager
 async def owning_processes(context: RunContext) -> AsyncIterator[None]:
     def warm_up(delta: Delta) -> None:
+        if delta != _COMMAND_ON_ITS_WAY or context.profile.room.is_full:
+            return
         # A missing protected path gets a placeholder in a sandbox, which must not be taken for the real thing.
-        if delta == _COMMAND_ON_ITS_WAY and not context.workspace.confinement.protected:
+        if not context.workspace.confinement.protected:
             context.workspace.warm_up()
 
     def hear(thread: Thread, records: Sequence[Record]) -> None:

@@ -8,6 +8,7 @@ from bot.core.effects import Rule
 from bot.models.base import Model, Transcriber
 from bot.run.system_prompt import CHAT_OPENING
 from bot.services.base import Services
+from bot.slots import Slots
 from bot.tools.base import Tool
 from bot.workspace.base import Workspace
 
@@ -26,3 +27,4 @@ class Profile:
     transcriber: Transcriber | None = None
     fetch_steers: Callable[[], Awaitable[None]] | None = None  # those that wait outside the journal
     services: Services | None = None
+    room: Slots = field(default_factory=Slots)  # for its commands, on a machine that other runs share

@@ -18,9 +18,11 @@ from bot.run import access
 from bot.run.chat import Chat
 from bot.run.context import Dormant, RunContext, RunOver
 from bot.run.disks import Disk, settle_on
+from bot.run.lulls import Lulls
 from bot.run.processes import owning_processes
 from bot.run.profile import Profile
-from bot.run.slots import Slot, Slots
+from bot.run.slot import Slot
+from bot.slots import Slots
 from bot.store.journal import Journal
 from bot.store.thread import Interrupted, StoredThread
 
@@ -45,6 +47,7 @@ class Runner:
     chat: Chat
     journal: Journal
     slots: Slots
+    lulls: Lulls
     resolve: Resolver
     in_service: asyncio.Event
     disk: Disk
@@ -99,6 +102,7 @@ class Runner:
             profile=setup.profile,
             journal=self.journal,
             slot=slot,
+            lulls=self.lulls,
             in_service=self.in_service,
         )
         if recovering or context.state.acting_calls():
@@ -120,4 +124,5 @@ class Runner:
         """A stop needs no service: it is honoured while the process is starting or shutting down too."""
         with suppress(Interrupted):
             async with self.thread.cancel_when(lambda: self.thread.state.live_run.stop):
+                await self.lulls.wait()
                 await self.in_service.wait()

@@ -66,6 +66,7 @@ class Plan:
     grant: str = ""  # a host that an approver may allow for the rest of the thread
     killable: bool = True  # False if the work may go on after it is cancelled
     runs_alone: bool = False  # it runs the workspace's code with more rights, so no other process may change that
+    is_command: bool = False  # so it waits until the machine has room
     output: Output | None = None  # what it has written so far, for the model if it is killed
     keeps_its_place: bool = False  # a read whose order matters, so that it does not run beside its neighbours
 

@@ -58,6 +58,7 @@ def shell(call: Shell, scene: Scene) -> Plan:
         partial(_start, call, scene) if call.background else partial(_run, call, scene, output),
         warning=_warning(workspace, outside=call.outside),
         runs_alone=call.outside,
+        is_command=True,
         output=output,
     )
 

@@ -11,6 +11,7 @@ from typing import BinaryIO, Generic, Protocol, TypeVar
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.files import Loss, Restored
 from bot.core.masking import Mask
+from bot.slots import Slots
 from bot.workspace.gateway import Gateway, GitLogin, Push, RefReport
 from bot.workspace.output import Output
 
@@ -358,6 +359,7 @@ class Workspaces(Protocol):
     finding: str  # which sandbox is in use, in a sentence
     remedy: str  # for one that confines nothing, if any is known
     reach_services: bool  # whether commands can be given a `Gateway`
+    room: Slots  # for the commands and external agents that run at once
 
     def get(self, thread_key: str, spec: WorkspaceSpec) -> Workspace:
         """Does no I/O."""

@@ -11,9 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import psutil
+
 from bot.concurrency import uninterrupted
 from bot.config.settings import Settings
 from bot.workspace import toolchains
+from bot.workspace.descriptors import FILES_A_RUN, file_limit
 from bot.workspace.lifeline import lifeline_script
 from bot.workspace.process import DEATH_TIMEOUT, Child, Stdio, dead, group_members, supervised
 from bot.workspace.sandbox import (
@@ -26,6 +29,8 @@ from bot.workspace.sandbox import (
     new_mark,
     with_own_terminal,
 )
+
+_MEMORY_FOR_EACH_IDLE = 24 << 20  # so that, at 4 MB each, they take a sixth of it at most
 
 
 class _InfoPipe:
@@ -47,6 +52,7 @@ class Bubblewrap(Sandbox):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self.most_idle = min(psutil.virtual_memory().total // _MEMORY_FOR_EACH_IDLE, file_limit() // FILES_A_RUN)
         installed = toolchains.find_toolchains()
         system = [path for path in toolchains.SYSTEM if path.exists()]
         links = [path for path in system if path.is_symlink()]
@@ -133,19 +139,19 @@ async def _end(child: Child, info: _InfoPipe) -> None:
             await dead(pid)
 
 
-def _processes_inside(first_pid: int) -> list[Path]:
-    """Their folders in the sandbox's own /proc."""
-    proc = Path(f"/proc/{first_pid}/root/proc")
+def _processes_inside(first_pid: int) -> list[str]:
+    """Their folders in the sandbox's own /proc. As paths, they would take several times as long."""
+    proc = f"/proc/{first_pid}/root/proc"
     try:
-        if (proc / "self").exists():  # still the host's /proc: the sandbox is being built
+        if Path(proc, "self").exists():  # still the host's /proc: the sandbox is being built
             return []
-        return [path for path in proc.iterdir() if path.name.isdigit()]
+        return [f"{proc}/{name}" for name in os.listdir(proc) if name.isdigit()]  # noqa: PTH208
     except OSError:
         return []
 
 
-def _private_bytes(process: Path) -> int:
-    with suppress(OSError):
-        _, resident_pages, shared_pages, *_ = (process / "statm").read_bytes().split()
+def _private_bytes(process: str) -> int:
+    with suppress(OSError), open(f"{process}/statm", "rb", buffering=0) as file:  # noqa: PTH123
+        _, resident_pages, shared_pages, *_ = file.read().split()
         return (int(resident_pages) - int(shared_pages)) * os.sysconf("SC_PAGE_SIZE")
     return 0

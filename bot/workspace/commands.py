@@ -36,7 +36,9 @@ class Commands:
             await self.end_session()
 
     def warm_up(self) -> None:
-        if self._may_share and self._keeps_idle_session and not self._session and self._residence.is_made:
+        sandbox = self._launcher.sandbox
+        may_wait = self._may_share and self._keeps_idle_session and sandbox.shared_count < sandbox.most_idle
+        if may_wait and not self._session and self._residence.is_made:
             self._session = Session(self._launcher, self._residence, self.gateway)
 
     async def end_session(self, *, if_idle: bool = False) -> None:
@@ -79,5 +81,6 @@ class Commands:
                 yield running
         finally:
             self._users -= 1
-            if not self._keeps_idle_session:
+            sandbox = self._launcher.sandbox
+            if not self._keeps_idle_session or sandbox.shared_count > sandbox.most_idle:
                 await self.end_session(if_idle=True)

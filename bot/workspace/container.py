@@ -123,7 +123,7 @@ class Container(Sandbox):
     def _evict(self) -> list[str]:
         """Forgets enough idle containers to make room for one more, and returns their names."""
         idle = [name for name in self._warm if name not in self._busy]
-        excess = max(0, len(self._warm) + 1 - self.settings.max_runs)
+        excess = max(0, len(self._warm) + 1 - min(self.settings.max_runs, self.most_idle))
         evicted = idle[:excess]
         for name in evicted:
             del self._warm[name]

@@ -9,10 +9,12 @@ from typing import Self
 from bot.concurrency import in_own_thread, uninterrupted
 from bot.config.settings import Settings
 from bot.core.masking import Mask
+from bot.slots import Slots
 from bot.workspace import folding
 from bot.workspace.base import WorkspaceError, WorkspaceSpec, name_for
 from bot.workspace.folder import remove_tree
 from bot.workspace.halting import haltable
+from bot.workspace.headroom import Headroom, HostGauge
 from bot.workspace.launcher import Launcher
 from bot.workspace.layout import Layout
 from bot.workspace.local import LocalWorkspace
@@ -27,6 +29,7 @@ class LocalWorkspaces:
         self.finding = sandbox.finding
         self.remedy = sandbox.remedy
         self.reach_services = sandbox.has_proxy
+        self.room: Slots = Headroom(HostGauge(), sandbox.settings.sandbox_memory_mb << 20)
         self._mask = mask
         self._data_dir = sandbox.settings.data_dir.expanduser().resolve()
         self._projects = Projects(self._data_dir, sandbox, mask)

@@ -60,6 +60,7 @@ class Sandbox(ABC):
     confined = True
     python = "python3"  # as a command finds it
     stays_warm = False  # it outlives the process that was started in it
+    most_idle = 32  # runs that keep theirs between commands; further ones start it for each
     can_share = False  # whether that Python can run `executor.py`
     host_mounts: Sequence[Mount] = ()  # what every command sees of the host
     network_mounts: Sequence[Mount] = ()  # and what one with a network needs besides
@@ -67,6 +68,7 @@ class Sandbox(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.shared_count = 0  # of those that are alive, and that a run's commands share
         self.finding = ""
         self.remedy = ""  # for a better one that is installed and does not work
 

@@ -51,6 +51,7 @@ class Session:
         self._settled = asyncio.Event()  # it is ready, or never will be
         self._failure = "it was closed"
         self._is_ending = False
+        launcher.sandbox.shared_count += 1
         self._task = asyncio.create_task(self._live())
         self._task.add_done_callback(self._ended)
 
@@ -166,6 +167,7 @@ class Session:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._is_ending = True
+        self._launcher.sandbox.shared_count -= 1
         if not task.cancelled() and (error := task.exception()):
             self._failure = str(error)
         reason = self._process.child.kill_reason if self._process else ""

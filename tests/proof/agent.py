@@ -129,7 +129,7 @@ class Agent:
 
     def _plan(self, tool, arguments, scene):
         run = partial(self._run, tool, arguments["what"], scene)
-        return Plan(EFFECTS[tool], arguments["what"], run, runs_alone=tool == "deploy")
+        return Plan(EFFECTS[tool], arguments["what"], run, runs_alone=tool == "deploy", is_command=tool != "look")
 
     async def _run(self, tool, what, scene):
         self._life.attempts("a call")

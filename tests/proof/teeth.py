@@ -13,7 +13,7 @@ from bot.engine import connection
 from bot.engine.thread_chat import ThreadChat
 from bot.run.context import RunContext
 from bot.run.losses import Losses
-from bot.run.slots import Slot
+from bot.run.slot import Slot
 from bot.store import appending, stop_notes
 from bot.store.thread import StoredThread
 from bot.tools.background import Background

@@ -22,7 +22,7 @@ from bot.engine.shared import Shared
 from bot.run import runner
 from bot.run.profile import Profile
 from bot.run.runner import RunSetup
-from bot.run.slots import Slots
+from bot.slots import Slots
 from bot.store import database
 from bot.store.sqlite import SqliteJournal
 from bot.triggers.payloads import event_in

@@ -264,6 +264,18 @@ class Schedule(RuleBasedStateMachine):
         self.world.shut_down()
         self.world.run(*then)
 
+    @rule(then=THEN)
+    def shut_down_among_workers(self, then):
+        self.world.next_tool = "delegate"
+        self.mention("{}", (3, ("after", "model")))
+        self.shut_down(True, None, then)
+
+    @rule(seconds=one_of([0.05, 1, 5]), then=THEN)
+    def fill_machine(self, seconds, then):
+        self.world.fill_machine(seconds)
+        self.world.next_tool = "change"
+        self.world.run(*then)
+
     def teardown(self):
         if world := self.world:
             try:

@@ -31,7 +31,7 @@ from bot.run import jobs
 from bot.run.builtin import BuiltInDriver
 from bot.run.profile import Profile
 from bot.run.runner import RunSetup
-from bot.run.slots import Slots
+from bot.slots import Slots
 from bot.store import database
 from tests.proof.agent import Agent, whim
 from tests.proof.chat import ALLOWED, PEOPLE, SECRET, THREAD, Chat, MemoryAdapter
@@ -56,7 +56,8 @@ def _at_any_length(world, request):
     """As `whim`, but some answers take several messages, or a file."""
     if world.next_tool and request.tools and not world.calm:
         tool, world.next_tool = world.next_tool, ""
-        return "", [(tool, {"what": world.name("act")})], False
+        arguments = {"tasks": ["one part", "another"]} if tool == "delegate" else {"what": world.name("act")}
+        return "", [(tool, arguments)], False
     text, calls, cut_off = (world.name("answer"), [], False) if world.answer_lines else whim(world, request)
     if text.startswith("answer") and not world.calm:
         lines = world.answer_lines or world.chance.choice((1, 1, 1, 200, 700))
@@ -82,6 +83,7 @@ class Life:
         self.connection = None
         self.allowed = world.policy.allowed
         self.slots = Slots(1)
+        self.room = Slots(1)
         self._agent = Agent(self)
         self._terminated = asyncio.Event()
         self.task = world.loop.create_task(self._live())
@@ -138,7 +140,7 @@ class Life:
         self.world.end_life()
 
     def _resolve(self, ref, spec):
-        profile = Profile(self._agent, self._agent.tools, self._agent, MASKER, services=Services(self))
+        profile = Profile(self._agent, self._agent.tools, self._agent, MASKER, services=Services(self), room=self.room)
         if isinstance(spec.job, UndoJob):
             return RunSetup(profile, partial(jobs.undo, job=spec.job))
         return RunSetup(profile, partial(jobs.task, driver=BuiltInDriver()))
@@ -293,6 +295,12 @@ class World:
         if not self.lost_files:
             self.lost_files = Loss(f"{self.name('node')} has gone.", since=self.now)
             self.promises.files_lost()
+
+    def fill_machine(self, seconds):
+        """Other threads' commands leave no room for that long."""
+        self.note("machine full")
+        self.life.room.resize(0)
+        self.loop.call_later(seconds, self.life.room.resize, 1)
 
     def fill_disk(self, seconds):
         """No write succeeds for that long, in this process or the next."""

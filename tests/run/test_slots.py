@@ -1,6 +1,6 @@
 import asyncio
 
-from bot.run.slots import Slots
+from bot.slots import Slots
 
 
 async def queue_up(slots, people, served):

@@ -13,6 +13,7 @@ from bot.config.settings import Settings
 from bot.core.errors import SetupError, SteerbotError
 from bot.core.masking import Mask
 from bot.core.shelf import Shelf
+from bot.slots import Slots
 from bot.workspace.base import WorkspaceSpec, name_for
 from bot.workspace.kubernetes import manifest, probe, progress
 from bot.workspace.kubernetes.api import Cluster
@@ -37,6 +38,7 @@ class PodWorkspaces:
     def __init__(self, settings: Settings, cluster: Cluster, shelf: Shelf, mask: Mask) -> None:
         self.finding = ""
         self.remedy = ""
+        self.room = Slots()  # Kubernetes knows where there is some
         self._site = Site(settings, cluster, shelf, Depot(settings, mask, shelf, self._set_up), mask)
         self._platforms: dict[str, None] = {}  # whose threads this process runs, or has run
         self._tasks = Tasks()

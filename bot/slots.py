@@ -1,29 +1,47 @@
-"""Bounds how many runs work at once, and shares those slots fairly among the people who want them."""
+"""Bounds how much of one thing is in use at once, and shares it fairly among the people who want it."""
 
 import asyncio
 from collections import Counter, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from math import inf
 
 
 class Slots:
     """A free slot goes to whoever holds fewest; among equals, to whoever has gone longest without one."""
 
-    def __init__(self, size: int) -> None:
-        self._free = size
+    def __init__(self, size: float = inf) -> None:
+        self.size = size
+        self.taken = 0
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # by person, in the order of their turns
 
     @property
     def is_full(self) -> bool:
-        return not self._free
+        return self.taken + 1 > self.size
 
     def holds_too_many(self, person: str) -> bool:
         """Whether someone who waits would still hold fewer after being given one of this person's."""
         return any(self._held[other] + 1 < self._held[person] for other in self._waiting)
 
+    def resize(self, size: float) -> None:
+        """Nobody loses a slot that they hold."""
+        self.size = size
+        while self._waiting and not self.is_full:
+            self._hand_out()
+
+    @asynccontextmanager
+    async def held_by(self, person: str, *, first: bool = False) -> AsyncIterator[None]:
+        await self.take(person, first=first)
+        try:
+            yield
+        finally:
+            self.give_back(person)
+
     async def take(self, person: str, *, first: bool = False) -> None:
-        """`first` goes ahead of the same person's other runs."""
-        if self._free:
-            self._free -= 1
+        """`first` goes ahead of what else the same person waits for."""
+        if not self.is_full:
+            self.taken += 1
             self._held[person] += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -39,15 +57,19 @@ class Slots:
             raise
 
     def give_back(self, person: str) -> None:
-        self._held -= Counter([person])
+        self.taken -= 1
+        self._held[person] -= 1
+        if not self._held[person]:
+            del self._held[person]
         self._send_to_the_back(person)
-        if not self._waiting:
-            self._free += 1
-            return
+        self.resize(self.size)
+
+    def _hand_out(self) -> None:
         chosen = min(self._waiting, key=lambda waiter: self._held[waiter])
         turn = self._waiting[chosen][0]
         self._leave_queue(chosen, turn)
         self._send_to_the_back(chosen)
+        self.taken += 1
         self._held[chosen] += 1
         turn.set_result(None)
 
@@ -59,34 +81,3 @@ class Slots:
     def _send_to_the_back(self, person: str) -> None:
         if person in self._waiting:
             self._waiting[person] = self._waiting.pop(person)
-
-
-class Slot:
-    """One run's claim on a slot, which its workers share."""
-
-    def __init__(self, slots: Slots, person: str) -> None:
-        self.is_held = False
-        self._slots = slots
-        self._person = person
-        self._has_worked = False
-        self._taking = asyncio.Lock()
-
-    @property
-    def must_wait(self) -> bool:
-        return not self.is_held and self._slots.is_full
-
-    @property
-    def is_owed_to_another(self) -> bool:
-        return self.is_held and self._slots.holds_too_many(self._person)
-
-    async def take(self) -> None:
-        async with self._taking:
-            if not self.is_held:
-                await self._slots.take(self._person, first=self._has_worked)
-                self.is_held = True
-                self._has_worked = True
-
-    def give_back(self) -> None:
-        if self.is_held:
-            self.is_held = False
-            self._slots.give_back(self._person)
