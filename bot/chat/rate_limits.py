@@ -60,26 +60,26 @@ class _Bucket:
         self._tokens = float(rate.burst)
         self._filled_at = _now()
         self._recent: deque[float] = deque()  # when the requests in the quota's window were made
-        self._queue: list[_Waiter] = []
+        self._queues: dict[Urgency, deque[_Waiter]] = {}  # none is empty, and in each the first can go first
         self._arrivals = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def at_rest(self) -> bool:
         self._refill()
-        return not self._queue and not self._recent and self._tokens >= self._rate.burst
+        return not self._queues and not self._recent and self._tokens >= self._rate.burst
 
     @property
     def has_spare(self) -> bool:
         """Whether a request now would leave most of the budget for others."""
         self._refill()
         has_burst = self._tokens >= _SPARE_BURST * self._rate.burst
-        return not self._queue and has_burst and self._wait_for(_SPARE_QUOTA) <= 0
+        return not self._queues and has_burst and self._wait_for(_SPARE_QUOTA) <= 0
 
     async def take(self, urgency: Urgency) -> None:
         turn = asyncio.get_running_loop().create_future()
-        self._queue.append(_Waiter(_now() + urgency.yields_for, next(self._arrivals), urgency.leaves, turn))
-        self._queue.sort(key=lambda waiter: (waiter.due, waiter.arrival))
+        waiter = _Waiter(_now() + urgency.yields_for, next(self._arrivals), urgency.leaves, turn)
+        self._queues.setdefault(urgency, deque()).append(waiter)
         self._serve()
         await turn
 
@@ -116,20 +116,22 @@ class _Bucket:
         if self._timer:
             self._timer.cancel()
         self._refill()
-        waiting = []
-        for waiter in self._queue:
-            if waiter.turn.cancelled():
-                continue
-            if self._wait_of(waiter) > 0:
-                waiting.append(waiter)
-                continue
+        while waits := {waiter: self._wait_of(waiter) for waiter in self._first_waiters()}:
+            ready = [waiter for waiter, wait in waits.items() if wait <= 0]
+            if not ready:
+                self._timer = asyncio.get_running_loop().call_later(min(waits.values()), self._serve)
+                return
             self._tokens -= 1
             if self._rate.quota:
                 self._recent.append(_now())
-            waiter.turn.set_result(None)
-        self._queue = waiting
-        if waiting:
-            self._timer = asyncio.get_running_loop().call_later(min(map(self._wait_of, waiting)), self._serve)
+            min(ready, key=lambda waiter: (waiter.due, waiter.arrival)).turn.set_result(None)
+
+    def _first_waiters(self) -> list[_Waiter]:
+        for queue in self._queues.values():
+            while queue and queue[0].turn.done():
+                queue.popleft()
+        self._queues = {urgency: queue for urgency, queue in self._queues.items() if queue}
+        return [queue[0] for queue in self._queues.values()]
 
 
 class RateLimiter:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from bot.models.access import without_format
@@ -62,18 +63,23 @@ def _add_cache_marks(sent: list[Json], mark: Json) -> None:
 def _assistant(message: Json, route: Route, position: int, sent_ids: dict[str, str]) -> list[Json]:
     """Notes in `sent_ids` the id under which each of its calls goes out."""
     # Reasoning and call ids are valid only for the model that made them.
-    is_own = without_format(message.get("model", "")) == without_format(route.name)
+    is_own = _is_same_model(message.get("model", ""), route.name)
     calls = []
     for number, call in enumerate(message.get("tool_calls") or ()):
         sent_ids[call["id"]] = call["id"] if is_own else f"c{position:05x}{number:03x}"  # nine characters suit all
         calls.append(_call(call, sent_ids[call["id"]], route, is_own=is_own))
     text = message.get("content") or ""
-    reasoning = _copy({key: message[key] for key in _REASONING if key in message}) if is_own else {}
+    reasoning = _copy_of(message, _REASONING) if is_own else {}
     if is_own and "parts" in message:
         return _in_order(message["parts"], reasoning["thinking_blocks"], text, calls)
     if route.dialect.needs_reasoning_text:
         reasoning.setdefault("reasoning_content", " ")
     return [_turn(text if calls or text.strip() else "(no reply)", calls, reasoning)]
+
+
+@lru_cache(64)
+def _is_same_model(one: str, other: str) -> bool:
+    return without_format(one) == without_format(other)
 
 
 def _in_order(starts: list[list[int]], blocks: list[Json], text: str, calls: list[Json]) -> list[Json]:
@@ -96,17 +102,23 @@ def _call(call: Json, id: str, route: Route, *, is_own: bool) -> Json:
     function = {"name": _valid_name(call["function"]["name"]), "arguments": _object(call["function"]["arguments"])}
     sent: Json = {"id": id, "type": "function", "function": function}
     if is_own:
-        sent |= _copy({key: call[key] for key in _CALL_SIGNATURES if key in call})
+        sent |= _copy_of(call, _CALL_SIGNATURES)
     elif route.dialect.needs_signed_calls:
         sent["extra_content"] = _copy(_UNSIGNED)
     return sent
 
 
+def _copy_of(data: Json, keys: Sequence[str]) -> Json:
+    return {} if data.keys().isdisjoint(keys) else _copy({key: data[key] for key in keys if key in data})
+
+
 def _copy(data: Json) -> Json:
     """Several times quicker than `copy.deepcopy`."""
-    return json.loads(json.dumps(data)) if data else {}
+    copy: Json = json.loads(json.dumps(data))
+    return copy
 
 
+@lru_cache(1024)
 def _valid_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 

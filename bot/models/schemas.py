@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from bot.models.base import Json
+from pydantic_core import from_json
+
+from bot.models.base import Json, tools_text
 
 _KEPT = ("type", "description", "enum")
 # Providers refuse these, or build a grammar from them that does not compile. The model can still read them.
@@ -17,7 +19,7 @@ _MOST_REFERENCES = 100  # in one tool; each can repeat a whole definition
 
 def portable(tools: Sequence[Json], *, strict_by_default: bool) -> list[Json]:
     """A copy, since LiteLLM may change what it is given."""
-    copy: list[Json] = json.loads(_portable(json.dumps(tools), strict_by_default))
+    copy: list[Json] = from_json(_portable(tools_text(tools), strict_by_default))
     return copy
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.config.models import Price
 from bot.models.assembly import Assembly
-from bot.models.base import Json, Request, Usage
+from bot.models.base import Json, Request, Usage, tools_text
 from bot.models.facts import MILLION
 from bot.models.route import Route
 from bot.models.sizes import CHARS_PER_TOKEN, tokens_in
@@ -61,7 +61,7 @@ def _reported(litellm: ModuleType, usage: Json) -> Any:
 
 
 def input_estimate(request: Request) -> int:
-    preamble = len(request.system) + len(json.dumps(request.tools))
+    preamble = len(request.system) + len(tools_text(request.tools))
     since_reply = takewhile(lambda message: message["role"] != "assistant", reversed(request.messages))
     by_count = request.counted_tokens + tokens_in(since_reply)
     return max(preamble // CHARS_PER_TOKEN + tokens_in(request.messages), by_count)

@@ -13,12 +13,14 @@ from __future__ import annotations
 import ctypes
 import os
 import select
-import signal
 import struct
 
 TYPE_CHECKING = False  # importing `typing` would slow its start too
 if TYPE_CHECKING:
+    import signal
     from collections.abc import Callable, Iterable, Sequence
+else:
+    import _signal as signal  # `signal` only adds enums to this, and takes a quarter of the start to do so
 
 HEADER = struct.Struct("!BII")  # the kind of frame, the command's number, and the length of what follows
 START, KILL, READY, OUTPUT, EXIT = range(5)
