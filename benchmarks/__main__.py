@@ -34,8 +34,9 @@ from benchmarks import (
     triggers,
     workspace,
 )
-from benchmarks.bots import Bench, Bot, Library, Wrong, expect
+from benchmarks.bots import BareLoop, Bench, Bot, Library, Wrong, expect
 from benchmarks.checkout import OURS, other_checkout
+from bot.workspace.descriptors import allow_files_for
 
 COLUMNS = {"slack": "Slack", "discord": "Discord", "api": "Python API"}
 _CHAT = ("slack", "discord")
@@ -43,19 +44,21 @@ _CHAT_AND_PEER = (*_CHAT, report.PEER)
 _ALL = (*COLUMNS, report.PEER)
 _ONCE = ()  # the platform makes no difference
 USUAL = {
-    control.steer: _ALL,
-    control.busy: _CHAT_AND_PEER,
+    control.steer: (*_ALL, report.FLOOR),
+    control.busy: (*_CHAT_AND_PEER, report.FLOOR),
     streaming.streaming: _CHAT,
     control.batch: _ALL,
     control.stop: _ALL,
     control.background: _CHAT,
-    speed.step: _ALL,
-    speed.threads: _CHAT_AND_PEER,
+    speed.step: (*_ALL, report.FLOOR),
+    speed.threads: (*_CHAT_AND_PEER, report.FLOOR),
+    speed.history: ("slack", report.FLOOR),
     footprint.launch: _CHAT_AND_PEER,
     speed.journal: _ONCE,
     speed.storage: _ONCE,
 }
 ON_REQUEST = {
+    control.thousand: ("slack", report.FLOOR),
     footprint.waiting: _CHAT,
     footprint.soak: _CHAT,
     crowd.crowd: _CHAT,
@@ -106,7 +109,7 @@ def parse():
     )
     parser.add_argument("--platform", action="append", choices=COLUMNS, type=str.lower, help="repeatable; default: all")
     beside = parser.add_mutually_exclusive_group()
-    beside.add_argument("--peer", action="store_true", help=f"also run nanobot, installed into {peer.ENVIRONMENT}")
+    beside.add_argument("--peer", action="store_true", help=f"also LiteLLM alone, and nanobot from {peer.ENVIRONMENT}")
     beside.add_argument("--baseline", type=other_checkout, metavar="PATH", help="compare with that checkout's .venv")
     parser.add_argument("--rounds", type=positive, metavar="N", help="runs of each; default: 1, or 4 with --baseline")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that a scenario works")
@@ -132,6 +135,7 @@ def benches_for(name, options):
     benches = {each: Bench(Library if each == "api" else Bot, each, options.quick) for each in platforms}
     if options.peer:
         benches[report.PEER] = Bench(peer.Nanobot, "slack", options.quick)
+        benches[report.FLOOR] = Bench(BareLoop, "slack", options.quick)
     return {COLUMNS.get(column, column): bench for column, bench in benches.items() if column in supported}
 
 
@@ -196,6 +200,7 @@ def medians(results):
 
 def main():
     options, load = parse(), os.getloadavg()[0]
+    allow_files_for(1_000)
     if options.peer:
         peer.install()
     results, broken = asyncio.run(measure(options))

@@ -7,6 +7,7 @@ import re
 import sqlite3
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -21,7 +22,7 @@ from tests.rig import Served, clean_environment
 
 PATIENCE = 120  # seconds
 ANSWER = "All finished."
-_CHANNELS = 256  # Slack takes one post a second in a channel, so each thread gets its own
+_CHANNELS = 1024  # Slack takes one post a second in a channel, so each thread gets its own
 
 
 class Wrong(Exception):
@@ -131,15 +132,15 @@ class Bot(Served):
 
     @contextmanager
     def timing(self):
-        """Gives the seconds spent in the block: `wall`, and `cpu` of the bot, its `commands` and this `driver`."""
+        """Gives the seconds spent in the block: `wall`, and the `cpu` of the bot and of the whole `machine`."""
 
         def read():
-            times = self.usage.cpu_times()
-            return time.perf_counter(), self.cpu(), times.children_user + times.children_system, time.process_time()
+            times = psutil.cpu_times()
+            return time.perf_counter(), self.cpu(), times.user + times.nice + times.system + times.softirq
 
         spent, before = SimpleNamespace(), read()
         yield spent
-        spent.wall, spent.cpu, spent.commands, spent.driver = (b - a for a, b in zip(before, read(), strict=True))
+        spent.wall, spent.cpu, spent.machine = (b - a for a, b in zip(before, read(), strict=True))
 
 
 class Unpaced(Bot):
@@ -186,7 +187,22 @@ class BareLoop(Library):
 
     @property
     def command(self):
-        return str(self.checkout.python), str(self.checkout.program("bare_loop.py"))
+        return str(self.checkout.python), str(PROGRAMS / "bare_loop.py")
+
+    async def launch(self, **settings):
+        async with Bench(Bot).running() as ours:
+            (self.folder / "opening.json").write_text(json.dumps(ours.first_request.body))
+        await super().launch(**settings)
+        self._answered = defaultdict(asyncio.Event)
+        self._reading = asyncio.create_task(self._read())
+
+    async def _read(self):
+        async for line in self.process.stdout:
+            self._answered[int(line.split()[0])].set()
+
+    async def posted(self, run, text):
+        async with asyncio.timeout(PATIENCE):
+            await self._answered[run.number].wait()
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,21 @@ def busywork(bot, request):
     request.call(bot.shell, command=f"echo {next(_serial)}")
 
 
-async def _steer(bot, run, request, after):
+async def _steer(bot, run, request, after, seconds=GENERATION):
     """Steers `after` seconds into a generation. Returns the seconds until a request holds it, and that request."""
     await asyncio.sleep(after)
     text, sent = f"Use plan {next(_serial)} instead.", perf_counter()
     await bot.say(run, text)
     while text not in request.text:
-        generation = asyncio.get_running_loop().call_later(GENERATION - after, busywork, bot, request)
+        generation = asyncio.get_running_loop().call_later(seconds - after, busywork, bot, request)
         request, after = await run.next(), 0
         generation.cancel()
     return request.at - sent, request
+
+
+def _spread(label, times, limit):
+    worst = quantiles(times, n=100, method="inclusive")[-1]
+    return Figure(f"{label}: median", median(times), "ms"), Figure(f"{label}: 99th percentile", worst, "ms", limit)
 
 
 async def steer_once(bot):
@@ -47,7 +52,7 @@ async def steer_once(bot):
 async def steer(bench):
     async with bench.running() as bot:
         times, cpu = zip(*[await steer_once(bot) for _ in range(bench.size(20, 2))], strict=True)
-    yield Figure("Steer to model request, while generating", median(times), "ms", 0.035, 0.5, median(cpu))
+    yield Figure("Steer to model request, while generating", median(times), "ms", 0.01, 0.5, median(cpu))
 
 
 async def busy(bench):
@@ -66,11 +71,42 @@ async def busy(bench):
             request = await run.next()
         await bot.finish(run, request)
 
-    async with bench.running(max_runs=count) as bot:
+    async with bench.running() as bot:
         await asyncio.gather(*(work(random.Random(seed)) for seed in range(count)))
-    yield Figure(f"Steer with {count} busy runs: median", median(times), "ms")
-    worst = quantiles(times, n=100, method="inclusive")[-1]
-    yield Figure(f"Steer with {count} busy runs: 99th percentile", worst, "ms", 0.25)
+    for figure in _spread(f"Steer with {count} busy runs", times, 0.05):
+        yield figure
+
+
+async def thousand(bench):
+    """All are mentioned within one generation. Each makes two commands, and every fourth is steered."""
+    count, seconds, times = bench.size(1_000, 8), bench.size(5, 0.2), []
+
+    async def work(number, chance):
+        await asyncio.sleep(chance.uniform(0, seconds))
+        run = await bot.begin()
+        steered_at = chance.randrange(3) if number % 4 == 0 else None
+        for step in range(3):
+            request = await run.next()
+            if step == steered_at:
+                waited, request = await _steer(bot, run, request, chance.uniform(0, 0.8 * seconds), seconds)
+                times.append(waited)
+            await asyncio.sleep(seconds)
+            if step < 2:
+                busywork(bot, request)
+        peaks.append(bot.usage.memory_info().rss)
+        await bot.finish(run, request)
+
+    peaks = []
+    async with bench.running() as bot:
+        with bot.timing() as spent:
+            working = (work(number, random.Random(number)) for number in range(count))
+            ends = await asyncio.gather(*working, return_exceptions=True)
+    label = f"{count:,} threads with generations of {seconds} s"
+    yield Figure(label, spent.wall, "s", cpu=spent.cpu)
+    yield Figure(f"{label}: unanswered", sum(end is not None for end in ends), limit=0)
+    yield Figure(f"{label}: the bot's memory", max(peaks, default=0), "MB")
+    for figure in _spread(f"A steer among those {count:,}", times, 0.1):
+        yield figure
 
 
 async def batch(bench):
@@ -130,5 +166,5 @@ async def stop(bench):
             run = await bot.begin()
             (await run.next()).call(bot.shell, command="sleep 60 & sleep 60; wait")
             gone.append(await _stop_two_sleeps(bot, run))
-    yield Figure("Stop to model connection closed", median(closed), "ms", 0.01, 1)
-    yield Figure("Stop to processes gone", median(gone), "ms", 0.01, 1)
+    yield Figure("Stop to model connection closed", median(closed), "ms", 0.002, 1)
+    yield Figure("Stop to processes gone", median(gone), "ms", 0.003, 1)

@@ -47,7 +47,7 @@ async def crowded(bench, people):
             bot.stage.add_person(bot.person(number))
         if bench.platform == "slack":  # the other benchmarks' spare channels would each have to be caught up
             bot.stage.fake.outside.update(bot.stage.channels[1:])
-        await bot.launch(allowed_users="*", max_runs=people + 1)
+        await bot.launch(allowed_users="*")
         await bot.warm_up()
         bot.stage.fake.limited = True  # only now, since Discord allows a channel just 50 new threads in five minutes
         await asyncio.sleep(bench.size(_REST_SECONDS, 0))

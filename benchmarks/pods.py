@@ -83,7 +83,7 @@ async def pods(bench):
 async def many_pods(bench):
     count = bench.size(40, 4)
     shares = {"kubernetes_cpu_request": 0.05, "kubernetes_memory_request_mb": 128}  # so that all fit on two cores
-    async with _in_a_cluster(bench, max_runs=count, **shares) as (bot, pods):
+    async with _in_a_cluster(bench, **shares) as (bot, pods):
         before, began = bot.usage.memory_info().rss, perf_counter()
         working = await asyncio.gather(*(_first_command(bot) for _ in range(count)))
         yield Figure(f"{count} cold threads at once, until each has run a command", perf_counter() - began, "s")

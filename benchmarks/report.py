@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 PEER = "nanobot"
+FLOOR = "LiteLLM alone"
 _TOLERANCE = 0.1  # the share by which a figure may be worse than the baseline's
 _SCALE = {"%": 100, "ms": 1e3, "MB": 2**-20, "kB": 2**-10}
 
@@ -38,7 +39,7 @@ def median_of(rounds):
 
 def judge(row):
     """The target and the verdict for one figure, given by column."""
-    ours = {column: figure for column, figure in row.items() if column != PEER}
+    ours = {column: figure for column, figure in row.items() if column not in (PEER, FLOOR)}
     first = next(iter(row.values()))
     bounds = {} if first.limit is None else {first.show(first.limit): first.limit}
     targets = list(bounds)
@@ -58,7 +59,8 @@ def judge(row):
 
 def table(rows):
     """`rows` maps each label to its figures by column."""
-    columns = sorted(dict.fromkeys(column for row in rows.values() for column in row), key=lambda name: name == PEER)
+    found = dict.fromkeys(column for row in rows.values() for column in row)
+    columns = sorted(found, key=lambda name: name in (PEER, FLOOR))
     lines = [[label, *(str(row.get(name, "")) for name in columns), *judge(row)] for label, row in rows.items()]
     return _markdown(["", *columns, "At most", "Verdict"], lines)
 

@@ -1,9 +1,7 @@
 """What a step costs: alone, beside many others, and as the database and the run grow."""
 
 import asyncio
-import json
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from statistics import median
 from time import perf_counter
 
@@ -15,10 +13,10 @@ from benchmarks.report import Figure
 _SANDBOXED = "A shell step, with bubblewrap on in every column"
 
 
-async def steps(bot, tool, count):
+async def steps(bot, tool, count, lines=100):
     """One run on an instant model. Gives the wall and CPU time from each of its answers to the next request."""
     run, times = await bot.begin(), []
-    files = f"for n in $(seq {count}); do yes line-$n-of-{run.number} | head -n 100 > {run.number}.$n.txt; done"
+    files = f"for n in $(seq {count}); do yes line-$n-of-{run.number} | head -n {lines} > {run.number}.$n.txt; done"
     (await run.next()).call(bot.shell, command=files)
     request = await run.next()
     for number in range(1, count + 1):
@@ -49,18 +47,12 @@ async def step(bench):
         for label, (wall, cpu) in {"A read step": read, "A shell step": shell, _SANDBOXED: sandboxed}.items():
             yield Figure(label, wall, "ms", cpu=cpu)
         return
-    async with bench.running() as bot, replace(bench, kind=BareLoop).idle() as bare:
-        (bare.folder / "opening.json").write_text(json.dumps(bot.first_request.body))
-        await bare.launch()
-        await bare.warm_up()
+    async with bench.running() as bot:
         for tool in ("read", "shell"):
-            (wall, cpu), (floor, floor_cpu) = await in_turn(bench, [bot, bare], tool)
+            [(wall, cpu)] = await in_turn(bench, [bot], tool)
             yield Figure(f"A {tool} step", wall, "ms", of_peer=0.5, cpu=cpu)
-            yield Figure(f"A {tool} step of a bare LiteLLM loop", floor, "ms", cpu=floor_cpu)
-            if tool == "read":
-                yield Figure("A read step, above that loop", wall - floor, "ms", 0.004)
-            else:
-                yield Figure(_SANDBOXED, wall, "ms", cpu=cpu)
+    if bench.kind is not BareLoop:
+        yield Figure(_SANDBOXED, wall, "ms", cpu=cpu)
 
 
 async def _five_generations(bot):
@@ -76,23 +68,25 @@ async def _five_generations(bot):
 
 
 async def threads(bench):
-    """From the first mention to the last answer posted. The peer is always held to 32 runs at once."""
-    for count, limit in bench.size([(50, 4.1), (200, 15)], [(4, None)]):
-        spent = None
-        for slots in bench.size((count, 32), (count,)):
-            if not (spent and bench.kind is Nanobot):
-                async with bench.running(max_runs=slots) as bot:
-                    with bot.timing() as spent:
-                        ends = await asyncio.gather(
-                            *(_five_generations(bot) for _ in range(count)), return_exceptions=True
-                        )
-            label = f"{count} threads, `STEERBOT_MAX_RUNS={slots}`"
-            targets = (limit, 0.5) if slots == count else (None, None)
-            yield Figure(label, spent.wall, "s", *targets, spent.cpu)
-            yield Figure(f"{label}: lost", sum(end is not None for end in ends), limit=0)
-            if slots == count:
-                yield Figure(f"{label}: CPU of the commands", spent.commands, "s")
-                yield Figure(f"{label}: CPU of the driver and fakes", spent.driver, "s")
+    """From the first mention to the last answer posted."""
+    floor = 5 * GENERATION
+    for count, less, of_peer in bench.size([(50, floor, 0.5), (200, 0, 0.4)], [(4, floor, None)]):
+        async with bench.running() as bot:
+            with bot.timing() as spent:
+                ends = await asyncio.gather(*(_five_generations(bot) for _ in range(count)), return_exceptions=True)
+        label = f"{count} threads"
+        yield Figure(f"{label}, above the floor" if less else label, spent.wall - less, "s", None, of_peer, spent.cpu)
+        yield Figure(f"{label}: CPU of the whole machine", spent.machine, "s")
+        yield Figure(f"{label}: unanswered", sum(end is not None for end in ends), limit=0)
+
+
+async def history(bench):
+    """Its model's window holds it all, so nothing is cleared or summarised."""
+    before, timed = bench.size(500, 5), bench.size(30, 3)
+    async with bench.running(max_steps=1000) as bot:
+        times = await steps(bot, "read", before + timed, lines=10)
+    wall, cpu = map(median, zip(*times[before:], strict=True))
+    yield Figure(f"A read step after {before} steps", wall, "ms", 0.02, cpu=cpu)
 
 
 def fill(db, rows):

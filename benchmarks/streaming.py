@@ -76,7 +76,7 @@ async def _crowded(bench):
             times.append(seconds)
         return generation
 
-    async with bench.running(max_runs=count) as bot:
+    async with bench.running() as bot:
         with bot.timing() as spent:
             last = await asyncio.gather(*(work(random.Random(seed)) for seed in range(count)))
         chunks = sum(generation.chunks for generation in generations)
