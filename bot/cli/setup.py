@@ -1,6 +1,8 @@
 """`steerbot setup`. Each step is saved once it is checked, so leaving early or giving a wrong token loses nothing."""
 
 import os
+import shlex
+import shutil
 import signal
 import sys
 import tempfile
@@ -44,16 +46,24 @@ async def setup(env_path: Path) -> int:
             guide.ask_who_is_allowed(in_use)
         await guide.choose_model()
     except (KeyboardInterrupt, EOFError) as error:
-        print(f"\nStopped. Finished steps are in {env_path}; run steerbot setup again for the rest.")
+        print(f"\nStopped. Finished steps are in {env_path}; run {_own_command()} setup again for the rest.")
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     except SetupError as error:
         print(error, file=sys.stderr)
         return 1
     if not guide.complete:
-        print("\nNot finished: steerbot doctor shows what is left.")
+        print(f"\nNot finished: {_own_command()} doctor shows what is left.")
         return 1
-    print("\nDone. Start with: steerbot")
+    print(f"\nDone. Start with: {_own_command()}")
     return await _offer_live_check(guide.env) if in_use else 0
+
+
+def _own_command() -> str:
+    """What to type for it. After `make run`, it is in a virtual environment that is not on the PATH."""
+    installed = Path(sys.executable).with_name("steerbot")
+    if shutil.which("steerbot") or not installed.exists():
+        return "steerbot"
+    return shlex.quote(str(installed))
 
 
 async def _offer_live_check(env: Mapping[str, str]) -> int:
@@ -65,7 +75,7 @@ async def _offer_live_check(env: Mapping[str, str]) -> int:
         print()
     except SetupError as error:
         print(error, file=sys.stderr)
-    print("To run that check later: steerbot doctor --live CHANNEL")
+    print(f"To run that check later: {_own_command()} doctor --live CHANNEL")
     return 0
 
 

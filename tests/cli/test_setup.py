@@ -1,5 +1,6 @@
 import io
 import os
+import shlex
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ from bot.cli.setup import setup, write_env
 from bot.config.settings import read_env
 from bot.core.errors import SetupError
 from tests.cli.test_doctor import working  # noqa: F401
+from tests.rig import STEERBOT
 
 ENV = Path(".env")
 
@@ -55,11 +57,19 @@ async def test_piped_answers_make_a_private_env_and_no_secret_is_echoed(good, ca
 
 async def test_it_ends_by_offering_the_live_check(good, capsys):
     ENV.write_text("STEERBOT_MODEL=x\n")
+    os.environ["PATH"] = str(Path(STEERBOT).parent)
     slack = ["y", good["SLACK_BOT_TOKEN"], good["SLACK_APP_TOKEN"]]
     assert await answer(slack=slack, rest=["U1", ""]) == 0
     assert capsys.readouterr().out.endswith("To run that check later: steerbot doctor --live CHANNEL\n")
     assert await answer(rest=["", "C0NOWHERE"]) == 1
     assert "FAIL  Post in the channel" in capsys.readouterr().out
+
+
+async def test_it_names_a_command_that_can_be_typed_when_steerbot_is_not_on_the_path(good, capsys):
+    ENV.write_text("STEERBOT_MODEL=x\n")
+    os.environ["PATH"] = str(Path.cwd())
+    assert await answer() == 0
+    assert shlex.split(capsys.readouterr().out.partition("Start with: ")[2]) == [STEERBOT]
 
 
 async def test_a_wrong_token_is_asked_again_and_ctrl_c_keeps_finished_steps(good):
