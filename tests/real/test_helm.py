@@ -9,8 +9,10 @@ import yaml
 from aiohttp import web
 
 from tests.fakes.service import TOKEN, FakeService
-from tests.real.cluster.release import CHART, NAME, from_pods
-from tests.services.conftest import new_repository, prompt_text, sh
+from tests.fakes.slack import APP_TOKEN, BOT_TOKEN
+from tests.guides.reader import ROOT, Reader
+from tests.real.cluster.release import CHART, NAME, from_pods, release_on
+from tests.services.conftest import new_repository, sh
 from tests.triggers.conftest import SECRET, table
 from tests.workspace.conftest import git
 
@@ -30,42 +32,63 @@ async def until(condition):
             await asyncio.sleep(0.2)
 
 
-async def test_one_install_serves_the_main_job(cluster, release, chat, model, service):
-    new_repository(service, "acme/shop")
-    url = from_pods(service.url)
-    forge = f'[services.forge]\nkind = "gitea"\nurl = "{url}"\ntoken = "${{OPS_TOKEN}}"\n'
-    release.values["config"] = f'{forge}[defaults]\nservices = ["forge"]\nproject = "{url}/acme/shop.git"\n'
-    await release.install()
+@pytest.fixture
+async def unprepared(cluster, chat, model, tmp_path):
+    """A release with no namespace yet, in a folder that stands for a clone."""
+    (tmp_path / "manifests").symlink_to(ROOT / "manifests")
+    async with release_on(cluster, chat, model, tmp_path, has_namespace=False) as release:
+        yield release
+
+
+@pytest.mark.parametrize("wire", ["anthropic"])
+async def test_the_guide_installs_a_bot_that_serves_the_main_job(cluster, unprepared, chat, model, service):
+    release = unprepared
+    new_repository(service, "example/shop")
+    own = {"xoxb-your-token": BOT_TOKEN, "xapp-your-token": APP_TOKEN, "sk-ant-your-key": model.key}
+    own |= {"your-forge-token": TOKEN, "https://git.example.com": from_pods(service.url)}
+    own |= {"postgresql://steerbot:PASSWORD@db.example.com/steerbot": release.env["STEERBOT_DATABASE_URL"]}
+    own |= {"registry.example.com/steerbot:1": release.values["image"], "U0123ABCD": chat.ids["alice"]}
+    reader = Reader("cluster", release, own | {"namespace steerbot": f"namespace {release.namespace}"})
+
+    # There is no Docker or registry here: the cluster has built this file itself.
+    assert reader.takes("sh").text.startswith("docker build -f manifests/Dockerfile ")
+    surroundings = {name: release.env[name] for name in ("SLACK_API_URL", "STEERBOT_KUBERNETES_CPU_REQUEST")}
+    surroundings["ANTHROPIC_API_BASE"] = from_pods(model.url)
+    (release.folder / "secrets.env").write_text("".join(f"{name}={value}\n" for name, value in surroundings.items()))
+    reader.saves("secrets.env")
+    reader.saves("steerbot.toml")
+    model.auto = lambda request: request.say("OK")
+    reader.reads(await reader.runs_shell(cluster.run))
+    model.auto = None
+    await release.has_started()
     assert len({pod["spec"]["nodeName"] for pod in (await release.replicas()).values()}) == 2
 
-    thread, request = await release.begin("fix the price")
-    request = await sh(model, request, "cat README; uname -n; env")
+    await reader.acts()
+    request = await sh(model, await model.next(), "cat README; uname -n; env")
     pods = await release.pods(release.workspaces)
     assert "A shop." in request.last and TOKEN not in request.last
     assert [name for name in pods if name in request.last]
 
-    await chat.say(thread, "make it 5")
+    await reader.acts()
     request = await model.next()
-    assert "make it 5" in request.last
+    assert reader.message.text in request.last
     request.call("shell", command="echo 5 > price; git add price; git commit -qm Price; git push -q origin HEAD:main")
-    prompt = await release.approval(thread)
-    assert "+5" in prompt_text(release, thread) and not service.writes
-    await chat.react(prompt, "✅")
+    await reader.sees()
+    await reader.sees()
+    assert "+5" in reader.post.text and not service.writes
+    await reader.acts()
     request = await model.next()
-    assert git(service.folder / "acme/shop.git", "show", "main:price") == "5\n"
+    assert git(service.folder / "example/shop.git", "show", "main:price") == "5\n"
 
     mark = f"endless-{release.namespace}"
     request.call("shell", command=f"setsid bash -c 'exec -a {mark} sleep 600' & sleep 600")
     await until(lambda: asyncio.to_thread(cluster.is_running, mark))
-    await chat.say(thread, "stop")
-    await release.card(thread, "Stopped ·")
+    await reader.acts()
+    await reader.sees()
+    await release.card(reader.thread, "Stopped ·")
     assert not cluster.is_running(mark)
     await until(release.has_no_workspace)
-
-    model.auto = lambda request: request.say("OK")
-    doctor = await release.kubectl("exec", f"deploy/{NAME}", "--", "steerbot", "doctor")
-    assert release.workspaces in doctor and "unconfined" not in doctor
-    assert "Traceback" not in release.log
+    assert reader.is_done and "Traceback" not in release.log
 
 
 async def test_an_upgrade_hands_over_without_killing_an_approved_action(release, chat, model, service):

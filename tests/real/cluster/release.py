@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -27,11 +28,16 @@ def from_pods(url):
 
 
 @asynccontextmanager
-async def release_on(cluster, stage, model, folder):
-    """Not yet installed."""
+async def release_on(cluster, stage, model, folder, has_namespace=True):
+    """Not yet installed. Unless it `has_namespace`, the test makes that."""
     async with AsyncExitStack() as stack:
         postgres = stack.enter_context(Postgres(HOST, fsync="on"))
-        release = Release(cluster, stack.enter_context(cluster.namespace()), postgres, stage, model, folder)
+        if has_namespace:
+            namespace = stack.enter_context(cluster.namespace())
+        else:
+            namespace = f"test-{uuid.uuid4().hex[:8]}"
+            stack.callback(cluster.kubectl, "delete", "namespace", namespace, "--wait=false", "--ignore-not-found")
+        release = Release(cluster, namespace, postgres, stage, model, folder)
         stack.push_async_callback(release.remove)
         stack.callback(asyncio.create_task(release.follow_logs()).cancel)
         yield release
@@ -66,6 +72,9 @@ class Release(Scene):
 
     async def install(self):
         await self.helm("install")
+        await self.has_started()
+
+    async def has_started(self):
         await self.stage.ready()
         # A first start catches up on nothing, so people wait for it.
         while not await sql(self.database_url, "SELECT 1 FROM marks"):

@@ -1,0 +1,1 @@
+from tests.services.conftest import internet, service  # noqa: F401
