@@ -192,7 +192,8 @@ class CatchUp:
             skip = {ref.id for ref in live if not ref.id.startswith(UNPLACED)}
             survey = await self._client.adapter.survey(start, channels, skip=skip)
             await self._submit(survey.messages)
-            await self._journal.advance_mark(self._mark, until)
+            # The next survey compares the mark with the platform's clock, which may be behind ours.
+            await self._journal.advance_mark(self._mark, until - CLOCK_SKEW)
             covered = survey.covered
             if holds == self._holds:
                 self._marked_at = until

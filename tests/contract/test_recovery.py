@@ -1,10 +1,12 @@
 """Restarts, gaps in the connection, and posts that may or may not have gone through."""
 
 import asyncio
+import time
 
 import pytest
 
 from bot.chat.adapter import Refused
+from bot.core.clock import SystemClock
 from bot.core.events import CaughtUp, RunEnded
 from bot.store.base import SqlJournal
 from tests.contract import in_teams
@@ -247,4 +249,16 @@ async def test_a_mention_is_not_lost_in_a_gap_that_opens_before_the_first_mark_i
     await asked.wait()
     async with Disconnected(bot):
         await chat.mention("a task")
+    assert "a task" in (await model.next()).last
+
+
+async def test_a_mention_in_a_gap_is_found_though_the_hosts_clock_is_fast(bot, chat, model, monkeypatch):
+    await bot.connection._catch_up._sweep
+    monkeypatch.setattr(SystemClock, "now", lambda clock: time.time() + 90)
+    await bot.stop()
+    await bot.start()
+    await bot.connection._catch_up._sweep
+    await bot.stop()
+    await chat.mention("a task")
+    await bot.start()
     assert "a task" in (await model.next()).last
