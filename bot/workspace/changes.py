@@ -23,11 +23,14 @@ MAX_NAMES_CHARS = 4_000_000
 MAX_COMPARED_BYTES = 2_000_000
 
 # The files show committed work too, except those that were changed again after the commit. This logs their commits.
+# Each hunk is a whole file, since a secret of several lines can be masked only where all of it is there.
 LOG_OF_CHANGED_AGAIN = (
     "export GIT_OPTIONAL_LOCKS=0 GIT_LITERAL_PATHSPECS=1; exec 2>/dev/null; "
-    "git -c core.fsmonitor=false diff -z --name-only --no-renames HEAD | xargs -0r git log --patch --no-color "
+    "git -c core.fsmonitor=false diff -z --name-only --no-renames HEAD | xargs -0r "
+    "git -c diff.suppressBlankEmpty=false log --patch --unified=1000000 --no-color "
     "--no-ext-diff --no-textconv --format='commit %h %s' HEAD --not --remotes --"
 )
+_HUNK = re.compile(r"^@@ .*\n((?:[-+ \\].*\n?)*+)", re.MULTILINE)
 
 
 class _Texts:
@@ -78,12 +81,39 @@ def find_changes(store: Checkpoints, base: MergeBase | None, mask: Mask) -> Chan
 
 
 def with_commits(changes: Changes, log: str, mask: Mask) -> Changes:
-    """`log` is the output of `LOG_OF_CHANGED_AGAIN`."""
+    """`log` is the output of `LOG_OF_CHANGED_AGAIN`. It blocks."""
     if not log:
         return changes
     note = "Some unpushed commits differ from the files as they are now."
-    commits = cuts.head(log, MAX_COMMIT_CHARS, mask)
+    commits = cuts.head(_with_short_hunks(log, mask), MAX_COMMIT_CHARS, mask)
     return Changes(summary=f"{changes.summary}\n{note}".strip(), diff=f"{changes.diff}[{note}]\n{commits}")
+
+
+def _with_short_hunks(log: str, mask: Mask) -> str:
+    """Compares each file again, with both of its sides masked."""
+    deadline = time.monotonic() + MAX_SECONDS
+
+    def shortened(hunk: re.Match[str]) -> str:
+        if time.monotonic() > deadline:
+            return "[not shown]\n"
+        old_text = _side(hunk[1], "-")
+        new_text = _side(hunk[1], "+")
+        return "".join(hunks(_lines(mask(old_text)), _lines(mask(new_text)))) or "[only secrets differ]\n"
+
+    return _HUNK.sub(shortened, log)
+
+
+def _side(hunk: str, sign: str) -> str:
+    """The text before ("-") or after ("+") the change."""
+    lines: list[str] = []
+    is_on_this_side = False
+    for line in _lines(hunk):
+        if is_on_this_side and line.startswith("\\"):  # "No newline at end of file"
+            lines[-1] = lines[-1].removesuffix("\n")
+        is_on_this_side = line[0] in (" ", sign)
+        if is_on_this_side:
+            lines.append(line[1:])
+    return "".join(lines)
 
 
 def _visible_outside(tree: Tree) -> Tree:

@@ -249,7 +249,7 @@ class LocalWorkspace:
                 base = await self._upstream.merge_base()
                 commits = (await self._launcher.run(changes.LOG_OF_CHANGED_AGAIN, changes.MAX_SECONDS, Rights())).output
             found = await self._residence.with_checkpoints(lambda store: changes.find_changes(store, base, self._mask))
-        return changes.with_commits(found, commits, self._mask)
+        return await asyncio.to_thread(changes.with_commits, found, commits, self._mask)
 
     # Files
 

@@ -211,6 +211,20 @@ async def test_where_unpushed_commits_are_cut(make, remote, monkeypatch):
     assert "[secret]" in diff
 
 
+async def test_a_key_of_several_lines_in_unpushed_commits(make, remote):
+    workspace = await make(WorkspaceSpec(str(remote)), mask=mask)
+    await workspace.checkpoint("first")
+    far = "far\n" * 20
+    for text in (f"{far}{KEY}\none", f"{far}{KEY}\ntwo\n", f"{far}three\n"):  # added, as context, removed
+        await workspace.write("app.py", text.encode())
+        await workspace.run("git commit -qam change")
+    await workspace.write("app.py", b"print(1)\n")
+    diff = (await workspace.changes()).diff
+    assert not leaks(diff)
+    assert " far\n [secret]\n-one\n\\ No newline at end of file\n+two\n" in diff
+    assert "+[secret]" in diff and "-[secret]" in diff and " far\n" * 4 not in diff
+
+
 async def test_where_a_saved_files_name_is_cut(workspace):
     for inside in POSITIONS:
         path = await workspace.save(TOKEN + "a" * (saving.MAX_NAME_BYTES - inside), b"")
