@@ -1,6 +1,7 @@
 """Works out what a push would do, from its pack and the remote's history. The thread's own files have no say."""
 
 import asyncio
+from collections.abc import Iterable
 from pathlib import Path
 
 from bot.core.masking import Mask
@@ -11,6 +12,7 @@ from bot.workspace.gateway import Push, RefReport, RefUpdate
 from bot.workspace.halting import entered_in_thread
 from bot.workspace.mirror import REPOSITORY
 from bot.workspace.project import GitError, HostGit
+from bot.workspace.push_binaries import binaries_in, texts_among
 
 TIMEOUT = 300
 MAX_TEXT_BYTES = 7_000_000
@@ -42,12 +44,14 @@ async def inspect_push(
     mirrored = upstream / REPOSITORY / "objects" if upstream and is_project else None
     is_there = mirrored is not None and await asyncio.to_thread(mirrored.exists)
     try:
-        return await _inspect(git, url, push, scratch=scratch, borrowed=mirrored if is_there else None)
+        return await _inspect(git, mask, url, push, scratch=scratch, borrowed=mirrored if is_there else None)
     except OSError as error:
         raise WorkspaceError(f"{error}. Check STEERBOT_DATA_DIR.") from None
 
 
-async def _inspect(git: HostGit, url: str, push: Push, *, scratch: Path, borrowed: Path | None) -> list[RefReport]:
+async def _inspect(
+    git: HostGit, mask: Mask, url: str, push: Push, *, scratch: Path, borrowed: Path | None
+) -> list[RefReport]:
     """`borrowed` is a folder of objects that the remote is likely to have, which spares fetching them."""
     async with entered_in_thread(scratch_folder(scratch)) as folder:
         is_sha256 = len(push.updates[0].new) == 64
@@ -60,7 +64,7 @@ async def _inspect(git: HostGit, url: str, push: Push, *, scratch: Path, borrowe
             await git.bounded(
                 folder, "index-pack", "--stdin", "--fix-thin", input="sent", limit=MAX_PACK_BYTES, timeout=TIMEOUT
             )
-        repository = _Repository(git, folder)
+        repository = _Repository(git, folder, mask)
         reports = []
         for update in push.updates:
             reports.append(await repository.report(update))
@@ -73,9 +77,21 @@ def _too_long() -> WorkspaceError:
     return WorkspaceError(f"Its diff is over {MAX_TEXT_BYTES:,} bytes. Push it in smaller parts.")
 
 
+def _all_that_fit(texts: Iterable[str]) -> list[str]:
+    kept = []
+    room = MAX_TEXT_BYTES
+    for text in texts:
+        room -= len(text)
+        if room < 0:
+            raise _too_long()
+        kept.append(text)
+    return kept
+
+
 class _Repository:
-    def __init__(self, git: HostGit, folder: Path) -> None:
+    def __init__(self, git: HostGit, folder: Path, mask: Mask) -> None:
         self._git = git
+        self._mask = mask
         self._folder = folder
 
     async def report(self, update: RefUpdate) -> RefReport:
@@ -101,12 +117,23 @@ class _Repository:
             parts.append(await self._run("log", *_PLAIN, *listed, update.old, f"^{new}"))
         if own > 1:
             parts.append(await self._run("log", *_PLAIN, "--reverse", "--format=%h %s", new, *old, *default))
-        parts.append(await self._run("log", *_PLAIN, *_PATCHES, new, *old, *default))
+        patches = await self._run("log", *_PLAIN, *_PATCHES, new, *old, *default)
+        parts += [patches, *await self._hidden_texts(patches)]
         if default and await self._count("--merges", new, *old, *default):  # a merge can drop one side's work unseen
             whole = await self._run("diff", *_PLAIN_DIFF, f"{default[0].removeprefix('^')}...{new}")
             parts.append(f"With its merges, all that it changes in the default branch:\n{whole}")
         text = "\n\n".join(filter(None, (part.strip("\n") for part in parts)))
         return RefReport(update, heading, only_adds=not (dropped or moves_a_tag), text=text)
+
+    async def _hidden_texts(self, patches: str) -> list[str]:
+        binaries = await asyncio.to_thread(binaries_in, patches)
+        if not binaries:
+            return []
+        await asyncio.to_thread((self._folder / "wanted").write_text, "".join(f"{id}\n" for id in binaries))
+        await self._git.bounded(
+            self._folder, "cat-file", "--batch", input="wanted", output="batch", limit=MAX_PACK_BYTES, timeout=TIMEOUT
+        )
+        return await asyncio.to_thread(_all_that_fit, texts_among(binaries, self._folder / "batch", self._mask))
 
     async def _count(self, *revisions: str) -> int:
         return int(await self._run("rev-list", "--count", *revisions))

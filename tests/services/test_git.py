@@ -53,6 +53,21 @@ async def test_a_push_is_shown_from_its_pack_and_a_grant_covers_only_the_own_bra
     assert len(service.writes) == 2
 
 
+async def test_a_nul_hides_neither_a_script_nor_a_secret_in_a_push(bot, chat, model, service):
+    _, thread, request = await in_project(bot, service)
+    files = r"printf 'true\n#\0\nrm -r data\n' > deploy.sh; printf '\211PNG\0pixels' > logo.png"
+    request.call("shell", command=f"{files}; git add .; git commit -qm One; git push -q")
+    prompt = await bot.approval(thread)
+    shown = prompt_text(bot, thread)
+    assert "Git takes deploy.sh for binary" in shown and "+rm -r data" in shown
+    assert "logo.png" in shown and "pixels" not in shown
+    await chat.react(prompt, "❌")
+
+    dump = rf"printf '\377\0%s%s' {TOKEN[:4]} {TOKEN[4:]} > dump; git rm -q logo.png"
+    request = await sh(model, await model.next(), f"{dump}; git add .; git commit -qm Two; git push -q")
+    assert "dump holds one of the bot's secrets" in request.last and not service.writes
+
+
 async def test_a_push_that_the_server_turns_down_with_status_200_has_failed(bot, chat, model, service):
     _, thread, request = await in_project(bot, service)
     hook = service.folder / "acme/shop.git/hooks/pre-receive"
