@@ -8,7 +8,8 @@ from time import perf_counter
 
 import aiohttp
 
-from benchmarks.bots import PATIENCE, Unpaced, expect
+from benchmarks.bots import PATIENCE, Bot, Unpaced, expect
+from benchmarks.checkout import PROGRAMS
 from benchmarks.control import busywork
 from benchmarks.report import Figure
 from bot.workspace.process import call
@@ -17,8 +18,15 @@ _AT_ONCE = 16
 _LAST_CARD_EDIT = 4  # seconds after a run, by which its card is final
 
 
+async def _libraries_alone(bench, env):
+    began = perf_counter()
+    code, output = await call(str(bench.checkout.python), str(PROGRAMS / "libraries.py"), bench.platform, env=env)
+    expect(code == 0, output)
+    return perf_counter() - began, float(output.split()[-1])
+
+
 async def launch(bench):
-    samples = []
+    samples, floors = [], []
     for _ in range(bench.size(5, 1)):
         async with bench.idle() as bot, asyncio.timeout(PATIENCE):
             began = perf_counter()
@@ -33,11 +41,16 @@ async def launch(bench):
             code, output = await call(*bot.command[:-1], "--help", env=bot.env)
             expect(code == 0, output)
             samples.append((storing, storing_cpu, asking, asking_cpu, memory, perf_counter() - began))
+            if bench.kind is Bot:
+                floors.append(await _libraries_alone(bench, bot.env))
     storing, storing_cpu, asking, asking_cpu, memory, helping = map(median, zip(*samples, strict=True))
-    yield Figure("Launch to connected, with a message stored", storing, "s", 0.8, cpu=storing_cpu)
-    yield Figure("Launch to first model request", asking, "s", of_peer=1, cpu=asking_cpu)
+    yield Figure("Launch to connected, with a message stored", storing, "s", 0.5, cpu=storing_cpu)
+    if floors:
+        floor, floor_cpu = map(median, zip(*floors, strict=True))
+        yield Figure("Its floor: Python importing the fixed libraries", floor, "s", cpu=floor_cpu)
+    yield Figure("Launch to first model request", asking, "s", cpu=asking_cpu)
     yield Figure("`--help`", helping, "s", 0.2)
-    yield Figure("Memory, idle after one run", memory, "MB")
+    yield Figure("Memory, idle after one run", memory, "MB", 270 << 20)
 
 
 async def _repeat(work, count):

@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice, takewhile
+from typing import TYPE_CHECKING
 from xml.sax.saxutils import escape
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from adapters.slack.api import Json
 from bot.chat.markdown import may_have_table
 from bot.core.posts import Block, Button, Post
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 # Slack allows 12,000 characters of Markdown and about 13,200 in all; the rest is for button labels and mentions.
 MAX_SIZE = 11_000
@@ -22,7 +25,6 @@ _ROW_COST = MAX_SIZE // 100 + 1
 _MAX_COLUMNS = 20
 _CELL_WEIGHT = MAX_SIZE / 10_000
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
 _SLACK_ID = re.compile(r"[UWS][A-Z0-9]{2,}")
 _CODE_OR_BRACKET = re.compile(r"`[^`\n]*`|<")
 _TOKEN_START = re.compile(r"<(?=[@#]|!(?:here|channel|everyone|group|subteam|date)|[a-z]{1,20}:[^:])", re.IGNORECASE)
@@ -52,8 +54,16 @@ def size(block: Block) -> int:
     return max(length, slack_blocks * _BLOCK_COST, rows * _ROW_COST)
 
 
+@cache
+def _parser() -> "MarkdownIt":
+    """Few posts need it, so a launch does not wait for it."""
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").enable("table").disable("inline")
+
+
 def _table_rows(markdown: str) -> int:
-    return sum(token.type == "tr_open" for token in _MARKDOWN.parse(markdown)) if may_have_table(markdown) else 0
+    return sum(token.type == "tr_open" for token in _parser().parse(markdown)) if may_have_table(markdown) else 0
 
 
 def without_markup(text: str) -> str:
@@ -91,7 +101,7 @@ def _pieces(block: Block) -> Iterator[Block]:
         return
     lines = re.split(r"\r\n?|\n", block.text)
     next_line = 0
-    tokens = _MARKDOWN.parse(block.text)
+    tokens = _parser().parse(block.text)
     for index, token in enumerate(tokens):
         if not token.map:
             continue
@@ -108,7 +118,7 @@ def _pieces(block: Block) -> Iterator[Block]:
     yield Block("markdown", "\n".join(lines[next_line:]))
 
 
-def _columns(tokens: Sequence[Token], table: int) -> int:
+def _columns(tokens: Sequence["Token"], table: int) -> int:
     header = takewhile(lambda token: token.type != "thead_close", islice(tokens, table, None))
     return sum(token.type == "th_open" for token in header)
 

@@ -20,7 +20,6 @@ from bot.core.inputs import UNPLACED, Person, ThreadRef
 from bot.core.state import Thread
 from bot.core.tenure import Tenure
 from bot.engine.handle import ThreadHandle
-from bot.loop.turning_points import turning_points
 
 log = logging.getLogger(__name__)
 _DISKS = "loop disks"  # the scope of the entries that say on whose machine each of `FOLDERS` is
@@ -107,6 +106,8 @@ class GuestLoops:
                 writer.write(updates.dump_json(update, exclude_defaults=True) + b"\n")
 
         def relay(thread: Thread, records: Sequence[Record]) -> None:
+            from bot.loop.turning_points import turning_points
+
             for event in turning_points(thread, records):
                 send(Update(end=event) if isinstance(event, RunEnded) else Update(prompt=event))
             for record in records:

@@ -10,6 +10,7 @@ from typing import Self
 
 from bot.app.configuration import Configuration
 from bot.app.fencing import fence
+from bot.app.importing import importing
 from bot.app.logs import log_journal
 from bot.app.reloading import reloading
 from bot.app.resolver import Program, SpecResolver
@@ -109,7 +110,8 @@ class Host:
                 yield connection
 
     async def adapter_of(self, platform: Platform) -> Adapter:
-        return await asyncio.to_thread(platform.adapter, self.configuration.env)  # it imports the platform's SDK
+        with importing():  # the platform's SDK
+            return await asyncio.to_thread(platform.adapter, self.configuration.env)
 
     @asynccontextmanager
     async def running(

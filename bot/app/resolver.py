@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
-from bot.acp.driver import ExternalDriver
 from bot.app.configuration import NO_MODEL, Configuration
 from bot.app.roles import Toolkit, in_role
 from bot.app.services import ServiceHub, git_logins, open_to_setup, tools_for
@@ -17,8 +16,6 @@ from bot.core.effects import Rule
 from bot.core.errors import SetupError
 from bot.core.inputs import ThreadRef
 from bot.core.spec import LoopJob, RunSpec, TaskJob, UndoJob
-from bot.loop.job import iteration
-from bot.loop.project import READ_ONLY, Project
 from bot.models.base import Model
 from bot.models.checks import check_names
 from bot.models.client import LiteLLMModel
@@ -32,6 +29,9 @@ from bot.services.channels import services_of
 from bot.services.service import Service
 from bot.tools.base import Tool
 from bot.workspace.base import Placement, Workspace, Workspaces, WorkspaceSpec
+
+if TYPE_CHECKING:
+    from bot.loop.project import Project
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,8 @@ class SpecResolver:
             case UndoJob():
                 return RunSetup(profile, partial(jobs.undo, job=spec.job))
             case LoopJob():
+                from bot.loop.job import iteration
+
                 return RunSetup(profile, partial(iteration, driver=self._driver(spec), project=self.project(ref, spec)))
             case _:
                 assert_never(spec.job)
@@ -95,10 +97,14 @@ class SpecResolver:
         """As the run's agent has it."""
         wanted = self._workspace_spec(ref, spec)
         if isinstance(spec.job, LoopJob):
+            from bot.loop.project import READ_ONLY
+
             wanted = replace(wanted, protected=(*wanted.protected, *map(Path, READ_ONLY)))
         return self._workspaces.get(ref.key, wanted)
 
-    def project(self, ref: ThreadRef, spec: RunSpec) -> Project:
+    def project(self, ref: ThreadRef, spec: RunSpec) -> "Project":
+        from bot.loop.project import Project
+
         return Project(self._workspaces.get(ref.key, self._workspace_spec(ref, spec)), self._configuration.mask)
 
     def _filled_in(self, spec: RunSpec, channel: Channel) -> RunSpec:
@@ -113,6 +119,8 @@ class SpecResolver:
     def _driver(self, spec: RunSpec) -> Driver:
         configuration = self._configuration
         if spec.agent:
+            from bot.acp.driver import ExternalDriver
+
             agent, *arguments = map(configuration.fill_secrets, (spec.agent, *spec.agent_arguments))
             return ExternalDriver(agent, arguments, configuration.settings, configuration.env)
         if not spec.model:

@@ -17,6 +17,7 @@ from bot.workspace.descriptors import allow_files_for
 
 log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 1
+_FIRST_MESSAGES_SECONDS = 0.1  # for those that have waited for the bot. A run loads LiteLLM without this pause
 
 
 async def serve(configuration: Configuration, program: Program | None = None) -> None:
@@ -95,6 +96,7 @@ class _Platforms:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START_SECONDS):
                 await self._one_is_connected.wait()
+                await asyncio.sleep(_FIRST_MESSAGES_SECONDS)
         for channel in channels:
             await self._host.resolver.check(channel, RunSpec())
         self._is_warm = True

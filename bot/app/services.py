@@ -14,8 +14,6 @@ from bot.services.channels import services_of
 from bot.services.service import Service, service_at
 from bot.services.tightening import Latest, unchanged
 from bot.tools.base import Tool
-from bot.tools.projects import project_tool
-from bot.tools.pull_request import pull_request
 from bot.workspace.gateway import GitLogin
 from bot.workspace.project import TOKEN_NAMES
 
@@ -67,6 +65,13 @@ def open_to_setup(channel: Channel, services: Sequence[Service], env: Mapping[st
 
 
 def tools_for(channel: Channel, services: Sequence[Service]) -> list[Tool]:
-    tools = [pull_request] if any(service.kind for service in services) else []
-    others = [url for url in channel.projects if url != channel.project]
-    return [*tools, project_tool(others)] if others else tools
+    tools = []
+    if any(service.kind for service in services):
+        from bot.tools.pull_request import pull_request
+
+        tools.append(pull_request)
+    if others := [url for url in channel.projects if url != channel.project]:
+        from bot.tools.projects import project_tool
+
+        tools.append(project_tool(others))
+    return tools

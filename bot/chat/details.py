@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
-from bot.audit.details import details_page
-from bot.audit.trail import Trail
 from bot.chat.client import ChatClient
 from bot.concurrency import in_own_thread
 from bot.core.errors import SteerbotError
@@ -40,6 +38,9 @@ class Details:
             await self._thread.commit(partial(details.deliver, run=run, post=post))
 
     async def _page_of(self, run: str) -> Post:
+        from bot.audit.details import details_page
+        from bot.audit.trail import Trail
+
         ref = self._thread.ref
         records = await self._journal.records(ref.key)
         trail = await in_own_thread(lambda: Trail.of(run, ref, records))

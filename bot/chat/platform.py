@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from typing import Protocol
 
 from bot.chat.adapter import Adapter
+from bot.config.platforms import platform_entries
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,4 +42,4 @@ class Platform(Protocol):
 
 
 def installed_platforms() -> dict[str, Platform]:
-    return {entry.name: entry.load() for entry in entry_points(group="steerbot.platforms")}
+    return {entry.name: entry.load() for entry in platform_entries()}

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from bot.app.importing import importing
 from bot.app.signals import cancel_on_signals
 from bot.config.settings import export_env, load_settings, read_env
 
@@ -70,10 +71,11 @@ async def _mcp(options: Namespace, env: Mapping[str, str]) -> int:
 
 
 async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
-    from bot.app import logs
-    from bot.app.configuration import Configuration
-    from bot.app.serve import serve
-    from bot.core.inputs import TERMINAL
+    with importing():
+        from bot.app import logs
+        from bot.app.configuration import Configuration
+        from bot.app.serve import serve
+        from bot.core.inputs import TERMINAL
 
     configuration = Configuration.load(env)
     settings = configuration.settings

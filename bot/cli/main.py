@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from bot.app.importing import importing
 from bot.cli.loop_options import add_loop_options
 from bot.cli.report_options import add_runs_options, add_usage_options
 from bot.core.errors import SteerbotError
@@ -114,7 +115,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from bot.cli.commands import execute
+        with importing():
+            from bot.cli.commands import execute
 
         return execute(options)
     except SteerbotError as error:

@@ -83,7 +83,13 @@ Effort = Annotated[Literal["", "none", "minimal", "low", "medium", "high", "xhig
 class Section(BaseModel):
     """A table of `steerbot.toml`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,  # most are only ever checked as part of the whole file
+    )
 
 
 def suggest(wrong: str, names: Iterable[str], env_prefix: str = "") -> str:

@@ -6,7 +6,6 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -29,6 +28,7 @@ from bot.config.fields import (
     suggest,
 )
 from bot.config.models import ModelEntry, ModelOptions, Price
+from bot.config.platforms import platform_entries
 from bot.config.secrets import names_a_secret
 from bot.config.services import REFERENCE, ServiceEntry
 from bot.config.settings import DEFAULT_MODELS, FOR_AGENT, PREFIX, Settings, read_text
@@ -372,5 +372,5 @@ def _own_secrets(config: Config, settings: Settings, env: Mapping[str, str]) -> 
 @cache
 def _platform_tokens() -> list[str]:
     """`bot.chat.platform` lists these too, but it lies in a higher layer than this module."""
-    platforms = entry_points(group="steerbot.platforms")
+    platforms = platform_entries()
     return [name for platform in platforms for name in platform.load().settings if names_a_secret(name)]

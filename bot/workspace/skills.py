@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from bot.core.masking import Mask
 from bot.core.text import brief
 from bot.workspace.base import Skill, WorkspaceError
@@ -91,6 +89,8 @@ def read_skill(files: Folder, path: str, shown_as: str, mask: Mask) -> Skill | N
 
 def _fields(front_matter: str) -> dict[str, str]:
     """Many skills are not quite YAML, most often for a colon in their description."""
+    import yaml
+
     with suppress(yaml.YAMLError, RecursionError):
         fields = yaml.load(front_matter, yaml.BaseLoader)  # which makes only texts, lists and tables
         if isinstance(fields, dict):

@@ -145,7 +145,7 @@ async def test_failed_checks_start_three_runs_without_a_person_and_none_after_a_
 async def test_a_forges_webhook_does_not_search_the_installed_packages(bot, forge, hooks, monkeypatch):
     await hooks.start(toml=forge.toml("poll_seconds = 0", 'webhook_secret = "${HOOK_SECRET}"'))
     assert await hooks.send({}, name="forge") == (202, "noted")
-    monkeypatch.delattr("bot.chat.platform.entry_points")
+    monkeypatch.delattr("bot.chat.platform.platform_entries")
     assert await hooks.send({}, name="forge") == (202, "noted")
     monkeypatch.undo()
 
