@@ -29,10 +29,8 @@ main(["serve"])
 """
 
 
-@pytest.mark.parametrize("platform_name", ["slack"])
-async def test_a_plain_set_up_imports_nothing_that_it_does_not_use(served, model, store):
-    if store != "sqlite":
-        pytest.skip("a database is no plain set-up")
+@pytest.mark.stores("sqlite")
+async def test_a_plain_set_up_imports_nothing_that_it_does_not_use(served, model):
     await served.start(command=(sys.executable, "-c", LISTING))
     await served.stage.mention("Hello")
     await model.next()
