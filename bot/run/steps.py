@@ -15,7 +15,7 @@ from bot.run.questions import ask_and_tell
 from bot.store.thread import Interrupted
 
 TRY_AGAIN = ("Try again",)
-_LEFT_TO_MAIN = "I stopped, since the workspace lost files. Some of my changes may be gone."
+LEFT_TO_MAIN = "I stopped, since the workspace lost files. Some of my changes may be gone."
 
 
 class Driver(Protocol):
@@ -46,7 +46,7 @@ async def drive(context: RunContext, driver: Driver, name: str = MAIN) -> str:
             await context.writes.report(name)
         elif await context.losses.tell(name):
             if name != MAIN:
-                return _LEFT_TO_MAIN
+                return LEFT_TO_MAIN
         elif now.answer is not None:
             return now.answer
         elif not has_unread and (call := stuck_on(now)):

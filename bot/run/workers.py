@@ -7,7 +7,7 @@ from bot.core import briefing
 from bot.core.events import Told, WorkerClosed, WorkerOpened
 from bot.models.base import ModelFailed
 from bot.run.context import RunContext
-from bot.run.steps import Driver, drive
+from bot.run.steps import LEFT_TO_MAIN, Driver, drive
 
 
 async def delegate(context: RunContext, driver: Driver, call_id: str, tasks: Sequence[str]) -> str:
@@ -30,7 +30,7 @@ async def _work(context: RunContext, driver: Driver, name: str, task: str) -> st
         except ModelFailed as error:
             await context.record(WorkerClosed(name, f"I failed, and may have changed files. {error}"))
             continue
-        if context.state.unread(name):
+        if context.state.unread(name) and answer != LEFT_TO_MAIN:  # the main history reads each steer too
             await context.record(Told(name, "[More arrived before you finished.]"))
         else:
             await context.record(WorkerClosed(name, answer))

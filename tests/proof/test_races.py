@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from bot.core.events import CallFinished, Compacted, MessageMoved
+from bot.core.events import CallFinished, Compacted, MessageMoved, WorkerClosed
 from bot.models.base import RequestRefused
+from bot.run.steps import LEFT_TO_MAIN
 from tests.proof.world import World
 
 # Each pause is tried in turn, so that the input lands between every pair of the engine's waits.
@@ -186,3 +187,13 @@ def test_a_task_edited_into_a_stop_while_its_thread_opens_is_stopped():
             world.edit(*world.chat.messages.values(), "stop")
             world.come_to_rest()
             assert not world.promises.actions
+
+
+def test_workers_that_are_steered_as_their_files_are_lost_leave_both_to_the_main_agent():
+    with begun(("delegate", {"tasks": ["one", "two"]})) as world:
+        world.run(1, until=("after", "model"))
+        world.run(1, until=("before", "model"))
+        world.lose_files()
+        world.say("{}")
+        world.come_to_rest()
+        assert [closed.report for closed in world.ledger.of_kind(WorkerClosed)] == [LEFT_TO_MAIN] * 2
