@@ -56,7 +56,7 @@ class Request:
     counted_tokens: int = 0  # of its beginning, by the provider's count when it last answered
     pinned: Callable[[], str] | None = None  # what a summary must keep; without it, none may replace the history
     requester: str = ""  # people share a provider's limit fairly
-    is_urgent: bool = False  # it goes ahead of its requester's others
+    is_steered: bool = False  # so it goes ahead of its requester's others
     on_wait: Callable[[str], None] = _ignore  # hears why it cannot be sent yet, and then an empty text
     on_retry: Callable[[str], None] = _ignore
     on_delta: Callable[[Delta], None] = _ignore  # not yet masked; `end` comes only after a draft that is dropped

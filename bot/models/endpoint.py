@@ -63,11 +63,12 @@ class Endpoint:
             return await self._ask_once(request)
         throttle = self._throttle
         number = 1
+        is_retry = False
         excuses = _MOST_TURNED_AWAY
         answers = throttle.answers
         while True:
             try:
-                async with throttle.turn(request):
+                async with throttle.turn(request, is_retry=is_retry):
                     return await self._ask_once(request)
             except AttemptFailed as failure:
                 if failure.is_overload and excuses and throttle.answers > answers:  # it is busy, and not down
@@ -81,7 +82,7 @@ class Endpoint:
                 wait = max(failure.retry_after, self._backoff * 2 ** (number - 1) * random.uniform(1, 1.25))
                 number += 1
                 request.on_retry(f"Attempt {number} of {failure.max_attempts} in {wait:.0f} s: it {failure.reason}.")
-                request = replace(request, is_urgent=True)
+                is_retry = True
                 await asyncio.sleep(wait)
 
     async def _repair(self, request: Request, failure: AttemptFailed) -> Reply | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from math import inf
 
 from bot.models.base import Request
@@ -24,11 +24,13 @@ class Throttle(Slots):
         self._refused_at = 0.0
 
     @asynccontextmanager
-    async def turn(self, request: Request) -> AsyncIterator[None]:
-        must_wait = self.is_full
+    async def turn(self, request: Request, *, is_retry: bool) -> AsyncIterator[None]:
+        ends_a_pause = request.is_steered and not is_retry and self.size < 1  # as a steer ends any back-off
+        must_wait = self.is_full and not ends_a_pause
         if must_wait:
             request.on_wait(WAITING)
-        async with self.held_by(request.requester, first=request.is_urgent):
+        slot = self.held_by(request.requester, first=request.is_steered or is_retry)
+        async with nullcontext() if ends_a_pause else slot:
             if must_wait:
                 request.on_wait("")
             try:
@@ -46,7 +48,7 @@ class Throttle(Slots):
         """What it has taken is the most that it takes. If that is nothing, one call tries again in time."""
         loop = asyncio.get_running_loop()
         self._refused_at = loop.time()
-        self.resize(min(self.size, self.taken - 1))
+        self.resize(min(self.size, max(0, self.taken - 1)))
         if self.size < 1:
             loop.call_later(seconds, lambda: self.resize(max(1, self.size)))
 

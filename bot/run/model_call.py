@@ -80,7 +80,7 @@ class _ModelCall:
             counted_tokens=now.tokens,
             pinned=lambda: briefing.pinned(context.state, self._name),
             requester=context.run.requester.id,
-            is_urgent=self._is_steered,
+            is_steered=self._is_steered,
             on_wait=lambda reason: context.chat.show_activity(reason or "thinking"),
             on_retry=self._retrying,
             on_extra_usage=self._extra_usage.append,
