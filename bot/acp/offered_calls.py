@@ -23,8 +23,7 @@ from bot.run.context import RunContext
 from bot.run.execution import execute, finish
 from bot.run.tool_loading import reload_if_changed
 from bot.run.toolbox import as_written, plan_call, understand
-from bot.tools.base import Plan, Result, Tool, ToolError
-from bot.tools.mcp import McpTool
+from bot.tools.base import McpTool, Plan, Result, Tool, ToolError
 
 NOT_NOW = Result("Not run: your turn is being ended. Make the call again afterwards if it is still right.", failed=True)
 _MAX_AT_ONCE = 32

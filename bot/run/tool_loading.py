@@ -6,7 +6,7 @@ from bot.core.effects import rule_for
 from bot.core.masking import masked
 from bot.run.context import RunContext
 from bot.store.thread import Interrupted
-from bot.tools.mcp import McpTool
+from bot.tools.base import McpTool
 
 
 async def load_tools(context: RunContext) -> None:

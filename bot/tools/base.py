@@ -79,6 +79,11 @@ class Tool:
     plan: Callable[[dict[str, Any], Scene], Plan]  # does no I/O; raises `ToolError` for bad arguments
 
 
+@dataclass(frozen=True, slots=True)
+class McpTool(Tool):
+    is_outdated: Callable[[], bool]  # its server has announced other tools since
+
+
 class Arguments(BaseModel):
     """A tool's arguments. The subclass's docstring is the description that the model reads."""
 

@@ -6,15 +6,15 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from bot.config.file import McpServer
 from bot.core.effects import Effect
 from bot.core.masking import Mask
-from bot.tools.base import Plan, Result, Scene, Tool, ToolError
+from bot.tools.base import McpTool, Plan, Result, Scene, Tool, ToolError
 from bot.tools.mcp_connection import McpConnection
 from bot.tools.mcp_isolation import OwnFiles
 from bot.tools.mcp_results import result_from
@@ -26,11 +26,6 @@ FIRST_WAIT = 15  # seconds after launch for which a run waits for a server's too
 LATER_WAIT = 2  # the same after a retry
 RETRY_AFTER = 30
 MAX_NAME_LENGTH = 64
-
-
-@dataclass(frozen=True, slots=True)
-class McpTool(Tool):
-    is_outdated: Callable[[], bool]  # its server has announced other tools since
 
 
 class McpServers:

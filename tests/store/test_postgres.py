@@ -139,7 +139,7 @@ async def test_a_database_that_cannot_be_used_says_why_and_is_left_as_it_is(post
 
 async def test_a_missing_driver_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=r"steerbot\[postgres\]"):
+    with pytest.raises(SetupError, match=r"pip install .*\[postgres\]"):
         opened(tmp_path, "postgresql://127.0.0.1/steerbot")
 
 
