@@ -223,6 +223,8 @@ class Bench:
         """A bot that has not been launched, with a new platform, model and data folder."""
         stage = DiscordStage() if self.platform == "discord" else SlackStage(channels=_CHANNELS)
         model = FakeModel(self.wire)
+        # The fake holds tools to the strictest provider's rules, which the peer and a baseline need not meet.
+        model.wire.check_tools = lambda tools: None
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerbot-bench-"))
             for server in (stage, model):

@@ -54,8 +54,6 @@ class Nanobot(Bot):
         (self.folder / ".nanobot").mkdir(exist_ok=True)
         (self.folder / ".nanobot/config.json").write_text(json.dumps(config))
         self.env |= {"HOME": str(self.folder), "TIKTOKEN_CACHE_DIR": str(ENVIRONMENT / "tokenizers")}
-        # The fake holds tools to the strictest provider's rules. The peer's need only suit OpenAI, which takes them.
-        self.model.wire.check_tools = lambda tools: None
         await super().launch()
 
     async def stored(self):

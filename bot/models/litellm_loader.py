@@ -18,6 +18,7 @@ _SWITCHES = {
 }
 # Past these, a call would wait in LiteLLM's pool, where nobody sees it and a steer has no precedence.
 _CONNECTION_LIMITS = ("AIOHTTP_CONNECTOR_LIMIT", "AIOHTTP_CONNECTOR_LIMIT_PER_HOST")
+_NEVER_REACHED = "1000000"  # LiteLLM takes 0 for aiohttp's default, which is 100
 
 
 async def load_litellm() -> ModuleType:
@@ -32,7 +33,7 @@ async def load_litellm() -> ModuleType:
 def _start() -> Future[ModuleType]:
     os.environ.update(_SWITCHES)
     for limit in _CONNECTION_LIMITS:
-        os.environ.setdefault(limit, "0")
+        os.environ.setdefault(limit, _NEVER_REACHED)
     # A steer can cancel a call after LiteLLM has made the coroutine for its request and before it awaits it.
     warnings.filterwarnings("ignore", r"coroutine '\w+\.a(sync_)?(completion|response|streaming)\w*' was never awaited")
     loading: Future[ModuleType] = Future()

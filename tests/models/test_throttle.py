@@ -74,3 +74,14 @@ async def test_when_it_takes_none_every_call_ends_with_the_reason_and_later_ones
     provider, call = Limited(server, 1), ask(model, "alice")
     await provider.answer_one()
     assert (await call).message["content"] == "Fine."
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+async def test_no_connection_pool_holds_calls_back_from_a_provider_that_takes_them(providers, wire):
+    count = 120  # aiohttp's pool has 100
+    provider, model = Limited(providers[wire], count), client(providers[wire])
+    calls = [ask(model, "alice") for _ in range(count)]
+    await providers[wire].until(lambda: len(provider.open) == count)
+    for _ in calls:
+        await provider.answer_one()
+    assert {reply.message["content"] for reply in await asyncio.gather(*calls)} == {"Fine."}
