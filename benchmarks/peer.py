@@ -16,6 +16,7 @@ from benchmarks.checkout import PROGRAMS
 ENVIRONMENT = user_cache_path("steerbot-benchmarks") / "nanobot-0.5.0"
 # With its Slack channel's libraries, which it would otherwise install while it starts.
 _PACKAGES = ("nanobot-ai==0.5.0", "aiohttp<4", "slack-sdk<4", "slackify-markdown<1")
+_AT_ONCE = 64  # with no limit, which is its default, it leaves most of 200 threads unanswered
 
 
 def install():
@@ -54,6 +55,7 @@ class Nanobot(Bot):
         (self.folder / ".nanobot").mkdir(exist_ok=True)
         (self.folder / ".nanobot/config.json").write_text(json.dumps(config))
         self.env |= {"HOME": str(self.folder), "TIKTOKEN_CACHE_DIR": str(ENVIRONMENT / "tokenizers")}
+        self.env["NANOBOT_MAX_CONCURRENT_REQUESTS"] = str(_AT_ONCE)
         await super().launch()
 
     async def stored(self):

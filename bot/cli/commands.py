@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from bot.app.collecting import paced_collections
 from bot.app.importing import importing
 from bot.app.signals import cancel_on_signals
 from bot.config.settings import export_env, load_settings, read_env
@@ -82,7 +83,8 @@ async def _use_engine(options: Namespace, env: Mapping[str, str]) -> int:
     options.command = options.command or ("serve" if configuration.platforms() else "chat")
     if options.command == "serve":
         logs.configure(settings.log_level, configuration.mask)
-        await serve(configuration)
+        with paced_collections():
+            await serve(configuration)
         return 0
 
     if options.command == "tour":

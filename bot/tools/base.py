@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -90,7 +91,9 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @classmethod
+    @lru_cache(64)
     def parameters(cls) -> dict[str, Any]:
+        """Every run shares the result, so it must not be changed."""
         schema = cls.model_json_schema()
         for part in (schema, *schema["properties"].values()):
             part.pop("title", None)

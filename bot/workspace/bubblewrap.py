@@ -53,6 +53,8 @@ class Bubblewrap(Sandbox):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.most_idle = min(psutil.virtual_memory().total // _MEMORY_FOR_EACH_IDLE, file_limit() // FILES_A_RUN)
+        # Building one is all computation, so more at once would only take the cores from the event loop.
+        self.starting = asyncio.Semaphore(psutil.cpu_count() or 1)
         installed = toolchains.find_toolchains()
         system = [path for path in toolchains.SYSTEM if path.exists()]
         links = [path for path in system if path.is_symlink()]

@@ -6,7 +6,7 @@ import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -69,6 +69,7 @@ class Sandbox(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.shared_count = 0  # of those that are alive, and that a run's commands share
+        self.starting: AbstractAsyncContextManager[object] = nullcontext()  # held while one of those is built
         self.finding = ""
         self.remedy = ""  # for a better one that is installed and does not work
 

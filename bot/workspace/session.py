@@ -127,9 +127,10 @@ class Session:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._residence.in_use(changing=False))
             pipes = stack.enter_context(ExitStack())
-            launched = await stack.enter_async_context(self._launcher.launch(argv, PIPED, self._rights))
-            process = await streams.connect(launched.child, launched.refused_hosts, pipes)
-            await self._greet(process)
+            async with self._launcher.sandbox.starting:
+                launched = await stack.enter_async_context(self._launcher.launch(argv, PIPED, self._rights))
+                process = await streams.connect(launched.child, launched.refused_hosts, pipes)
+                await self._greet(process)
             process.child.is_working.clear()
             self._process = process
             self._settled.set()

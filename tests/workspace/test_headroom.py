@@ -92,3 +92,16 @@ async def test_past_the_bound_on_idle_sandboxes_a_run_starts_one_for_each_comman
         assert workspaces.sandbox.shared_count == 1
         assert (await second.run("cat /tmp/note")).output == "kept\n"
     assert workspaces.sandbox.shared_count == 0
+
+
+async def test_sandboxes_are_built_in_turn_and_then_work_side_by_side(open_workspaces):
+    workspaces = await open_workspaces()
+    turn = workspaces.sandbox.starting = asyncio.Lock()
+    first, second = (workspaces.get(key, WorkspaceSpec()) for key in "ab")
+    async with first.one_sandbox(), second.one_sandbox():
+        await first.run("true")
+        async with turn:
+            waiting = asyncio.create_task(second.run("echo built"))
+            assert (await first.run("echo working")).output == "working\n"
+            assert not waiting.done()
+        assert (await waiting).output == "built\n"
