@@ -2,6 +2,6 @@ apiVersion: v2
 name: steerbot
 description: AI agents in Slack and Discord threads that you can steer, approve and stop while they run
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"
