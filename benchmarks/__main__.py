@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import product
 
 from benchmarks import (
     caching,
@@ -181,13 +182,13 @@ async def measure(options):
     results = {side: defaultdict(list) for side in checkouts}
     broken = False
     for name in options.scenarios:
-        for column, bench in benches_for(name, options).items():
-            for side in turns(list(checkouts), options.rounds):
-                title = f"{column}, {side}" if options.baseline else column
-                figures, broke = await run_once(name, replace(bench, checkout=checkouts[side]), title)
-                broken |= broke
-                for figure in figures:
-                    results[side][figure.label, column].append(figure)
+        benches = benches_for(name, options)
+        for column, side in turns(list(product(benches, checkouts)), options.rounds):
+            title = f"{column}, {side}" if options.baseline else column
+            figures, broke = await run_once(name, replace(benches[column], checkout=checkouts[side]), title)
+            broken |= broke
+            for figure in figures:
+                results[side][figure.label, column].append(figure)
     return results, broken
 
 
