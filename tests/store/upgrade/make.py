@@ -174,6 +174,8 @@ async def cards_closed(team):
 
 async def make(steerbot, folder):
     async with Team.open(folder, steerbot) as team:
+        # The fake holds tools to the strictest provider's rules, which the release need not meet.
+        team.model.wire.check_tools = lambda tools: None
         team.env["HOME"] = str(team.folder / "home")  # so that nobody's own git settings are saved
         make_project(team.shop, TASKS["thread loop"])
         make_project(team.blog, TASKS["folder loop"], steering="- Fix the footer.\n")
