@@ -95,6 +95,12 @@ class Schedule(RuleBasedStateMachine):
             world.run(2)
         self.say("!resume" if what == "pause" else f"!un{what}", other, "", 0, then)
 
+    @rule(late=one_of([0, 0.002, 0.01]), then=THEN)
+    def steer_several_reads(self, late, then):
+        self.world.next_tool = "looks"
+        self.mention("{}", (3, ("after", "model")))
+        self.say("{}", "alice", "", late, then)
+
     @rule(who=WHO, then=THEN)
     def approve_alone(self, who, then):
         self.world.next_tool = "deploy"

@@ -56,6 +56,8 @@ def _at_any_length(world, request):
     """As `whim`, but some answers take several messages, or a file."""
     if world.next_tool and request.tools and not world.calm:
         tool, world.next_tool = world.next_tool, ""
+        if tool == "looks":
+            return "", [("look", {"what": world.name("act")}) for _ in range(3)], False
         arguments = {"tasks": ["one part", "another"]} if tool == "delegate" else {"what": world.name("act")}
         return "", [(tool, arguments)], False
     text, calls, cut_off = (world.name("answer"), [], False) if world.answer_lines else whim(world, request)
