@@ -33,8 +33,8 @@ def schedules(options):
 def teeth(options):
     caught = 0
     for promise, fault, *change in BREAKS:
-        broken = bite(*change)
-        caught += bool(broken and broken.promise == promise)
+        broken = bite(promise, *change)
+        caught += bool(broken)
         print(f"Promise {promise}, {fault}: {str(broken or 'NOT CAUGHT').splitlines()[0]}", flush=True)
     print(f"{caught} of {len(BREAKS)} were caught as the promise that they break.")
     return caught == len(BREAKS)

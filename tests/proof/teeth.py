@@ -136,11 +136,15 @@ BREAKS = [
 ]
 
 
-def bite(owner, name, replacement, schedules=2_000):
-    """What the schedules found broken, if anything."""
+def bite(promise, owner, name, replacement, schedules=2_000):
+    """How the schedules found that promise broken, if they did."""
     with patch.object(owner, name, replacement):
-        try:
-            explore(schedules)
-        except Broken as broken:
-            return broken
+        for seed in range(3):  # a fault may break another promise first, which ends the search
+            try:
+                explore(schedules, seed)
+            except Broken as broken:
+                if broken.promise == promise:
+                    return broken
+            else:
+                break
     return None
