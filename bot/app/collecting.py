@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _OLDEST = 2
-_REST = 200  # times as long as the last one took: a few seconds when idle, and two minutes with 1,000 runs
+_REST = 200  # times what the last one spent on live objects: seconds when idle, and two minutes with 1,000 runs
 _NEVER = 2**30
 
 
@@ -20,12 +20,19 @@ class _Pacer:
         if phase == "start":
             self._began = time.thread_time()
         elif info["generation"] == _OLDEST:
-            self._resting_until = time.monotonic() + _REST * (time.thread_time() - self._began)
+            seconds = time.thread_time() - self._began
+            self._resting_until = time.monotonic() + _REST * seconds * _share_alive(info["collected"])
             young, middle, _ = self.usual
             gc.set_threshold(young, middle, _NEVER)
         elif self._resting_until is not None and time.monotonic() >= self._resting_until:
             self._resting_until = None
             gc.set_threshold(*self.usual)
+
+
+def _share_alive(freed: int) -> float:
+    """Time spent on garbage earns no rest, or each rest would leave more garbage and earn a longer one."""
+    alive = len(gc.get_objects())
+    return alive / (alive + freed) if freed else 1
 
 
 @contextmanager
