@@ -24,7 +24,13 @@ DESCRIPTION = "@octokit/openapi@24.0.0"
 ISSUE = {"id": "I_1", "number": 1, "title": "It is slow", "url": "https://github.com/acme/shop/issues/1"}
 
 
-async def test_gh_reads_unasked_and_its_mutation_is_shown_by_name(bot, chat, model, internet, request, monkeypatch):
+@pytest.fixture(scope="module")
+def gh(request):
+    """Its scope installs it before `internet` leads every download to the fake."""
+    return installed(request.config.cache, "gh")
+
+
+async def test_gh_reads_unasked_and_its_mutation_is_shown_by_name(bot, chat, model, internet, gh, monkeypatch):
     async def graphql(http, received):
         if b"addComment" in received.body:
             return web.json_response({"data": {"addComment": {"commentEdge": {"node": {"url": "commented"}}}}})
@@ -32,7 +38,7 @@ async def test_gh_reads_unasked_and_its_mutation_is_shown_by_name(bot, chat, mod
         return web.json_response({"data": {"repository": found}})
 
     internet.routes["POST /graphql"] = graphql
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{installed(request.config.cache, 'gh')}")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{gh}")
     bot.env["GH_TOKEN"] = TOKEN
     await bot.start('[defaults]\nprojects = ["https://github.com/acme/shop"]\ncredentials = ["GH_TOKEN"]')
     thread, step = await bot.begin()
