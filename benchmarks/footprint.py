@@ -53,6 +53,12 @@ async def launch(bench):
     yield Figure("Memory, idle after one run", memory, "MB", 270 << 20)
 
 
+def _own_memory(bot):
+    """Without mapped files, whose idle pages the kernel may take back in a long run, which would hide growth."""
+    memory = bot.usage.memory_info()
+    return memory.rss - memory.shared
+
+
 async def _repeat(work, count):
     """Then waits for the bot to go quiet."""
     numbers = iter(range(count))
@@ -74,9 +80,9 @@ async def waiting(bench):
         await bot.posted(run, "Which colour?")
 
     async with replace(bench, kind=Unpaced).running() as bot:
-        before = bot.usage.memory_info().rss
+        before = _own_memory(bot)
         await _repeat(ask, count)
-        added = bot.usage.memory_info().rss - before
+        added = _own_memory(bot) - before
         sent = perf_counter()
         await bot.say(runs[0], "2")
         expect("Blue" in (request := await runs[0].next()).last, "the answer did not reach the model")
@@ -89,7 +95,7 @@ async def _census(bot):
     async with aiohttp.request("GET", url) as response:
         tasks = float(re.search(r"^steerbot_tasks (\S+)", await response.text(), re.MULTILINE)[1])
     usage = bot.usage
-    return usage.memory_info().rss, tasks, usage.num_fds(), len(usage.children(recursive=True))
+    return _own_memory(bot), tasks, usage.num_fds(), len(usage.children(recursive=True))
 
 
 async def soak(bench):
