@@ -1,5 +1,6 @@
 """Services from every kind of process, and what an approved command can reach."""
 
+import os
 import socket
 
 import psutil
@@ -24,6 +25,7 @@ def own_address():
 
 @confining
 async def test_an_approved_command_has_a_network_without_the_hosts_loopback_or_link_local_addresses(make, serve):
+    assert os.access("/dev/net/tun", os.R_OK | os.W_OK), "slirp4netns needs /dev/net/tun, whose usual mode is 666."
     (closed, seen), (listed, _) = await serve(), await serve()
     address = own_address()
     far, _ = await serve(host=address)

@@ -4,13 +4,13 @@
 import asyncio
 import base64
 import json
-import shutil
 
 import pytest
 
 from bot.cli.doctor import doctor
 from bot.config.secrets import Masker
 from bot.core.events import CallStarted, MessageReceived, RunEnded
+from bot.workspace.folder import remove_tree
 from tests.audit.conftest import steerbot  # noqa: F401
 from tests.audit.test_reports import (  # noqa: F401
     test_usage_adds_up_outlives_its_threads_and_is_safe_in_a_spreadsheet,
@@ -34,7 +34,7 @@ pytestmark = on_postgres
 
 async def on_a_new_machine(bot):
     await bot.stop()
-    shutil.rmtree(bot.folder / "data")
+    remove_tree(bot.folder / "data")
     await bot.start()
 
 

@@ -1,6 +1,7 @@
 """A run's commands share one sandbox, and still die one by one."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -93,8 +94,16 @@ async def test_a_background_command_gives_its_output_once_and_its_exit_code(work
     assert (result.exit_code, result.output) == (3, "two\n")
 
 
+@pytest.fixture
+def in_the_foreground():
+    """A script's `&` has the tests, and all that they start, ignore SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @confining
-async def test_commands_get_what_they_would_in_a_sandbox_of_their_own(workspace):
+async def test_commands_get_what_they_would_in_a_sandbox_of_their_own(in_the_foreground, workspace):
     look = "ls /proc/self/fd; grep -E 'SigIgn|SigBlk|CapEff' /proc/self/status; cat; pwd; echo $HOME; kill -SEGV $$"
     alone = await workspace.run(look)
     async with workspace.one_sandbox():
